@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(lockstep VERSION 0.1.0 LANGUAGES CXX)
+
+option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(common)
+add_subdirectory(worker)
+
+if(LOCKSTEP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

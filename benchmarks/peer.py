@@ -1,0 +1,134 @@
+"""The peer: Hugging Face's Trainer on an SST-2-style file, with the recipe of configs/sst2.yaml.
+
+It runs in fp32 with dynamic padding and fused AdamW, alone or under torchrun. Rank 0 writes the
+duration of each step, and the dev accuracy if asked, to a JSON file.
+"""
+
+import argparse
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    DataCollatorWithPadding,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+    set_seed,
+)
+
+MAX_SEQ_LEN = 128
+WARMUP_FRACTION = 0.06
+
+
+class StepTimer(TrainerCallback):  # type: ignore[misc]
+    """Records the wall time from the end of one step to the end of the next."""
+
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
+        self.last = 0.0
+
+    def on_train_begin(self, *_args: Any, **_kwargs: Any) -> None:
+        self.last = time.perf_counter()
+
+    def on_step_end(self, *_args: Any, **_kwargs: Any) -> None:
+        now = time.perf_counter()
+        self.seconds.append(now - self.last)
+        self.last = now
+
+
+class TrimmingTrainer(Trainer):  # type: ignore[misc]
+    """Computes a batch's loss in four parts of similar length, each padded only to its longest row.
+
+    The batches, loss and gradient are the Trainer's own. It shortens an epoch on a small machine,
+    for comparisons of accuracy; speed is always measured on the unchanged Trainer.
+    """
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], **kwargs: Any) -> Any:
+        if not model.training:
+            return super().compute_loss(model, inputs, **kwargs)
+        mask, labels = inputs["attention_mask"], inputs["labels"]
+        embedded = model.get_input_embeddings()(inputs["input_ids"])
+        order = mask.sum(dim=1).argsort()
+        logits = []
+        for rows in order.tensor_split([len(order) * n // 8 for n in (3, 5, 7)]):
+            if len(rows):
+                width = int(mask[rows].sum(dim=1).max())
+                part = model(
+                    inputs_embeds=embedded[rows, :width], attention_mask=mask[rows, :width]
+                )
+                logits.append(part.logits)
+        return torch.nn.functional.cross_entropy(torch.cat(logits), labels[order])
+
+
+def load_rows(path: Path, tokenizer: Any) -> list[dict[str, Any]]:
+    """Tokenises a TSV of `sentence<TAB>label` rows under a header."""
+    cells = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()[1:]]
+    encoded = tokenizer([text for text, _ in cells], truncation=True, max_length=MAX_SEQ_LEN)
+    return [
+        {"input_ids": ids, "label": int(label)}
+        for ids, (_, label) in zip(encoded["input_ids"], cells, strict=True)
+    ]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--train", type=Path, required=True)
+    parser.add_argument("--dev", type=Path)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--batch", type=int, default=32, help="the global batch size")
+    parser.add_argument("--lr", type=float, default=2e-5)
+    parser.add_argument("--steps", type=int, default=-1, help="default: one epoch")
+    parser.add_argument("--seed", type=int, default=17)
+    parser.add_argument("--trim-padding", action="store_true", help="see TrimmingTrainer")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    set_seed(args.seed)
+    tokenizer = AutoTokenizer.from_pretrained(args.model)
+    model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=2)
+    timer = StepTimer()
+    with tempfile.TemporaryDirectory() as scratch:
+        trainer = (TrimmingTrainer if args.trim_padding else Trainer)(
+            model=model,
+            args=TrainingArguments(
+                output_dir=scratch,
+                use_cpu=True,
+                per_device_train_batch_size=args.batch // int(os.environ.get("WORLD_SIZE", "1")),
+                num_train_epochs=1,
+                max_steps=args.steps,
+                learning_rate=args.lr,
+                warmup_steps=WARMUP_FRACTION,
+                optim="adamw_torch_fused",
+                max_grad_norm=1.0,
+                ddp_find_unused_parameters=False,
+                save_strategy="no",
+                logging_steps=50,
+                disable_tqdm=True,
+                report_to=[],
+                seed=args.seed,
+            ),
+            train_dataset=load_rows(args.train, tokenizer),
+            data_collator=DataCollatorWithPadding(tokenizer),
+            callbacks=[timer],
+        )
+        trainer.train()
+        result: dict[str, Any] = {"step_seconds": timer.seconds}
+        if args.dev:
+            output = trainer.predict(load_rows(args.dev, tokenizer))
+            result["accuracy"] = float((output.predictions.argmax(-1) == output.label_ids).mean())
+        if trainer.is_world_process_zero():
+            args.output.write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

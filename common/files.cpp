@@ -1,0 +1,117 @@
+#include "common/files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "common/errors.hpp"
+
+namespace lockstep {
+namespace {
+
+Descriptor open_for_writing(const fs::path& path, int flags) {
+  Descriptor descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666));
+  if (descriptor.get() < 0) throw Failure("cannot write {}: {}", path.string(), errno_text());
+  return descriptor;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+File File::open(const fs::path& path) {
+  Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor.get() < 0) throw InputError("cannot read {}: {}", path.string(), errno_text());
+  return {path, std::move(descriptor)};
+}
+
+File File::create(const fs::path& path) { return {path, open_for_writing(path, O_TRUNC)}; }
+
+File File::append(const fs::path& path) { return {path, open_for_writing(path, O_APPEND)}; }
+
+std::int64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_.get(), &status) != 0) {
+    throw InputError("cannot read {}: {}", path_.string(), errno_text());
+  }
+  return status.st_size;
+}
+
+void File::read_at(std::int64_t offset, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_.get(), bytes.data(), bytes.size(), offset));
+    if (count < 0) throw InputError("cannot read {}: {}", path_.string(), errno_text());
+    if (count == 0) throw InputError("{} is truncated: it ends at byte {}", path_.string(), offset);
+    offset += count;
+    bytes = bytes.subspan(count);
+  }
+}
+
+std::size_t File::read(std::span<char> bytes) {
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor_.get(), bytes.data(), bytes.size()));
+  if (count < 0) throw InputError("cannot read {}: {}", path_.string(), errno_text());
+  return count;
+}
+
+void File::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_.get(), bytes.data(), bytes.size()));
+    if (count < 0) throw Failure("cannot write {}: {}", path_.string(), errno_text());
+    bytes.remove_prefix(count);
+  }
+}
+
+void File::sync() {
+  // EINVAL: this file system cannot sync such a file, as some cannot for folders.
+  if (::fsync(descriptor_.get()) != 0 && errno != EINVAL) {
+    throw Failure("cannot write {}: {}", path_.string(), errno_text());
+  }
+}
+
+bool File::try_lock() {
+  // A file system without locks (Lustre, unless mounted with them) must not stop a job.
+  return ::flock(descriptor_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::string read_file(const fs::path& path) {
+  File file = File::open(path);
+  std::string content;
+  content.reserve(file.size());
+  std::array<char, 1 << 16> buffer{};
+  while (const std::size_t count = file.read(buffer)) content.append(buffer.data(), count);
+  return content;
+}
+
+void write_file_atomically(const fs::path& path, std::string_view content) {
+  const fs::path temporary = path.parent_path() / ("." + path.filename().string() + ".partial");
+  try {
+    File file = File::create(temporary);
+    file.write(content);
+    file.sync();
+    rename_durably(temporary, path);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    throw;
+  }
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) {
+    throw Failure("cannot rename {} to {}: {}", from.string(), to.string(), errno_text());
+  }
+  sync_folder(fs::absolute(to).parent_path());
+}
+
+void sync_folder(const fs::path& folder) { File::open(folder).sync(); }
+
+std::string errno_text() { return std::generic_category().message(errno); }
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#include "common/log.hpp"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+namespace lockstep::log {
+namespace {
+
+spdlog::logger& logger() {
+  static const auto instance = [] {
+    auto created = spdlog::stderr_logger_mt("lockstep");
+    created->set_pattern("%v");
+    return created;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void set_level(const std::string& level) { logger().set_level(spdlog::level::from_str(level)); }
+
+void write(Level level, std::string_view message) {
+  switch (level) {
+    case Level::debug:
+      return logger().debug("debug: {}", message);
+    case Level::info:
+      return logger().info("{}", message);
+    case Level::warning:
+      return logger().warn("warning: {}", message);
+    case Level::error:
+      return logger().error("error: {}", message);
+  }
+}
+
+}  // namespace lockstep::log

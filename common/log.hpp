@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <spdlog/fmt/fmt.h>
+
+/// Console lines, on standard error. spdlog stays in log.cpp, which keeps other files quick to compile.
+namespace lockstep::log {
+
+enum class Level { debug, info, warning, error };
+
+/// Drops lines below `level`, one of debug, info, warning and error.
+void set_level(const std::string& level);
+
+/// Writes one line; warnings and errors start with "warning: " and "error: ".
+void write(Level level, std::string_view message);
+
+template <typename... Args>
+void debug(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::debug, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void info(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::info, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void warning(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::warning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace lockstep::log

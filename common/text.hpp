@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+/// Without leading and trailing ASCII white space.
+std::string_view trim(std::string_view text);
+
+/// With ASCII letters in lower case.
+std::string lowercase(std::string_view text);
+
+std::vector<std::string> split(std::string_view text, char separator);
+
+std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+
+/// The whole of `text` as a finite decimal number (`-1`, `+2.5`, `1e-5`), whatever the locale.
+std::optional<double> parse_number(std::string_view text);
+
+/// The whole of `text` as a whole number, also when written as `3.0` or `1e3`.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// " (did you mean 'x'?)" for the candidate nearest to `word`, or nothing if none is near.
+std::string did_you_mean(std::string_view word, std::span<const std::string> candidates);
+
+/// "1.5 GB", "310 MB".
+std::string format_bytes(std::int64_t bytes);
+
+/// An environment variable, unless it is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+}  // namespace lockstep

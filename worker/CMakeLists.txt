@@ -1,0 +1,3 @@
+add_subdirectory(hub)
+add_subdirectory(table)
+add_subdirectory(tokenizer)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/files.hpp"
+
+namespace lockstep {
+
+/// Where a model's files come from: a local folder, or a Hugging Face Hub repository at one commit.
+class Repository {
+ public:
+  virtual ~Repository() = default;
+
+  /// A local path to the file, downloaded into the hub cache if need be; nothing if there is no such file.
+  virtual std::optional<fs::path> fetch(const std::string& file) = 0;
+
+  /// Whether there is such a file, without downloading it.
+  virtual bool contains(const std::string& file) = 0;
+
+  /// The commit that every file comes from; empty for a folder.
+  virtual std::string commit() const = 0;
+};
+
+/// Opens `name` as a folder if there is one, and otherwise as a hub id at `revision`.
+std::unique_ptr<Repository> open_repository(const std::string& name, const std::string& revision);
+
+}  // namespace lockstep
