@@ -1,0 +1,1 @@
+lockstep_test(table SOURCES labelled_rows_test.cpp LIBRARIES lockstep::table)

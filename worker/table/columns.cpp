@@ -1,0 +1,208 @@
+#include "worker/table/columns.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include <utf8proc.h>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+#include "worker/table/decoding.hpp"
+
+namespace lockstep::table {
+namespace {
+
+using Positions = std::vector<std::size_t>;
+using Keys = std::span<const std::string_view>;
+
+// These names are all in the form of column_key().
+constexpr auto label_keys = std::to_array<std::string_view>({"label", "labels", "goldlabel"});
+constexpr auto lesser_label_keys = std::to_array<std::string_view>(
+    {"target", "class", "category", "sentiment", "intent", "score", "rating", "isduplicate", "quality", "y"});
+constexpr auto text_keys = std::to_array<std::string_view>({"sentence", "text"});
+constexpr auto pair_keys = std::to_array<std::array<std::string_view, 2>>({{"sentence1", "sentence2"},
+                                                                           {"premise", "hypothesis"},
+                                                                           {"question", "sentence"},
+                                                                           {"question1", "question2"},
+                                                                           {"question", "passage"},
+                                                                           {"sentencea", "sentenceb"},
+                                                                           {"text1", "text2"},
+                                                                           {"texta", "textb"},
+                                                                           {"#1string", "#2string"}});
+constexpr auto bookkeeping_keys =
+    std::to_array<std::string_view>({"", "#", "id", "idx", "index", "uid", "guid", "uuid", "row", "unnamed:0",
+                                     "indexlevel0", "date", "time", "timestamp"});
+
+template <typename Range, typename Value>
+bool has(const Range& range, const Value& value) {
+  return std::ranges::find(range, value) != range.end();
+}
+
+bool is_bookkeeping(const std::string& name) {
+  const std::string lower = lowercase(name);
+  return has(bookkeeping_keys, column_key(name)) || lower.ends_with("_id") || lower.ends_with(" id") ||
+         name.ends_with("Id");
+}
+
+/// The columns with one of `keys`, but for those that are `taken`.
+Positions with_key(std::span<const std::string> names, Keys keys, const Positions& taken = {}) {
+  Positions found;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (has(keys, column_key(names[i])) && !has(taken, i)) found.push_back(i);
+  }
+  return found;
+}
+
+/// The columns of exactly this name or, if there are none, those of this name in another spelling.
+Positions with_name(std::span<const std::string> names, const std::string& name) {
+  Positions found;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (names[i] == name) found.push_back(i);
+  }
+  const std::string key = column_key(name);
+  return found.empty() ? with_key(names, std::array{std::string_view(key)}) : found;
+}
+
+Positions usual_labels(std::span<const std::string> names, const Positions& taken) {
+  const Positions found = with_key(names, label_keys, taken);
+  return found.empty() ? with_key(names, lesser_label_keys, taken) : found;
+}
+
+/// Every column or pair of columns whose names are usual for texts.
+std::vector<Positions> usual_texts(std::span<const std::string> names, Positions taken) {
+  std::vector<Positions> found;
+  Positions paired;
+  for (const auto& [first_key, second_key] : pair_keys) {
+    for (const std::size_t first : with_key(names, std::array{first_key}, taken)) {
+      for (const std::size_t second : with_key(names, std::array{second_key}, taken)) {
+        found.push_back({first, second});
+        paired.push_back(second);
+      }
+    }
+  }
+  taken.insert(taken.end(), paired.begin(), paired.end());
+  for (const std::size_t single : with_key(names, text_keys, taken)) found.push_back({single});
+  return found;
+}
+
+/// Makes one choice, and words its errors.
+class Chooser {
+ public:
+  Chooser(std::span<const std::string> names, const ColumnChoice& choice, std::string where)
+      : names_(names),
+        where_(std::move(where)),
+        text_key_(choice.loader + ".text_columns"),
+        label_key_(choice.loader + ".label_column") {}
+
+  Columns choose(const ColumnChoice& choice) const {
+    if (choice.texts.size() > 2) {
+      throw InputError("{} names {} columns; it takes one or two", text_key_, choice.texts.size());
+    }
+    Columns columns;
+    for (const std::string& name : choice.texts) columns.texts.push_back(find(name, text_key_));
+    if (columns.texts.size() == 2 && columns.texts[0] == columns.texts[1]) {
+      throw InputError("{} names the column '{}' twice", text_key_, choice.texts[0]);
+    }
+    columns.label = choice.label.empty() ? detect_label(columns.texts) : find(choice.label, label_key_);
+    if (has(columns.texts, columns.label)) {
+      throw InputError("{} and {} both name the column '{}'", text_key_, label_key_, choice.label);
+    }
+    if (columns.texts.empty()) columns.texts = detect_texts(columns.label);
+    return columns;
+  }
+
+ private:
+  std::size_t find(const std::string& name, const std::string& key) const {
+    const Positions found = with_name(names_, name);
+    if (found.empty()) {
+      throw InputError("{}: no column '{}'{}, which {} asks for; the columns are {}", where_, name,
+                       did_you_mean(name, names_), key, listing());
+    }
+    refuse_twins(found, key);
+    return found[0];
+  }
+
+  std::size_t detect_label(const Positions& texts) const {
+    const Positions found = usual_labels(names_, texts);
+    if (found.size() == 1) return found[0];
+    refuse_twins(found, label_key_);
+    throw InputError("{}: cannot tell which column is the label; set {} to one of {}{}", where_, label_key_,
+                     listing(), found.empty() ? ", or add a header if these are not column names" : "");
+  }
+
+  Positions detect_texts(std::size_t label) const {
+    const std::vector<Positions> usual = usual_texts(names_, {label});
+    if (usual.size() == 1) return usual[0];
+    Positions remaining;
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      const std::string key = column_key(names_[i]);
+      const bool is_label = i == label || key.starts_with("label") || has(lesser_label_keys, key);
+      if (!is_label && !is_bookkeeping(names_[i])) remaining.push_back(i);
+    }
+    if (remaining.size() == 1) return remaining;
+    refuse_twins(remaining, text_key_);
+    throw InputError("{}: cannot tell which columns hold the text; set {} to one or two of {}", where_,
+                     text_key_, listing());
+  }
+
+  /// Throws if there are several `candidates` and their names cannot be told apart.
+  void refuse_twins(const Positions& candidates, const std::string& key) const {
+    if (candidates.size() < 2) return;
+    const std::string& name = names_[candidates[0]];
+    if (std::ranges::all_of(candidates, [&](auto i) { return column_key(names_[i]) == column_key(name); })) {
+      throw InputError("{}: {} columns are named '{}'; rename all but the one for {}. The columns are {}",
+                       where_, candidates.size(), name, key, listing());
+    }
+  }
+
+  std::string listing() const {
+    constexpr std::size_t most = 30;
+    std::vector<std::string> shown;
+    for (const std::string& name : names_.first(std::min(most, names_.size()))) {
+      shown.push_back(fmt::format("'{:.60}'", name));
+    }
+    if (names_.size() > most) shown.push_back(fmt::format("and {} more", names_.size() - most));
+    return join(shown);
+  }
+
+  std::span<const std::string> names_;
+  std::string where_;
+  std::string text_key_;
+  std::string label_key_;
+};
+
+}  // namespace
+
+std::string column_key(std::string_view name) {
+  const std::string trimmed(trim_blanks(name));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(trimmed.c_str())), std::free);
+  std::string key = folded ? reinterpret_cast<const char*>(folded.get()) : trimmed;
+  std::erase_if(
+      key, [](char letter) { return letter == ' ' || letter == '_' || letter == '-' || letter == '\n'; });
+  return key;
+}
+
+bool has_label_column(std::span<const std::string> names, const ColumnChoice& choice) {
+  return !(choice.label.empty() ? usual_labels(names, {}) : with_name(names, choice.label)).empty();
+}
+
+bool has_text_columns(std::span<const std::string> names, const ColumnChoice& choice) {
+  if (choice.texts.empty()) return !usual_texts(names, {}).empty();
+  return std::ranges::all_of(choice.texts, [&](const auto& name) { return !with_name(names, name).empty(); });
+}
+
+Columns choose_columns(std::span<const std::string> names, const ColumnChoice& choice,
+                       const std::string& where) {
+  return Chooser(names, choice, where).choose(choice);
+}
+
+LabelledRows start_table(const fs::path& path, std::span<const std::string> names, const Columns& columns) {
+  LabelledRows table{.path = path, .text_columns = {}, .label_column = names[columns.label], .rows = {}};
+  for (const std::size_t column : columns.texts) table.text_columns.push_back(names[column]);
+  return table;
+}
+
+}  // namespace lockstep::table
