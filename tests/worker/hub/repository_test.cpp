@@ -1,0 +1,383 @@
+#include "worker/hub/repository.hpp"
+
+#include <fcntl.h>
+
+#include <future>
+#include <list>
+
+#include <gmock/gmock.h>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+#include "tests/support/scratch.hpp"
+#include "tests/worker/hub/loopback_server.hpp"
+
+namespace lockstep {
+namespace {
+
+using namespace std::chrono_literals;
+using test::Reply;
+using test::Request;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::ThrowsMessage;
+
+const std::string first_commit(40, 'a');
+const std::string second_commit(40, 'b');
+// A test vector of FIPS 180-2.
+const std::string weights(1'000'000, 'a');
+const std::string weights_sha256 = "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0";
+
+/// The hub's answer, for a model whose main branch is at `main`. Small files hold their commit, and the
+/// weights are on the server at `storage`.
+Reply hub_reply(const Request& request, const std::string& id, const std::string& main,
+                const std::string& storage) {
+  const std::string prefix = "/" + id + "/resolve/";
+  if (!request.target.starts_with(prefix)) return {401, {{"X-Error-Code", "RepoNotFound"}}};
+  const std::string rest = request.target.substr(prefix.size());
+  const std::string revision = rest.substr(0, rest.find('/'));
+  const std::string file = rest.substr(revision.size() + 1);
+  const std::string commit = revision == "main"            ? main
+                             : revision == "refs%2Fpr%2F1" ? second_commit
+                                                           : revision;
+  if (commit != first_commit && commit != second_commit) return {404, {{"X-Error-Code", "RevisionNotFound"}}};
+  if (file == "model.safetensors") {
+    return {302,
+            {{"Location", storage + "/signed"},
+             {"X-Repo-Commit", commit},
+             {"X-Linked-Etag", '"' + weights_sha256 + '"'},
+             {"X-Linked-Size", std::to_string(weights.size())}},
+            "Found"};
+  }
+  if (file != "config.json" && file != "vocab.txt" && file != "a%20b/c.txt") {
+    return {404, {{"X-Error-Code", "EntryNotFound"}, {"X-Repo-Commit", commit}}};
+  }
+  return {200, {{"X-Repo-Commit", commit}, {"ETag", "W/\"" + file.substr(0, 1) + commit + '"'}}, commit};
+}
+
+Reply storage_reply(const Request& request) {
+  if (!request.headers.contains("range")) return {200, {}, weights};
+  const std::size_t from = std::stoul(request.headers.at("range").substr(6));
+  return {206, {{"Content-Range", fmt::format("bytes {}-999999/1000000", from)}}, weights.substr(from)};
+}
+
+std::string standard_error_of(const std::function<void()>& action) {
+  testing::internal::CaptureStderr();
+  EXPECT_NO_THROW(action());
+  return testing::internal::GetCapturedStderr();
+}
+
+class Hub : public testing::Test {
+ protected:
+  Hub() {
+    for (const char* name :
+         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE",
+          "TRANSFORMERS_OFFLINE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT", "LOCKSTEP_TERMINAL_FD",
+          "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"}) {
+      variables.emplace_front(name, std::nullopt);
+    }
+    set("HF_HOME", scratch.path());
+    set("HF_ENDPOINT", hub.url() + "/");
+  }
+
+  ~Hub() override {
+    while (!variables.empty()) variables.pop_front();
+  }
+
+  void set(const std::string& name, const std::string& value) { variables.emplace_front(name, value); }
+
+  Reply usual(const Request& request) const {
+    return hub_reply(request, "org/model", first_commit, storage.url());
+  }
+
+  static std::unique_ptr<Repository> open() { return open_repository("org/model", "main"); }
+
+  static std::string content(const std::string& file) { return read_file(open()->fetch(file).value()); }
+
+  static std::string error(const std::string& name, const std::string& revision = "main") {
+    return test::input_error([&] { open_repository(name, revision); });
+  }
+
+  /// The Range header of each request that the storage server has had.
+  std::vector<std::string> ranges() {
+    std::vector<std::string> found;
+    for (Request& request : storage.take_requests()) found.push_back(request.headers["range"]);
+    return found;
+  }
+
+  test::Scratch scratch;
+  fs::path cached = scratch / "hub/models--org--model";
+  fs::path weights_blob = cached / "blobs" / weights_sha256;
+  test::LoopbackServer storage{storage_reply};
+  test::LoopbackServer hub{[this](const Request& request) { return usual(request); }};
+  std::list<test::ScopedVariable> variables;
+};
+
+TEST_F(Hub, OpensAFolderWithoutTheNetwork) {
+  const fs::path config = scratch.write("model/config.json", "{}");
+  const auto folder = open_repository(scratch / "model", "main");
+  EXPECT_EQ(folder->fetch("config.json"), config);
+  EXPECT_EQ(folder->fetch("vocab.txt"), std::nullopt);
+  EXPECT_EQ(folder->commit(), "");
+  EXPECT_THAT(error(config), HasSubstr("is a file"));
+  EXPECT_THAT(hub.take_requests(), IsEmpty());
+}
+
+TEST_F(Hub, DoesNotAskTheHubForAMissingPath) {
+  scratch.write("runs/first/config.json", "{}");
+  const fs::path before = fs::current_path();
+  fs::current_path(scratch.path());
+  for (const char* name :
+       {"./model", "../model", "/no/model", "~/model", "a/b/c", "model/", "runs/frist", ""}) {
+    EXPECT_THAT(error(name), HasSubstr("no such folder")) << name;
+  }
+  fs::current_path(before);
+  EXPECT_THAT(hub.take_requests(), IsEmpty());
+}
+
+TEST_F(Hub, WritesTheCacheInPythonsLayout) {
+  const auto repository = open();
+  const fs::path snapshot = cached / "snapshots" / first_commit;
+  EXPECT_EQ(repository->commit(), first_commit);
+  EXPECT_EQ(repository->fetch("model.safetensors"), snapshot / "model.safetensors");
+  EXPECT_EQ(fs::read_symlink(snapshot / "model.safetensors"), "../../blobs/" + weights_sha256);
+  EXPECT_TRUE(read_file(weights_blob) == weights);
+  EXPECT_EQ(fs::read_symlink(repository->fetch("a b/c.txt").value()), "../../../blobs/a" + first_commit);
+  EXPECT_EQ(repository->fetch("merges.txt"), std::nullopt);
+  EXPECT_TRUE(fs::exists(cached / ".no_exist" / first_commit / "merges.txt"));
+  EXPECT_EQ(read_file(cached / "refs/main"), first_commit);
+
+  open_repository("org/model", "refs/pr/1")->fetch("config.json");
+  EXPECT_EQ(read_file(cached / "refs/refs/pr/1"), second_commit);
+}
+
+TEST_F(Hub, AsksOnlyForTheCommitOnceFilesAreCached) {
+  for (int run = 0; run < 2; ++run) {
+    hub.take_requests();
+    const auto repository = open();
+    EXPECT_TRUE(repository->fetch("vocab.txt"));
+    EXPECT_FALSE(repository->contains("merges.txt"));
+  }
+  EXPECT_EQ(hub.take_requests().size(), 1U);
+}
+
+TEST_F(Hub, TellsOfAFileWithoutDownloadingIt) {
+  EXPECT_TRUE(open()->contains("model.safetensors"));
+  EXPECT_THAT(storage.take_requests(), IsEmpty());
+}
+
+TEST_F(Hub, KeepsToItsCommitWhenTheBranchMoves) {
+  const auto repository = open();
+  repository->fetch("model.safetensors");
+  hub.set_handler(
+      [&](const Request& request) { return hub_reply(request, "org/model", second_commit, storage.url()); });
+  EXPECT_EQ(read_file(repository->fetch("vocab.txt").value()), first_commit);
+  EXPECT_EQ(content("vocab.txt"), second_commit);
+  EXPECT_EQ(read_file(cached / "refs/main"), second_commit);
+  EXPECT_TRUE(content("model.safetensors") == weights);
+  EXPECT_EQ(ranges().size(), 1U) << "both commits share the blob";
+}
+
+TEST_F(Hub, RefusesAFileFromAnotherCommit) {
+  const auto repository = open();
+  hub.set_handler([&](Request request) {
+    request.target = "/org/model/resolve/" + second_commit + "/vocab.txt";
+    return usual(request);
+  });
+  EXPECT_THAT([&] { repository->fetch("vocab.txt"); }, ThrowsMessage<Failure>(HasSubstr("when asked for")));
+  EXPECT_THROW(open_repository("org/model", first_commit), Failure);
+}
+
+TEST_F(Hub, SendsTheTokenToTheHubAlone) {
+  scratch.write("token", "hf_saved\n");
+  open();
+  EXPECT_EQ(hub.take_requests().at(0).headers["authorization"], "Bearer hf_saved");
+  set("HF_TOKEN", "hf_secret");
+  content("model.safetensors");
+  EXPECT_EQ(hub.take_requests().at(2).headers["authorization"], "Bearer hf_secret");
+  EXPECT_FALSE(storage.take_requests().at(0).headers.contains("authorization"));
+  EXPECT_THAT(error("org/private"), AllOf(HasSubstr("is valid"), Not(HasSubstr("hf_secret"))));
+  set("HF_TOKEN", "hf_secret\nmore");
+  EXPECT_THAT(error("org/model"), AllOf(HasSubstr("copy the token again"), Not(HasSubstr("hf_secret"))));
+}
+
+TEST_F(Hub, GoesThroughAProxy) {
+  test::LoopbackServer proxy([&](Request request) {
+    request.target.erase(0, hub.url().size());
+    return usual(request);
+  });
+  for (const char* name : {"http_proxy", "HTTP_PROXY"}) {
+    const test::ScopedVariable variable(name, proxy.url());
+    EXPECT_EQ(content("config.json"), first_commit);
+    EXPECT_THAT(hub.take_requests(), IsEmpty()) << name;
+    const test::ScopedVariable exception("NO_PROXY", "127.0.0.1");
+    open();
+    EXPECT_EQ(hub.take_requests().size(), 1U) << name;
+  }
+}
+
+TEST_F(Hub, FollowsARenamedModel) {
+  hub.set_handler([&](const Request& request) {
+    if (!request.target.starts_with("/old/")) return usual(request);
+    return Reply{307, {{"Location", "/org/" + request.target.substr(5)}, {"ETag", "redirect"}}, "Moved"};
+  });
+  EXPECT_EQ(read_file(open_repository("old/model", "main")->fetch("vocab.txt").value()), first_commit);
+}
+
+TEST_F(Hub, FindsOldIdsOnAMirrorWithOnlyNewOnes) {
+  for (const std::string id : {"google-bert/bert-base-uncased", "FacebookAI/roberta-base",
+                               "distilbert/distilbert-base-uncased", "openai-community/gpt2"}) {
+    hub.set_handler([&, id](const Request& request) {
+      const Reply reply = hub_reply(request, id, first_commit, storage.url());
+      return reply.status >= 400 ? Reply{404} : reply;
+    });
+    const std::string old_id = split(id, '/')[1];
+    const auto repository = open_repository(old_id, "main");
+    const fs::path folder = scratch / "hub" / ("models--" + old_id);
+    EXPECT_EQ(repository->fetch("vocab.txt"), folder / "snapshots" / first_commit / "vocab.txt");
+    EXPECT_FALSE(repository->contains("merges.txt"));
+    EXPECT_FALSE(fs::exists(folder / ".no_exist")) << "a bare 404 proves nothing about the commit";
+    EXPECT_THAT(error(old_id, "v2"), HasSubstr("has no revision 'v2'"));
+  }
+}
+
+TEST_F(Hub, FindsAnOldIdInTheCacheOfTheNewOne) {
+  scratch.write("hub/models--openai-community--gpt2/refs/main", first_commit);
+  const auto file =
+      scratch.write("hub/models--openai-community--gpt2/snapshots/" + first_commit + "/config.json", "");
+  set("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(open_repository("gpt2", "main")->fetch("config.json"), file);
+}
+
+TEST_F(Hub, SaysWhatToDoWhenTheHubRefuses) {
+  EXPECT_THAT(error("org/typo"),
+              AllOf(HasSubstr("'org/typo' is neither a folder nor a model"), HasSubstr("HF_TOKEN")));
+  EXPECT_THAT(error("org/model", "v2"), HasSubstr("has no revision 'v2'"));
+  hub.set_handler([](const Request&) { return Reply{401, {{"X-Error-Code", "GatedRepo"}}}; });
+  EXPECT_THAT(error("org/model"), HasSubstr("accept its terms at " + hub.url() + "/org/model"));
+  hub.set_handler([](const Request&) { return Reply{200, {}, "<html>Sign in to this network</html>"}; });
+  EXPECT_THAT(error("org/model"), HasSubstr("HF_ENDPOINT"));
+  hub.set_handler([](const Request& request) { return Reply{302, {{"Location", request.target}}}; });
+  EXPECT_THAT(error("org/model"), HasSubstr("HTTP 302"));
+}
+
+TEST_F(Hub, UsesOnlyTheCacheWhenOffline) {
+  open()->fetch("config.json");
+  open()->fetch("merges.txt");
+  hub.take_requests();
+  set("HF_HUB_OFFLINE", "True");
+  EXPECT_EQ(content("config.json"), first_commit);
+  EXPECT_TRUE(open_repository("org/model", first_commit)->contains("config.json"));
+  EXPECT_EQ(standard_error_of([] { EXPECT_FALSE(open()->fetch("merges.txt")); }), "");
+  EXPECT_THAT(standard_error_of([] { EXPECT_FALSE(open()->fetch("vocab.txt")); }),
+              HasSubstr("is not in the cache"));
+  EXPECT_THAT(error("org/other"), HasSubstr("run once without HF_HUB_OFFLINE"));
+  EXPECT_THAT(hub.take_requests(), IsEmpty());
+}
+
+TEST_F(Hub, FallsBackToTheCacheWithinSecondsWhenTheHubIsSilent) {
+  content("config.json");
+  hub.set_handler([](const Request&) { return std::nullopt; });
+  set("HF_HUB_ETAG_TIMEOUT", "100");
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_THAT(standard_error_of([] { EXPECT_EQ(content("config.json"), first_commit); }),
+              HasSubstr("from the cache"));
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 20s);
+}
+
+TEST_F(Hub, GivesUpOnAHubThatIsDown) {
+  const auto repository = open();
+  hub.take_requests();
+  hub.set_handler([](const Request&) { return Reply{503, {{"Retry-After", "0"}}}; });
+  EXPECT_THAT(error("org/model"), AllOf(HasSubstr("cannot reach"), HasSubstr("HTTP 503")));
+  EXPECT_EQ(hub.take_requests().size(), 5U);
+  EXPECT_THROW(repository->contains("vocab.txt"), Failure) << "an outage must not pass for a missing file";
+}
+
+TEST_F(Hub, RetriesAndResumesADownload) {
+  set("HF_HUB_DOWNLOAD_TIMEOUT", "1");
+  storage.set_handler([count = 0](const Request& request) mutable -> std::optional<Reply> {
+    Reply reply = storage_reply(request);
+    if (++count == 1) reply.cut_after = 1000;
+    if (count == 2) return Reply{429, {{"Retry-After", "0"}}, "Slow down"};
+    if (count == 3) return std::nullopt;
+    return reply;
+  });
+  EXPECT_TRUE(content("model.safetensors") == weights);
+  EXPECT_THAT(ranges(), testing::ElementsAre("", "bytes=1000-", "bytes=1000-", "bytes=1000-"));
+}
+
+TEST_F(Hub, StartsOverWhenTheServerIgnoresTheRange) {
+  scratch.write(weights_blob.string() + ".incomplete", weights.substr(0, 500));
+  storage.set_handler([](const Request&) { return Reply{200, {}, weights}; });
+  EXPECT_TRUE(content("model.safetensors") == weights);
+  EXPECT_THAT(ranges(), testing::ElementsAre("bytes=500-"));
+}
+
+TEST_F(Hub, ReplacesADamagedPartFromAnEarlierRun) {
+  scratch.write(weights_blob.string() + ".incomplete", "damaged");
+  EXPECT_TRUE(content("model.safetensors") == weights);
+  EXPECT_THAT(ranges(), testing::ElementsAre("bytes=7-", ""));
+}
+
+TEST_F(Hub, NeverCachesWrongContent) {
+  const std::vector<std::pair<std::string, std::string>> cases = {{"b" + weights.substr(1), "SHA-256"},
+                                                                  {weights + "a", "other bytes"},
+                                                                  {"short", "got 5 of 1000000 bytes"}};
+  for (const auto& [body, message] : cases) {
+    storage.set_handler([sent = body](const Request&) { return Reply{200, {{"Retry-After", "0"}}, sent}; });
+    EXPECT_THAT([] { content("model.safetensors"); }, ThrowsMessage<Failure>(HasSubstr(message)));
+    EXPECT_EQ(ranges().size(), 5U);
+    EXPECT_FALSE(fs::exists(weights_blob));
+  }
+}
+
+TEST_F(Hub, WaitsForTheProcessThatHoldsTheLock) {
+  std::optional<File> lock =
+      File::append(scratch.write("hub/.locks/models--org--model/" + weights_sha256 + ".lock", ""));
+  ASSERT_TRUE(lock->try_lock());
+  auto fetched = std::async(std::launch::async, [] { return content("model.safetensors"); });
+  EXPECT_EQ(fetched.wait_for(500ms), std::future_status::timeout);
+  scratch.write(weights_blob, weights);
+  lock.reset();
+  EXPECT_TRUE(fetched.get() == weights);
+  EXPECT_THAT(ranges(), IsEmpty());
+}
+
+TEST_F(Hub, LetsNoNameLeaveTheCache) {
+  for (const std::string& name :
+       {std::string("../../../out"), (scratch / "out").string(), std::string("..")}) {
+    hub.set_handler([&](const Request& request) { return usual(request); });
+    EXPECT_THROW(open()->fetch(name), InputError);
+    EXPECT_THROW(open_repository(scratch.path(), "main")->fetch(name), InputError);
+    EXPECT_THAT(error("org/model", name), HasSubstr("is not a branch"));
+    for (const char* header : {"ETag", "X-Linked-Etag", "X-Repo-Commit"}) {
+      hub.set_handler([&, name, header](const Request& request) {
+        Reply reply = usual(request);
+        reply.headers[header] = name;
+        return reply;
+      });
+      EXPECT_THAT(error("org/model"), HasSubstr("without a valid commit, etag and size")) << header;
+    }
+  }
+  EXPECT_TRUE(fs::is_empty(scratch.path()));
+}
+
+TEST_F(Hub, LogsADownloadWhereThereIsNoTerminal) {
+  EXPECT_EQ(standard_error_of([] { content("model.safetensors"); }),
+            "downloading model.safetensors of org/model (1 MB)\ndownloaded model.safetensors of org/model\n");
+}
+
+TEST_F(Hub, DrawsTheBarOnTheLaunchersTerminal) {
+  const fs::path screen = scratch.write("screen", "");
+  const Descriptor terminal(::open(screen.c_str(), O_WRONLY));
+  set("LOCKSTEP_TERMINAL_FD", std::to_string(terminal.get()));
+  EXPECT_EQ(standard_error_of([] { content("model.safetensors"); }), "");
+  EXPECT_THAT(read_file(screen), AllOf(HasSubstr("\rmodel.safetensors [====================] 100%"),
+                                       testing::EndsWith("of 1 MB\n"), Not(HasSubstr("\x1B"))));
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,106 @@
+#include "worker/hub/cache.hpp"
+
+#include <chrono>
+#include <random>
+#include <thread>
+
+#include "common/errors.hpp"
+#include "common/log.hpp"
+#include "common/text.hpp"
+#include "worker/hub/names.hpp"
+
+namespace lockstep::hub {
+namespace {
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+void make_parent(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  if (error) {
+    throw Failure("cannot create {}: {}; set HF_HOME to a folder that you can write to",
+                  path.parent_path().string(), error.message());
+  }
+}
+
+}  // namespace
+
+Cache::Cache(const fs::path& root, const std::string& id)
+    : folder_(root / ("models--" + join(split(id, '/'), "--"))),
+      locks_(root / ".locks" / folder_.filename()) {}
+
+std::optional<std::string> Cache::find_commit(const std::string& revision) const {
+  const fs::path ref = folder_ / "refs" / revision;
+  std::string commit = revision;
+  if (!is_commit(revision) && is_file(ref)) commit = trim(read_file(ref));
+  std::error_code ignored;
+  if (!is_commit(commit) || !fs::is_directory(folder_ / "snapshots" / commit, ignored)) return std::nullopt;
+  return commit;
+}
+
+std::optional<fs::path> Cache::find_file(const std::string& commit, const std::string& file) const {
+  const fs::path path = folder_ / "snapshots" / commit / file;
+  return is_file(path) ? std::optional(path) : std::nullopt;
+}
+
+bool Cache::known_absent(const std::string& commit, const std::string& file) const {
+  return is_file(folder_ / ".no_exist" / commit / file);
+}
+
+void Cache::note_commit(const std::string& revision, const std::string& commit) const {
+  if (is_commit(revision) || find_commit(revision) == commit) return;
+  try {
+    const fs::path ref = folder_ / "refs" / revision;
+    const fs::path written = temporary();
+    make_parent(ref);
+    File::create(written).write(commit);
+    rename_durably(written, ref);
+  } catch (const Failure& failure) {
+    log::debug("{}", failure.what());
+  }
+}
+
+void Cache::note_absent(const std::string& commit, const std::string& file) const {
+  try {
+    const fs::path mark = folder_ / ".no_exist" / commit / file;
+    make_parent(mark);
+    File::create(mark);
+  } catch (const Failure& failure) {
+    log::debug("{}", failure.what());
+  }
+}
+
+File Cache::lock_blob(const std::string& etag) const {
+  const fs::path path = locks_ / (etag + ".lock");
+  make_parent(path);
+  make_parent(blob(etag));
+  File lock = File::append(path);
+  constexpr int polls_before_notice = 50;
+  for (int poll = 0; !lock.try_lock(); ++poll) {
+    if (poll == polls_before_notice) log::info("waiting for another download, which holds {}", path.string());
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  return lock;
+}
+
+fs::path Cache::link(const std::string& commit, const std::string& file, const std::string& etag) const {
+  fs::path path = folder_ / "snapshots" / commit / file;
+  make_parent(path);
+  const fs::path made = temporary();
+  std::error_code error;
+  fs::create_symlink(blob(etag).lexically_relative(path.parent_path()), made, error);
+  if (error) fs::copy_file(blob(etag), made, error);  // this file system has no links
+  if (error) throw Failure("cannot write {}: {}", path.string(), error.message());
+  rename_durably(made, path);
+  return path;
+}
+
+fs::path Cache::temporary() const {
+  std::random_device random;
+  return folder_ / fmt::format(".{:08x}{:08x}.partial", random(), random());
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/files.hpp"
+
+namespace lockstep::hub {
+
+/// One model's part of the cache, laid out as Python's huggingface_hub has it. Several processes may use it
+/// at once. Every name given here must have passed its check in names.hpp.
+class Cache {
+ public:
+  Cache(const fs::path& root, const std::string& id);
+
+  /// The commit that a revision last stood for, if there is a snapshot of it.
+  std::optional<std::string> find_commit(const std::string& revision) const;
+  /// The file, if the snapshot has it.
+  std::optional<fs::path> find_file(const std::string& commit, const std::string& file) const;
+  /// Whether the hub once said that the commit has no such file.
+  bool known_absent(const std::string& commit, const std::string& file) const;
+
+  /// These two only save later requests, so they pass over a cache that cannot be written.
+  void note_commit(const std::string& revision, const std::string& commit) const;
+  void note_absent(const std::string& commit, const std::string& file) const;
+
+  /// Waits until no other process writes this blob. The lock lasts as long as the returned file.
+  File lock_blob(const std::string& etag) const;
+  fs::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
+  /// Puts a blob into a snapshot, and returns its path there.
+  fs::path link(const std::string& commit, const std::string& file, const std::string& etag) const;
+
+ private:
+  /// A path that no other process uses, from which a finished file can be renamed into place.
+  fs::path temporary() const;
+
+  fs::path folder_;
+  fs::path locks_;
+};
+
+}  // namespace lockstep::hub

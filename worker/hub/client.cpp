@@ -1,0 +1,135 @@
+#include "worker/hub/client.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "common/text.hpp"
+#include "worker/hub/names.hpp"
+
+namespace lockstep::hub {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int most_redirects = 10;
+
+Verdict judge(const http::Response& response) {
+  if (is_transient(response)) return Verdict::unreachable;
+  const std::string code = response.header("x-error-code");
+  if (code == "EntryNotFound") return Verdict::no_file;
+  if (code == "RevisionNotFound") return Verdict::no_revision;
+  if (code == "GatedRepo") return Verdict::gated;
+  if (code == "RepoNotFound" || response.status == 401) return Verdict::no_repository;
+  if (response.status == 404) return Verdict::not_found;
+  return response.status == 200 || response.is_redirect() ? Verdict::found : Verdict::refused;
+}
+
+std::string bare_etag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+FileFacts read_facts(const http::Response& response) {
+  // A redirect's own etag and length are those of its little body.
+  const auto linked_or_own = [&](const std::string& linked, const std::string& own) {
+    return response.headers.contains(linked) || response.is_redirect() ? response.header(linked)
+                                                                       : response.header(own);
+  };
+  const std::string commit = response.header("x-repo-commit");
+  FileFacts facts;
+  facts.verdict = judge(response);
+  facts.reason = reason(response);
+  if (is_commit(commit)) facts.commit = commit;
+  if (facts.verdict != Verdict::found) return facts;
+
+  const std::string etag = bare_etag(linked_or_own("x-linked-etag", "etag"));
+  const std::int64_t size = parse_integer(linked_or_own("x-linked-size", "content-length")).value_or(-1);
+  if (facts.commit.empty() || !is_etag(etag) || size < 0) {
+    facts.verdict = Verdict::refused;
+    facts.reason += " without a valid commit, etag and size, which a hub would give";
+    return facts;
+  }
+  facts.etag = etag;
+  facts.size = size;
+  return facts;
+}
+
+}  // namespace
+
+FileFacts Client::describe(const Address& address) const {
+  return describe_within(address, most_attempts, settings_.answer_timeout);
+}
+
+FileFacts Client::describe_quickly(const Address& address) const {
+  return describe_within(address, 1, std::min(settings_.answer_timeout, 5s));
+}
+
+FileFacts Client::describe_within(const Address& address, int attempts, std::chrono::seconds timeout) const {
+  for (int attempt = 1;; ++attempt) {
+    const http::Response response = head(address, timeout);
+    if (attempt == attempts || !is_transient(response)) return read_facts(response);
+    back_off(attempt, response);
+  }
+}
+
+http::Response Client::head(const Address& address, std::chrono::seconds timeout) const {
+  http::Request request{.url = url(address), .headers = {}, .timeout = timeout, .sink = {}};
+  std::map<std::string, std::string> learned;  // from redirects, whose targets may be plain file servers
+  for (int hop = 0;; ++hop) {
+    http::Response response = send(request);
+    for (const char* name : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
+      if (response.headers.contains(name)) learned.try_emplace(name, response.header(name));
+    }
+    if (!response.is_redirect() || learned.size() == 3 || hop == most_redirects) {
+      for (const auto& [name, value] : learned) response.headers[name] = value;
+      return response;
+    }
+    request.url = http::resolve(request.url, response.header("location"));
+  }
+}
+
+http::Response Client::get(const Address& address, std::int64_t offset, const http::BodySink& sink) const {
+  http::Request request{.url = url(address),
+                        .headers = {},
+                        .timeout = settings_.stall_timeout,
+                        .sink = [&](const http::Response& response, std::string_view bytes) {
+                          return response.status / 100 != 2 || sink(response, bytes);
+                        }};
+  if (offset > 0) request.headers["Range"] = "bytes=" + std::to_string(offset) + "-";
+  for (int hop = 0;; ++hop) {
+    http::Response response = send(request);
+    if (!response.is_redirect() || hop == most_redirects) return response;
+    request.url = http::resolve(request.url, response.header("location"));
+  }
+}
+
+http::Response Client::send(http::Request request) const {
+  if (!settings_.token.empty() && http::origin(request.url) == host()) {
+    request.headers["Authorization"] = "Bearer " + settings_.token;
+  }
+  return http::send(request);
+}
+
+std::string Client::url(const Address& address) const {
+  return settings_.endpoint + "/" + address.id + "/resolve/" + http::escape(address.revision) + "/" +
+         http::escape(address.file, "/");
+}
+
+bool is_transient(const http::Response& response) {
+  return !response.error.empty() || response.status == 408 || response.status == 429 ||
+         response.status >= 500;
+}
+
+std::string reason(const http::Response& response) {
+  return response.error.empty() ? "HTTP " + std::to_string(response.status) : response.error;
+}
+
+void back_off(int attempt, const http::Response& response) {
+  const std::chrono::milliseconds growing = 125ms * (1 << attempt);
+  const auto asked = parse_integer(response.header("retry-after"));
+  std::this_thread::sleep_for(asked ? std::chrono::seconds(std::clamp<std::int64_t>(*asked, 0, 60))
+                                    : growing);
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "worker/hub/http.hpp"
+#include "worker/hub/settings.hpp"
+
+namespace lockstep::hub {
+
+/// How often a request is tried before a passing fault counts as a lasting one.
+inline constexpr int most_attempts = 5;
+
+struct Address {
+  std::string id;
+  std::string revision;
+  std::string file;
+};
+
+enum class Verdict {
+  found,
+  no_file,
+  no_revision,
+  no_repository,  ///< or a private one, which the hub does not tell apart
+  gated,
+  not_found,    ///< a bare 404, as mirrors give: the file, the revision or the repository is missing
+  refused,      ///< another answer that trying again would not change
+  unreachable,  ///< no answer, or one that a later try may better
+};
+
+/// What the hub says about a file. Commit and etag are safe as file names.
+struct FileFacts {
+  Verdict verdict = Verdict::unreachable;
+  std::string reason;     ///< the status or the network's error, for messages
+  std::string commit;     ///< set if found; the hub, but no mirror, also sets it for no_file
+  std::string etag;       ///< set if found; for a file in LFS it is the SHA-256
+  std::int64_t size = 0;  ///< set if found
+};
+
+/// Speaks the hub's protocol. The token goes to the endpoint and to no other host.
+class Client {
+ public:
+  explicit Client(Settings settings) : settings_(std::move(settings)) {}
+
+  const Settings& settings() const { return settings_; }
+  /// The endpoint as messages may show it.
+  std::string host() const { return http::origin(settings_.endpoint); }
+
+  /// Asks about a file, trying again after passing faults.
+  FileFacts describe(const Address& address) const;
+  /// Asks once, and waits for a few seconds at most.
+  FileFacts describe_quickly(const Address& address) const;
+
+  /// Requests the content from `offset` on, which a server may answer with all of it. `sink` gets the
+  /// bodies of successful responses only.
+  http::Response get(const Address& address, std::int64_t offset, const http::BodySink& sink) const;
+
+ private:
+  FileFacts describe_within(const Address& address, int attempts, std::chrono::seconds timeout) const;
+  http::Response head(const Address& address, std::chrono::seconds timeout) const;
+  http::Response send(http::Request request) const;
+  std::string url(const Address& address) const;
+
+  Settings settings_;
+};
+
+/// Whether the same request might succeed later.
+bool is_transient(const http::Response& response);
+
+/// "HTTP 503", or the network's error.
+std::string reason(const http::Response& response);
+
+/// Sleeps after attempt number `attempt`, from 1: longer each time, or as long as the server asked.
+void back_off(int attempt, const http::Response& response);
+
+}  // namespace lockstep::hub

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+/// Single HTTP requests, which honour the usual proxy and certificate variables and follow no redirect.
+namespace lockstep::hub::http {
+
+struct Response {
+  int status = 0;
+  std::map<std::string, std::string> headers;  ///< by lower-case name
+  std::string error;                           ///< why the exchange broke off, if it did
+
+  /// Empty if there is no such header.
+  std::string header(const std::string& name) const;
+  bool is_redirect() const;
+};
+
+/// Takes the next part of a body, with the status and headers that came before it. False ends the request.
+using BodySink = std::function<bool(const Response& response, std::string_view bytes)>;
+
+struct Request {
+  std::string url;
+  std::map<std::string, std::string> headers;
+  std::chrono::seconds timeout;  ///< for the whole of a HEAD, or for a GET to get its next bytes
+  BodySink sink;                 ///< with one the request is a GET, without one a HEAD
+};
+
+Response send(const Request& request);
+
+/// The scheme, host and port of a URL, without any user name or password.
+std::string origin(std::string_view url);
+
+/// Where a Location header leads from `url`.
+std::string resolve(std::string_view url, const std::string& location);
+
+/// Percent-encodes everything but letters, digits, "-._~" and the characters of `keep`.
+std::string escape(std::string_view text, std::string_view keep = "");
+
+}  // namespace lockstep::hub::http

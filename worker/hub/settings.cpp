@@ -1,0 +1,85 @@
+#include "worker/hub/settings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+
+namespace lockstep::hub {
+namespace {
+
+std::optional<fs::path> path_variable(const char* name) {
+  const auto value = environment_variable(name);
+  const auto home = environment_variable("HOME");
+  if (value && home && value->starts_with("~/")) return *home + value->substr(1);
+  return value;
+}
+
+std::optional<fs::path> hub_home() {
+  if (auto home = path_variable("HF_HOME")) return home;
+  if (const auto cache = path_variable("XDG_CACHE_HOME")) return *cache / "huggingface";
+  if (const auto home = path_variable("HOME")) return *home / ".cache/huggingface";
+  return std::nullopt;
+}
+
+fs::path cache_folder() {
+  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
+    if (const auto folder = path_variable(name)) return *folder;
+  }
+  if (const auto home = hub_home()) return *home / "hub";
+  throw InputError("there is no home folder for the hub cache; set HF_HOME to a folder");
+}
+
+std::string saved_token() {
+  auto file = path_variable("HF_TOKEN_PATH");
+  if (const auto home = hub_home(); home && !file) file = *home / "token";
+  try {
+    return file ? read_file(*file) : "";
+  } catch (const InputError&) {
+    return "";  // there is none, or it is another user's in a shared HF_HOME
+  }
+}
+
+std::string find_token() {
+  const auto given = environment_variable("HF_TOKEN");
+  std::string token(trim(given ? *given : saved_token()));
+  if (std::ranges::any_of(token, [](char letter) { return letter <= ' ' || letter > '~'; })) {
+    throw InputError("{} holds white space or other characters that no token has; copy the token again",
+                     given ? "HF_TOKEN" : "the token file of `hf auth login`");
+  }
+  return token;
+}
+
+bool is_on(const char* name) {
+  const std::string value = lowercase(environment_variable(name).value_or(""));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+std::chrono::seconds timeout_variable(const char* name, std::chrono::seconds fallback) {
+  const auto value = environment_variable(name);
+  if (!value) return fallback;
+  const auto seconds = parse_number(trim(*value));
+  if (!seconds || *seconds <= 0) throw InputError("{} is '{}'; it must be a number of seconds", name, *value);
+  constexpr double an_hour = 3600;
+  return std::chrono::seconds(std::lround(std::ceil(std::min(*seconds, an_hour))));
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  Settings settings;
+  settings.endpoint = environment_variable("HF_ENDPOINT").value_or(settings.endpoint);
+  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
+  if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
+    throw InputError("HF_ENDPOINT must start with https:// or http://");
+  }
+  settings.cache = cache_folder();
+  settings.token = find_token();
+  settings.offline = is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE");
+  settings.answer_timeout = timeout_variable("HF_HUB_ETAG_TIMEOUT", settings.answer_timeout);
+  settings.stall_timeout = timeout_variable("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_timeout);
+  return settings;
+}
+
+}  // namespace lockstep::hub
