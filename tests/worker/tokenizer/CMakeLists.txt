@@ -1,0 +1,6 @@
+lockstep_test(tokenizer
+  SOURCES tokenizer_test.cpp
+  LIBRARIES lockstep::tokenizer nlohmann_json::nlohmann_json Threads::Threads)
+
+add_executable(tokenizer_probe probe.cpp)
+target_link_libraries(tokenizer_probe PRIVATE lockstep_options lockstep::tokenizer)

@@ -1,0 +1,133 @@
+#include "worker/tokenizer/bpe.hpp"
+
+#include <functional>
+#include <limits>
+#include <queue>
+#include <string>
+#include <utility>
+
+#include "common/errors.hpp"
+#include "worker/tokenizer/unicode.hpp"
+
+namespace lockstep::tokenization {
+namespace {
+
+constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
+
+std::uint64_t pair_key(TokenId left, TokenId right) {
+  return static_cast<std::uint64_t>(left) << 32U | static_cast<std::uint32_t>(right);
+}
+
+/// A token in a word's linked list. One that was merged into its left neighbour has no `next`.
+struct Symbol {
+  TokenId id;
+  std::size_t previous;
+  std::size_t next;
+};
+
+/// A merge of the symbol at `left` with its next, which applied when it was queued.
+struct Candidate {
+  std::size_t rank;
+  std::size_t left;
+  TokenId result;
+
+  auto operator<=>(const Candidate&) const = default;
+};
+
+}  // namespace
+
+Bpe::Bpe(ModelSpec spec)
+    : unknown_(unknown_id(spec)),
+      vocabulary_(std::move(spec.vocabulary)),
+      fuse_unknown_(spec.options.fuse_unknown),
+      ignore_merges_(spec.options.ignore_merges),
+      merges_to_itself_(vocabulary_.size()) {
+  rules_.reserve(spec.merges.size());
+  for (std::size_t rank = 0; rank < spec.merges.size(); ++rank) {
+    const Merge& pair = spec.merges[rank];
+    const auto id_of = [&](const std::string& token) {
+      if (const auto id = vocabulary_.find(token)) return *id;
+      throw InputError("{}: the merge '{} {}' needs the token '{}', which the vocabulary lacks", spec.source,
+                       pair.first, pair.second, token);
+    };
+    const TokenId left = id_of(pair.first);
+    const TokenId right = id_of(pair.second);
+    rules_.insert_or_assign(pair_key(left, right), Rule{rank, id_of(pair.first + pair.second)});
+  }
+  for (char32_t character = 0; character < character_ids_.size(); ++character) {
+    character_ids_[character] = vocabulary_.find(to_utf8({&character, 1}));
+  }
+}
+
+void Bpe::encode(std::string_view word, TokenIds& ids) const {
+  const auto whole = vocabulary_.find(word);
+  const bool cacheable = whole && std::cmp_less(*whole, merges_to_itself_.size());
+  if ((whole && ignore_merges_) || (cacheable && merges_to_itself_[*whole].load(std::memory_order_relaxed))) {
+    ids.push_back(*whole);
+    return;
+  }
+  const std::size_t start = ids.size();
+  append_characters(word, ids);
+  merge(ids, start);
+  if (cacheable && ids.size() == start + 1 && ids.back() == *whole) {
+    merges_to_itself_[*whole].store(true, std::memory_order_relaxed);
+  }
+}
+
+const Bpe::Rule* Bpe::find_rule(TokenId left, TokenId right) const {
+  const auto found = rules_.find(pair_key(left, right));
+  return found == rules_.end() ? nullptr : &found->second;
+}
+
+void Bpe::append_characters(std::string_view word, TokenIds& ids) const {
+  bool after_unknown = false;
+  for (std::size_t position = 0; position < word.size();) {
+    const std::size_t start = position;
+    const char32_t character = next_character(word, position);
+    const auto id = character < character_ids_.size()
+                        ? character_ids_[character]
+                        : vocabulary_.find(word.substr(start, position - start));
+    if (id) {
+      ids.push_back(*id);
+    } else if (unknown_ && !(fuse_unknown_ && after_unknown)) {
+      ids.push_back(*unknown_);
+    }
+    after_unknown = !id;
+  }
+}
+
+void Bpe::merge(TokenIds& ids, std::size_t start) const {
+  const std::size_t count = ids.size() - start;
+  if (count < 2 || rules_.empty()) return;
+  std::vector<Symbol> symbols(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    symbols[i] = {ids[start + i], i > 0 ? i - 1 : none, i + 1 < count ? i + 1 : none};
+  }
+  const auto rule_at = [&](std::size_t left) -> const Rule* {
+    if (left == none || symbols[left].next == none) return nullptr;
+    return find_rule(symbols[left].id, symbols[symbols[left].next].id);
+  };
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
+  const auto consider = [&](std::size_t left) {
+    if (const Rule* rule = rule_at(left)) queue.push({rule->rank, left, rule->result});
+  };
+  for (std::size_t i = 0; i < count; ++i) consider(i);
+
+  while (!queue.empty()) {
+    const Candidate best = queue.top();
+    queue.pop();
+    const Rule* rule = rule_at(best.left);
+    if (rule == nullptr || rule->result != best.result) continue;
+    Symbol& symbol = symbols[best.left];
+    symbol.id = best.result;
+    symbol.next = std::exchange(symbols[symbol.next].next, none);
+    if (symbol.next != none) symbols[symbol.next].previous = best.left;
+    consider(symbol.previous);
+    consider(best.left);
+  }
+
+  ids.resize(start);
+  for (std::size_t i = 0; i != none; i = symbols[i].next) ids.push_back(symbols[i].id);
+}
+
+}  // namespace lockstep::tokenization

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "worker/tokenizer/model.hpp"
+
+namespace lockstep::tokenization {
+
+/// Byte-pair encoding: starts from characters and joins the neighbours whose merge ranks first, until no
+/// merge applies. A word of n characters takes O(n log n).
+class Bpe final : public Model {
+ public:
+  explicit Bpe(ModelSpec spec);
+
+  void encode(std::string_view word, TokenIds& ids) const override;
+
+ private:
+  struct Rule {
+    std::size_t rank;
+    TokenId result;
+  };
+
+  const Rule* find_rule(TokenId left, TokenId right) const;
+  void append_characters(std::string_view word, TokenIds& ids) const;
+  /// Merges the tokens from `ids[start]` on.
+  void merge(TokenIds& ids, std::size_t start) const;
+
+  std::optional<TokenId> unknown_;
+  Vocabulary vocabulary_;
+  bool fuse_unknown_;
+  bool ignore_merges_;
+  std::unordered_map<std::uint64_t, Rule> rules_;
+  /// The tokens of the first characters, which include the byte-level alphabet.
+  std::array<std::optional<TokenId>, 0x180> character_ids_;
+  /// By id: merging this token's text has been seen to give the token. Most words are such tokens, so this
+  /// is a cache that needs neither a lock nor eviction.
+  mutable std::vector<std::atomic<bool>> merges_to_itself_;
+};
+
+}  // namespace lockstep::tokenization

@@ -1,0 +1,110 @@
+#include "worker/tokenizer/normalizer.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "common/text.hpp"
+#include "worker/tokenizer/unicode.hpp"
+
+namespace lockstep::tokenization {
+namespace {
+
+/// `Text` is std::string for ASCII, else std::u32string.
+template <typename Text>
+void clean(Text& text) {
+  std::erase_if(
+      text, [](char32_t character) { return character == replacement_character || is_control(character); });
+  for (auto& character : text) {
+    if (is_white_space(character)) character = ' ';
+  }
+}
+
+std::u32string space_ideographs(std::u32string_view text) {
+  std::u32string result;
+  result.reserve(text.size());
+  for (const char32_t character : text) {
+    if (is_ideograph(character)) {
+      result += {U' ', character, U' '};
+    } else {
+      result += character;
+    }
+  }
+  return result;
+}
+
+void lower(std::string& text) {
+  text = is_ascii(text) ? lowercase(text) : to_utf8(to_lower_case(to_utf32(text)));
+}
+
+void strip_marks(std::string& text) {
+  if (is_ascii(text)) return;
+  std::u32string characters = to_utf32(text);
+  std::erase_if(characters, is_mark);
+  text = to_utf8(characters);
+}
+
+Normalizer normal_form(NormalForm form) {
+  return [form](std::string& text) {
+    if (!is_ascii(text)) text = to_utf8(to_normal_form(to_utf32(text), form));
+  };
+}
+
+Normalizer read_bert(const JsonNode& node) {
+  node.allow_only({"type", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"});
+  const bool lowers = node["lowercase"].boolean_or(true);
+  return bert_normalizer({.clean_text = node["clean_text"].boolean_or(true),
+                          .space_ideographs = node["handle_chinese_chars"].boolean_or(true),
+                          .strip_accents = node["strip_accents"].boolean_or(lowers),
+                          .lowercase = lowers});
+}
+
+Normalizer read_sequence(const JsonNode& node) {
+  node.allow_only({"type", "normalizers"});
+  std::vector<Normalizer> steps;
+  for (const JsonNode& item : node["normalizers"].items()) steps.push_back(read_normalizer(item));
+  return [steps = std::move(steps)](std::string& text) {
+    for (const Normalizer& step : steps) step(text);
+  };
+}
+
+Normalizer without_options(const JsonNode& node, Normalizer normalizer) {
+  node.allow_only({"type"});
+  return normalizer;
+}
+
+}  // namespace
+
+Normalizer bert_normalizer(const BertNormalizerOptions& options) {
+  return [options](std::string& text) {
+    if (is_ascii(text)) {
+      if (options.clean_text) clean(text);
+      if (options.lowercase) text = lowercase(text);
+      return;
+    }
+    std::u32string characters = to_utf32(text);
+    if (options.clean_text) clean(characters);
+    if (options.space_ideographs) characters = space_ideographs(characters);
+    if (options.strip_accents.value_or(options.lowercase)) {
+      characters = to_normal_form(characters, NormalForm::nfd);
+      std::erase_if(characters, is_nonspacing_mark);
+    }
+    if (options.lowercase) characters = to_lower_case(characters);
+    text = to_utf8(characters);
+  };
+}
+
+Normalizer read_normalizer(const JsonNode& node) {
+  if (node.is_null()) return [](std::string&) {};
+  const std::string type = node["type"].string();
+  if (type == "BertNormalizer") return read_bert(node);
+  if (type == "Lowercase") return without_options(node, lower);
+  if (type == "NFC") return without_options(node, normal_form(NormalForm::nfc));
+  if (type == "NFD") return without_options(node, normal_form(NormalForm::nfd));
+  if (type == "NFKC") return without_options(node, normal_form(NormalForm::nfkc));
+  if (type == "NFKD") return without_options(node, normal_form(NormalForm::nfkd));
+  if (type == "Sequence") return read_sequence(node);
+  if (type == "StripAccents") return without_options(node, strip_marks);
+  node["type"].refuse("BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Sequence, StripAccents");
+}
+
+}  // namespace lockstep::tokenization

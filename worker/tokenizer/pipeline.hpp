@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "worker/tokenizer/added_tokens.hpp"
+#include "worker/tokenizer/model.hpp"
+#include "worker/tokenizer/normalizer.hpp"
+#include "worker/tokenizer/post_processor.hpp"
+#include "worker/tokenizer/pre_tokenizer.hpp"
+#include "worker/tokenizer/source_files.hpp"
+
+namespace lockstep::tokenization {
+
+/// The stages of a tokenizer, in the order in which a text meets them.
+struct Pipeline {
+  AddedTokens added_tokens;
+  Normalizer normalize;
+  PreTokenizer split_words;
+  std::unique_ptr<const Model> model;
+  bool truncate_left = false;
+  PostProcessor post_processor;
+
+  std::int64_t vocab_size = 0;
+  std::optional<TokenId> pad_id;
+};
+
+/// Puts together the stages that AutoTokenizer would for these files.
+Pipeline read_pipeline(const SourceFiles& source);
+
+}  // namespace lockstep::tokenization

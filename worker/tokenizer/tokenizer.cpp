@@ -1,0 +1,97 @@
+#include "worker/tokenizer/tokenizer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/errors.hpp"
+#include "worker/tokenizer/pipeline.hpp"
+#include "worker/tokenizer/unicode.hpp"
+
+namespace lockstep {
+namespace {
+
+using tokenization::TokenId;
+using tokenization::TokenIds;
+
+/// The tokens of one text, with nothing put around them.
+TokenIds tokenize(const tokenization::Pipeline& pipeline, std::string_view text) {
+  std::string repaired;
+  if (!tokenization::is_valid_utf8(text)) {
+    repaired = tokenization::to_utf8(tokenization::to_utf32(text));
+    text = repaired;
+  }
+  TokenIds ids;
+  const tokenization::WordSink encode_word = [&](std::string_view word) {
+    pipeline.model->encode(word, ids);
+  };
+  pipeline.added_tokens.raw.split(text, ids, [&](std::string_view raw) {
+    std::string normalized(raw);
+    pipeline.normalize(normalized);
+    pipeline.added_tokens.normalized.split(
+        normalized, ids, [&](std::string_view rest) { pipeline.split_words(rest, encode_word); });
+  });
+  return ids;
+}
+
+/// How many tokens of two texts stay in `room`. The shorter text may keep up to half, rounded down, and the
+/// longer has the rest; at equal lengths the first counts as the shorter.
+std::pair<std::size_t, std::size_t> longest_first(std::size_t first, std::size_t second, std::size_t room) {
+  const std::size_t shorter = std::min({first, second, room / 2});
+  const std::size_t longer = std::min(std::max(first, second), room - shorter);
+  return first <= second ? std::pair(shorter, longer) : std::pair(longer, shorter);
+}
+
+}  // namespace
+
+struct Tokenizer::Pipeline : tokenization::Pipeline {};
+
+std::span<const std::string> Tokenizer::file_names() {
+  static const std::array<std::string, 7> names = {"tokenizer.json",
+                                                   "tokenizer_config.json",
+                                                   "special_tokens_map.json",
+                                                   "added_tokens.json",
+                                                   "vocab.txt",
+                                                   "vocab.json",
+                                                   "merges.txt"};
+  return names;
+}
+
+Tokenizer::Tokenizer(const FileSet& files, const std::string& origin)
+    : pipeline_(std::make_unique<Pipeline>(Pipeline{tokenization::read_pipeline({files, origin})})) {}
+
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_view> second,
+                           std::int64_t max_length) const {
+  const std::int64_t special = special_token_count(second.has_value());
+  if (max_length <= special) {
+    throw InputError("a length of {} tokens leaves no room for text beside the tokenizer's {} special tokens",
+                     max_length, special);
+  }
+  const TokenIds first_ids = tokenize(*pipeline_, first);
+  const TokenIds second_ids = second ? tokenize(*pipeline_, *second) : TokenIds();
+  const auto [first_kept, second_kept] =
+      longest_first(first_ids.size(), second_ids.size(), max_length - special);
+  const auto cut = [&](std::span<const TokenId> ids, std::size_t kept) {
+    return pipeline_->truncate_left ? ids.last(kept) : ids.first(kept);
+  };
+  const auto& templates = pipeline_->post_processor;
+  Encoding encoding = tokenization::fill_template(second ? templates.pair : templates.single,
+                                                  cut(first_ids, first_kept), cut(second_ids, second_kept));
+  encoding.truncated = first_kept < first_ids.size() || second_kept < second_ids.size();
+  return encoding;
+}
+
+std::int64_t Tokenizer::special_token_count(bool pair) const {
+  const auto& templates = pipeline_->post_processor;
+  return tokenization::count_special_tokens(pair ? templates.pair : templates.single);
+}
+
+std::int64_t Tokenizer::vocab_size() const { return pipeline_->vocab_size; }
+
+std::optional<std::int32_t> Tokenizer::pad_id() const { return pipeline_->pad_id; }
+
+}  // namespace lockstep

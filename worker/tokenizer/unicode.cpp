@@ -1,0 +1,191 @@
+#include "worker/tokenizer/unicode.hpp"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include <utf8proc.h>
+
+#include "worker/tokenizer/unicode_tables.hpp"
+
+namespace lockstep::tokenization {
+namespace {
+
+using CodePoints = std::vector<utf8proc_int32_t>;
+
+bool contains(std::span<const char32_t> bounds, char32_t character) {
+  return (std::ranges::upper_bound(bounds, character) - bounds.begin()) % 2 == 1;
+}
+
+bool between(char32_t character, char32_t first, char32_t last) {
+  return first <= character && character <= last;
+}
+
+/// The length in bytes of the character at `position`, or a negative number if it is not UTF-8.
+utf8proc_ssize_t decode(std::string_view text, std::size_t position, utf8proc_int32_t& character) {
+  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + position,
+                          static_cast<utf8proc_ssize_t>(text.size() - position), &character);
+}
+
+bool is_normalizable(utf8proc_int32_t character) { return contains(tables::normalizable, character); }
+
+int combining_class(utf8proc_int32_t character) {
+  const int value = utf8proc_get_property(character)->combining_class;
+  return value != 0 && is_normalizable(character) ? value : 0;
+}
+
+CodePoints decompose(std::u32string_view text, bool compatibility) {
+  const auto options =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatibility ? UTF8PROC_COMPAT : 0));
+  CodePoints result;
+  result.reserve(text.size());
+  std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the longest decomposition
+  for (const char32_t character : text) {
+    const auto point = static_cast<utf8proc_int32_t>(character);
+    if (character < 0x80 || !is_normalizable(point)) {
+      result.push_back(point);
+    } else {
+      const auto count = utf8proc_decompose_char(point, parts.data(), std::ssize(parts), options, nullptr);
+      result.insert(result.end(), parts.begin(), parts.begin() + count);
+    }
+  }
+  return result;
+}
+
+// utf8proc's own ordering takes quadratic time on a long run of marks.
+void order_marks(CodePoints& text) {
+  const auto is_starter = [](utf8proc_int32_t character) { return combining_class(character) == 0; };
+  for (auto begin = text.begin(); begin != text.end();) {
+    begin = std::find_if_not(begin, text.end(), is_starter);
+    const auto end = std::find_if(begin, text.end(), is_starter);
+    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, combining_class);
+    begin = end;
+  }
+}
+
+std::u32string compose(CodePoints text) {
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  std::u32string result;
+  result.reserve(text.size());
+  for (auto begin = text.begin(); begin != text.end();) {
+    const auto end = std::find_if_not(begin, text.end(), is_normalizable);
+    result.append(begin, begin + utf8proc_normalize_utf32(&*begin, end - begin, options));
+    begin = std::find_if(end, text.end(), is_normalizable);
+    result.append(end, begin);
+  }
+  return result;
+}
+
+}  // namespace
+
+bool is_ascii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
+  return bits < 0x80;
+}
+
+bool is_valid_utf8(std::string_view text) {
+  if (is_ascii(text)) return true;
+  utf8proc_int32_t character = 0;
+  for (std::size_t position = 0; position < text.size();) {
+    const auto length = decode(text, position, character);
+    if (length < 0) return false;
+    position += length;
+  }
+  return true;
+}
+
+char32_t next_character(std::string_view text, std::size_t& position) {
+  utf8proc_int32_t character = static_cast<unsigned char>(text[position]);
+  const auto length = character < 0x80 ? 1 : decode(text, position, character);
+  position += length < 0 ? 1 : length;
+  return length < 0 ? replacement_character : static_cast<char32_t>(character);
+}
+
+char32_t previous_character(std::string_view text, std::size_t& position) {
+  --position;
+  while (position > 0 && is_continuation_byte(text[position])) --position;
+  std::size_t start = position;
+  return next_character(text, start);
+}
+
+void append_utf8(std::string& text, char32_t character) {
+  if (character < 0x80) {
+    text += static_cast<char>(character);
+    return;
+  }
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), length);
+}
+
+std::u32string to_utf32(std::string_view text) {
+  std::u32string result;
+  result.reserve(text.size());
+  for (std::size_t position = 0; position < text.size();) result += next_character(text, position);
+  return result;
+}
+
+std::string to_utf8(std::u32string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (const char32_t character : text) append_utf8(result, character);
+  return result;
+}
+
+bool is_white_space(char32_t character) {
+  if (character < 0x80) return character == ' ' || between(character, '\t', '\r');
+  return contains(tables::white_space, character);
+}
+
+bool is_control(char32_t character) {
+  return !between(character, ' ', '~') && contains(tables::control, character);
+}
+
+bool is_punctuation(char32_t character) {
+  if (character >= 0x80) return contains(tables::punctuation, character);
+  return between(character, '!', '/') || between(character, ':', '@') || between(character, '[', '`') ||
+         between(character, '{', '~');
+}
+
+bool is_nonspacing_mark(char32_t character) {
+  return character >= 0x80 && contains(tables::nonspacing_mark, character);
+}
+
+bool is_mark(char32_t character) { return character >= 0x80 && contains(tables::mark, character); }
+
+bool is_ideograph(char32_t character) { return character >= 0x80 && contains(tables::ideograph, character); }
+
+bool is_word_character(char32_t character) { return contains(tables::word, character); }
+
+std::string_view without_trailing_space(std::string_view text) {
+  for (std::size_t end = text.size(); end > 0 && is_white_space(previous_character(text, end));) {
+    text = text.substr(0, end);
+  }
+  return text;
+}
+
+std::u32string to_lower_case(std::u32string_view text) {
+  constexpr char32_t dotted_capital_i = 0x130;  // the only letter that lowers to two
+  std::u32string result;
+  result.reserve(text.size());
+  for (const char32_t character : text) {
+    if (character == dotted_capital_i) {
+      result += U"i\u0307";
+    } else {
+      const auto lower = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(character)));
+      result += lower != character && contains(tables::upper_case, character) ? lower : character;
+    }
+  }
+  return result;
+}
+
+std::u32string to_normal_form(std::u32string_view text, NormalForm form) {
+  CodePoints decomposed = decompose(text, form == NormalForm::nfkc || form == NormalForm::nfkd);
+  order_marks(decomposed);
+  if (form == NormalForm::nfc || form == NormalForm::nfkc) return compose(std::move(decomposed));
+  return {decomposed.begin(), decomposed.end()};
+}
+
+}  // namespace lockstep::tokenization

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace lockstep::tokenization {
+
+using TokenId = std::int32_t;
+using TokenIds = std::vector<TokenId>;
+
+/// The id of each token. Ids may have gaps.
+class Vocabulary {
+ public:
+  /// A token that comes twice keeps its last id.
+  void add(std::string token, TokenId id) {
+    longest_token_ = std::max(longest_token_, token.size());
+    id_limit_ = std::max(id_limit_, std::int64_t{id} + 1);
+    ids_.insert_or_assign(std::move(token), id);
+  }
+
+  std::optional<TokenId> find(std::string_view token) const {
+    const auto found = ids_.find(token);
+    return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::size_t size() const { return ids_.size(); }
+  /// The largest id plus one.
+  std::int64_t id_limit() const { return id_limit_; }
+  /// In bytes.
+  std::size_t longest_token() const { return longest_token_; }
+
+ private:
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  std::unordered_map<std::string, TokenId, Hash, std::equal_to<>> ids_;
+  std::int64_t id_limit_ = 0;
+  std::size_t longest_token_ = 0;
+};
+
+}  // namespace lockstep::tokenization
