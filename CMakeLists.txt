@@ -14,6 +14,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(common)
+add_subdirectory(launcher)
 add_subdirectory(worker)
 
 if(LOCKSTEP_BUILD_TESTS)

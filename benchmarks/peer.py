@@ -85,7 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--batch", type=int, default=32, help="the global batch size")
     parser.add_argument("--lr", type=float, default=2e-5)
-    parser.add_argument("--steps", type=int, default=-1, help="default: one epoch")
+    parser.add_argument("--in-order", action="store_true", help="do not shuffle the rows")
     parser.add_argument("--seed", type=int, default=17)
     parser.add_argument("--trim-padding", action="store_true", help="see TrimmingTrainer")
     return parser.parse_args()
@@ -105,7 +105,7 @@ def main() -> None:
                 use_cpu=True,
                 per_device_train_batch_size=args.batch // int(os.environ.get("WORLD_SIZE", "1")),
                 num_train_epochs=1,
-                max_steps=args.steps,
+                train_sampling_strategy="sequential" if args.in_order else "random",
                 learning_rate=args.lr,
                 warmup_steps=WARMUP_FRACTION,
                 optim="adamw_torch_fused",

@@ -30,4 +30,8 @@ class Failure : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+inline int exit_status_of(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ? exit_bad_input : exit_failure;
+}
+
 }  // namespace lockstep

@@ -1,3 +1,6 @@
-add_subdirectory(hub)
-add_subdirectory(table)
-add_subdirectory(tokenizer)
+foreach(part checkpoint data distributed hub models objectives ops optim parameters table telemetry tokenizer train)
+  add_subdirectory(${part})
+endforeach()
+
+add_executable(lockstep-worker main.cpp)
+target_link_libraries(lockstep-worker PRIVATE lockstep_options lockstep::trainer)

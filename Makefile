@@ -1,0 +1,50 @@
+# Each target installs the pinned environment that it needs; see scripts/with-env.
+JOBS ?= $(shell nproc)
+DATA ?= ../shared/data
+IN := scripts/with-env
+
+.PHONY: build programs demo test parity lint format docs fixtures bench accuracy clean
+.NOTPARALLEL:
+
+build: configured
+	$(IN) build cmake --build --preset conda -j $(JOBS)
+
+programs: configured
+	$(IN) build cmake --build --preset conda -j $(JOBS) --target lockstep lockstep-worker
+
+# A build folder from an earlier environment names a compiler and libraries that no longer apply.
+.PHONY: configured
+configured:
+	@prefix=$$($(IN) build) && { grep -qsF "$$prefix/bin/c++" build/CMakeCache.txt && test -e build/build.ninja \
+	  || $(IN) build cmake --preset conda --fresh; }
+
+demo: programs
+	build/bin/lockstep train configs/demo.yaml save_overwrite=true --nproc-per-node 2
+
+test: build
+	$(IN) build ctest --preset conda -j $(JOBS)
+
+parity: build
+	LOCKSTEP_DATA="$(DATA)" $(IN) peers pytest
+
+lint: build
+	scripts/lint
+
+format:
+	scripts/lint --fix
+
+docs: programs
+	build/bin/lockstep help config > docs/configuration.md
+
+fixtures:
+	$(IN) peers python tests/parity/record_tokenizers.py
+	$(IN) peers python tests/parity/record_training.py
+
+bench: programs
+	$(IN) peers python benchmarks/speed.py --data "$(DATA)/sst2"
+
+accuracy: programs
+	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2"
+
+clean:
+	rm -rf build

@@ -1,0 +1,84 @@
+"""Starts Lockstep and the Trainer as a user would, and measures them from outside."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass
+class Run:
+    step_seconds: list[float]
+    peak_bytes: int
+    accuracy: float | None
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return (
+        f"{cores()} cores of {names[0] if names else platform.machine()}; "
+        f"PyTorch {version('torch')}, transformers {version('transformers')}"
+    )
+
+
+def execute(command: list[str], log: Path, environment: dict[str, str] | None = None) -> int:
+    """Runs a command, and returns the sum of its processes' peak resident memory."""
+    peaks: dict[int, int] = {}
+    with log.open("w") as output:
+        process = psutil.Popen(
+            command, stdout=output, stderr=subprocess.STDOUT, env=os.environ | (environment or {})
+        )
+        while process.poll() is None:
+            try:
+                for member in [process, *process.children(recursive=True)]:
+                    for line in Path(f"/proc/{member.pid}/status").read_text().splitlines():
+                        if line.startswith("VmHWM:"):
+                            peaks[member.pid] = int(line.split()[1]) * 1024
+            except (psutil.NoSuchProcess, OSError):
+                pass
+            time.sleep(0.25)
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-3000:]}")
+    return sum(peaks.values())
+
+
+def run_lockstep(folder: Path, workers: int, settings: dict[str, Any]) -> Run:
+    """Trains configs/sst2.yaml with these overrides into `folder`."""
+    command = [str(ROOT / "build/bin/lockstep"), "train", str(ROOT / "configs/sst2.yaml")]
+    command += [f"{key}={value}" for key, value in settings.items()]
+    command += [f"save_folder={folder}", f"--nproc-per-node={workers}"]
+    peak = execute(command, folder.with_suffix(".log"))
+    rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    seconds = [row["time/step_seconds"] for row in rows if "time/step_seconds" in row]
+    return Run(seconds, peak, rows[-1].get("eval/accuracy"))
+
+
+def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
+    """Runs peer.py, under torchrun for several workers, with the cores shared evenly."""
+    command = [sys.executable]
+    if workers > 1:
+        command += ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        command += [f"--nproc-per-node={workers}"]
+    command += [str(ROOT / "benchmarks/peer.py"), f"--output={result}", *flags]
+    threads = {"OMP_NUM_THREADS": str(max(1, cores() // workers))}
+    return read_trainer_result(result, execute(command, result.with_suffix(".log"), threads))
+
+
+def read_trainer_result(result: Path, peak_bytes: int = 0) -> Run:
+    values = json.loads(result.read_text())
+    return Run(values["step_seconds"], peak_bytes, values.get("accuracy"))

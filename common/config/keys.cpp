@@ -1,0 +1,209 @@
+#include "common/config/keys.hpp"
+
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+class Keys {
+ public:
+  Key& add(std::string name, Field field, std::string fallback, std::string help) {
+    return keys_.emplace_back(Key{std::move(name), field, std::move(fallback), std::move(help)});
+  }
+  std::vector<Key> take() { return std::move(keys_); }
+
+ private:
+  std::vector<Key> keys_;
+};
+
+constexpr double largest_count = 1e9;
+
+void declare_run(Keys& keys, Config& c) {
+  keys.add("run_name", &c.run_name, "", "Names the run. Default: the config file's name.").free_on_resume();
+  keys.add("seed", &c.seed, "17", "Decides fresh weights, data order and dropout.").at_least(0);
+  keys.add("task", &c.task, "classification", "`classification` covers single texts, pairs and regression.")
+      .one_of({"classification"});
+  keys.add("device", &c.device, "auto", "Where to compute. This version has no GPU support.")
+      .one_of({"auto", "cpu", "gpu"})
+      .free_on_resume();
+  keys.add("precision", &c.precision, "fp32", "The number format of the computation.").one_of({"fp32"});
+  keys.add("fused_kernels", &c.fused_kernels, "true",
+           "`false` takes the plain ATen reference path, which gives the same result to rounding.")
+      .free_on_resume();
+  keys.add("log_level", &c.log_level, "info", "The least severe lines to print.")
+      .one_of({"debug", "info", "warning", "error"})
+      .free_on_resume();
+  keys.add("tokenizer_name", &c.tokenizer_name, "", "A hub id, a folder, or `bytes`. Default: the model's.");
+  keys.add("max_seq_len", &c.max_seq_len, "auto",
+           "Longer rows are cut, a pair's longer text first; nothing is padded. `auto` is the model's limit, "
+           "at most 2048.")
+      .between(1, largest_count);
+}
+
+void declare_model(Keys& keys, ModelConfig& m) {
+  keys.add("model.name", &m.name, "auto", "Both choices take the architecture from config.json.")
+      .one_of({"auto", "hf_bert"})
+      .free_on_resume();
+  keys.add("model.pretrained_model_name", &m.pretrained_model_name, "",
+           "A hub id or a folder. Without one, `model.model_config` describes a model with fresh weights.");
+  keys.add("model.revision", &m.revision, "main", "A branch, tag or commit. Checkpoints record the commit.");
+  keys.add("model.use_pretrained", &m.use_pretrained, "true", "`false`: that architecture, fresh weights.");
+  keys.add("model.num_labels", &m.num_labels, "auto",
+           "With a number, integer labels are class ids below it, and 1 means regression.")
+      .between(1, 1e6);
+  keys.add("model.labels", &m.labels, "", "The class names, in the order of their ids.");
+  keys.add("model.problem_type", &m.problem_type, "auto",
+           "`auto` means regression when a label is a fractional number.")
+      .one_of({"auto", "single_label_classification", "regression"});
+  keys.add("model.model_config", &m.model_config, "",
+           "Overrides of config.json, such as `{hidden_dropout_prob: 0}`.");
+}
+
+void declare_data(Keys& keys, Config& c) {
+  LoaderConfig& train = c.train_loader;
+  // What the files and columns hold is compared on resume, not what they are called.
+  keys.add("train_loader.path", &train.path, "", "Required: a TSV, CSV or JSON Lines file.").free_on_resume();
+  keys.add("train_loader.text_columns", &train.text_columns, "", "One or two columns. Default: detected.")
+      .free_on_resume();
+  keys.add("train_loader.label_column", &train.label_column, "", "Default: detected.").free_on_resume();
+  keys.add("train_loader.shuffle", &train.shuffle, "true", "A new order each epoch; `false`: file order.");
+  keys.add("train_loader.drop_last", &train.drop_last, "false", "Leave out each epoch's last, short batch.");
+
+  LoaderConfig& eval = c.eval_loader;
+  keys.add("eval_loader.path", &eval.path, "", "The file to evaluate on, if any.").free_on_resume();
+  keys.add("eval_loader.text_columns", &eval.text_columns, "", "Default: train_loader's.").free_on_resume();
+  keys.add("eval_loader.label_column", &eval.label_column, "", "Default: train_loader's.").free_on_resume();
+  for (const auto& [name, field] : {std::pair{"shuffle", &eval.shuffle}, {"drop_last", &eval.drop_last}}) {
+    keys.add(std::string("eval_loader.") + name, field, "false",
+             "Accepted, without effect: evaluation counts each row exactly once.")
+        .only_with("", [] { return false; });
+  }
+
+  keys.add("global_train_batch_size", &c.global_train_batch_size, "32",
+           "Samples per optimizer step, over all workers. It need not divide by their number.")
+      .between(1, largest_count);
+  keys.add("device_train_microbatch_size", &c.device_train_microbatch_size, "auto",
+           "The most samples in one forward pass, in evaluation too. `auto` takes about 4,096 tokens.")
+      .between(1, largest_count)
+      .free_on_resume();
+  keys.add("max_duration", &c.max_duration, "3ep", "How long to train, in `ep`, `ba`, `sp` or `tok`.")
+      .free_on_resume();
+  keys.add("eval_interval", &c.eval_interval, "1ep", "How often to evaluate.").free_on_resume();
+  keys.add("console_log_interval", &c.console_log_interval, "10ba",
+           "How often to print a step. metrics.jsonl has every step.")
+      .free_on_resume();
+}
+
+void declare_optimization(Keys& keys, Config& c) {
+  OptimizerConfig& o = c.optimizer;
+  const auto adamw = [&o] { return o.name == "adamw"; };
+  keys.add("optimizer.name", &o.name, "adamw", "PyTorch's arithmetic for each.").one_of({"adamw", "sgd"});
+  keys.add("optimizer.lr", &o.lr, "2.0e-5", "The peak learning rate.").at_least(0);
+  keys.add("optimizer.betas", &o.betas, "[0.9, 0.999]", "The decay of the two moments.")
+      .between(0, 1)
+      .only_with("optimizer.name: adamw", adamw);
+  keys.add("optimizer.eps", &o.eps, "1.0e-8", "Added to the denominator.")
+      .at_least(1e-30)
+      .only_with("optimizer.name: adamw", adamw);
+  keys.add("optimizer.weight_decay", &o.weight_decay, "0", "Applies to every parameter.").at_least(0);
+  keys.add("optimizer.momentum", &o.momentum, "0", "Without dampening.")
+      .between(0, 1)
+      .only_with("optimizer.name: sgd", [&o] { return o.name == "sgd"; });
+
+  SchedulerConfig& s = c.scheduler;
+  keys.add("scheduler.name", &s.name, "constant_with_warmup", "What the rate does after the warm-up.")
+      .one_of({"constant_with_warmup", "linear_decay_with_warmup"});
+  keys.add("scheduler.t_warmup", &s.t_warmup, "0ba", "The rate rises linearly from 0 over this time.");
+  keys.add("scheduler.alpha_f", &s.alpha_f, "0", "The final rate, as a share of the peak.")
+      .at_least(0)
+      .only_with("scheduler.name: linear_decay_with_warmup",
+                 [&s] { return s.name == "linear_decay_with_warmup"; });
+
+  ClippingConfig& clip = c.clipping;
+  const auto clipping = [&clip] { return clip.enabled; };
+  keys.add("algorithms.gradient_clipping", Switch{&clip.enabled}, "false",
+           "Clips the whole global batch's gradient.");
+  keys.add("algorithms.gradient_clipping.clipping_type", &clip.type, "norm", "`norm` is the global L2 norm.")
+      .one_of({"norm"})
+      .only_with("algorithms.gradient_clipping", clipping);
+  keys.add("algorithms.gradient_clipping.clipping_threshold", &clip.threshold, "1.0", "The largest norm.")
+      .at_least(1e-12)
+      .only_with("algorithms.gradient_clipping", clipping);
+}
+
+void declare_saving(Keys& keys, Config& c) {
+  keys.add("save_folder", &c.save_folder, "runs/{run_name}", "The run folder.").free_on_resume();
+  keys.add("save_interval", &c.save_interval, "1000ba", "How often to write a checkpoint.").free_on_resume();
+  keys.add("save_num_checkpoints_to_keep", &c.save_num_checkpoints_to_keep, "3", "-1 keeps all.")
+      .at_least(-1)
+      .free_on_resume();
+  keys.add("save_overwrite", &c.save_overwrite, "false",
+           "Start over, removing what Lockstep wrote in `save_folder` except the logs.")
+      .free_on_resume();
+  keys.add("autoresume", &c.autoresume, "true",
+           "Continue from the newest intact checkpoint in `save_folder`. With `false`, finding one is an "
+           "error.")
+      .free_on_resume();
+}
+
+}  // namespace
+
+Key& Key::one_of(std::vector<std::string> values) {
+  choices = std::move(values);
+  return *this;
+}
+
+Key& Key::between(double low, double high) {
+  minimum = low;
+  maximum = high;
+  return *this;
+}
+
+Key& Key::free_on_resume() {
+  affects_result = false;
+  return *this;
+}
+
+Key& Key::only_with(std::string words, std::function<bool()> condition) {
+  needs = std::move(words);
+  has_effect = std::move(condition);
+  return *this;
+}
+
+std::vector<Key> declare_keys(Config& config) {
+  Keys keys;
+  declare_run(keys, config);
+  declare_model(keys, config.model);
+  declare_data(keys, config);
+  declare_optimization(keys, config);
+  declare_saving(keys, config);
+  return keys.take();
+}
+
+const std::map<std::string, std::string>& unsupported_keys() {
+  static const std::map<std::string, std::string> keys{
+      {"callbacks", ""},   {"deterministic", "false"},   {"load_path", ""},
+      {"loggers", ""},     {"optimizer.shard", "false"}, {"save_best", ""},
+      {"test_loader", ""}, {"save_dtype", "fp32"},       {"model.gradient_checkpointing", "false"},
+      {"time_limit", ""}};
+  return keys;
+}
+
+const std::map<std::string, std::string>& foreign_names() {
+  static const std::map<std::string, std::string> names{
+      {"batch_size", "global_train_batch_size"},
+      {"epochs", "max_duration"},
+      {"learning_rate", "optimizer.lr"},
+      {"max_grad_norm", "algorithms.gradient_clipping.clipping_threshold"},
+      {"max_length", "max_seq_len"},
+      {"max_steps", "max_duration"},
+      {"model_name_or_path", "model.pretrained_model_name"},
+      {"num_train_epochs", "max_duration"},
+      {"output_dir", "save_folder"},
+      {"per_device_train_batch_size", "device_train_microbatch_size"},
+      {"warmup_ratio", "scheduler.t_warmup"},
+      {"warmup_steps", "scheduler.t_warmup"}};
+  return names;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <variant>
+
+#include "common/config/config.hpp"
+
+namespace lockstep {
+
+/// A section that is switched on by being there, as in a bare `gradient_clipping:`, and off by `false`.
+struct Switch {
+  bool* enabled;
+};
+
+/// Where a key's value goes. The alternative is the key's type.
+using Field = std::variant<std::string*, bool*, std::int64_t*, std::optional<std::int64_t>*, double*,
+                           std::vector<std::string>*, std::vector<double>*, Time*, Interval*,
+                           std::map<std::string, std::string>*, Switch>;
+
+/// One key of the config, bound to its field in one Config.
+struct Key {
+  std::string name;
+  Field field;
+  std::string fallback;  ///< the default, as YAML; empty for none
+  std::string help;
+  std::vector<std::string> choices{};
+  double minimum = -std::numeric_limits<double>::infinity();  ///< for numbers and lists of them
+  double maximum = std::numeric_limits<double>::infinity();
+  bool affects_result = true;             ///< whether a resumed run must keep its value
+  std::function<bool()> has_effect = {};  ///< given the other keys; unset means always
+  std::string needs{};                    ///< what has_effect asks for, in words
+
+  Key& one_of(std::vector<std::string> values);
+  Key& between(double low, double high);
+  Key& at_least(double low) { return between(low, maximum); }
+  Key& free_on_resume();
+  Key& only_with(std::string words, std::function<bool()> condition);
+  bool in_effect() const { return !has_effect || has_effect(); }
+};
+
+/// Every key, in the order of the documentation.
+std::vector<Key> declare_keys(Config& config);
+
+/// Keys of the shared recipe vocabulary that Lockstep does not implement, with the value that asks for
+/// nothing. That value, or none, is accepted; any other is refused by name.
+const std::map<std::string, std::string>& unsupported_keys();
+
+/// The names that may stand for a key or a section by mistake, as `learning_rate` does for `optimizer.lr`.
+const std::map<std::string, std::string>& foreign_names();
+
+}  // namespace lockstep

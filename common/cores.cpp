@@ -1,0 +1,76 @@
+#include "common/cores.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <string>
+
+#include "common/files.hpp"
+#include "common/text.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string first_line(const fs::path& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+/// The tightest CPU limit on this process's cgroup or one above it.
+std::optional<int> cgroup_quota() {
+  std::optional<int> tightest;
+  const auto consider = [&](const std::string& quota_text, const std::string& period_text) {
+    const auto quota = parse_integer(quota_text);
+    const auto period = parse_integer(period_text);
+    if (!quota || !period || *quota <= 0 || *period <= 0) return;
+    const int cores = std::max(1, static_cast<int>(*quota / *period));
+    tightest = std::min(tightest.value_or(cores), cores);
+  };
+  const fs::path root = "/sys/fs/cgroup";
+  consider(first_line(root / "cpu/cpu.cfs_quota_us"), first_line(root / "cpu/cpu.cfs_period_us"));
+  const std::string own = first_line("/proc/self/cgroup");
+  for (fs::path group = own.starts_with("0::/") ? own.substr(4) : "";; group = group.parent_path()) {
+    const std::vector<std::string> limit = split(first_line(root / group / "cpu.max"), ' ');
+    if (limit.size() == 2) consider(limit[0], limit[1]);
+    if (!group.has_relative_path()) return tightest;
+  }
+}
+
+}  // namespace
+
+Cores Cores::detect() {
+  Cores cores{.physical = {}, .quota = cgroup_quota()};
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return cores;
+  std::map<std::string, std::size_t> core_by_siblings;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    const std::string name = "cpu" + std::to_string(cpu);
+    const std::string siblings = first_line("/sys/devices/system/cpu/" + name + "/topology/thread_siblings");
+    const auto [core, is_new] =
+        core_by_siblings.emplace(siblings.empty() ? name : siblings, cores.physical.size());
+    if (is_new) cores.physical.emplace_back();
+    cores.physical[core->second].push_back(cpu);
+  }
+  return cores;
+}
+
+CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_size) {
+  const int present = static_cast<int>(cores.physical.size());
+  const int usable = std::min(present, cores.quota.value_or(present));
+  // Equal shares, since a step takes as long as its slowest worker.
+  CoreShare share{.threads = std::max(1, usable / local_world_size), .cpus = {}};
+  // Under a quota, other containers run on the same cores: the kernel places threads better than we would.
+  if (usable < present || present < local_world_size || local_world_size == 1) return share;
+  for (int core = local_rank * present / local_world_size;
+       core < (local_rank + 1) * present / local_world_size; ++core) {
+    share.cpus.insert(share.cpus.end(), cores.physical[core].begin(), cores.physical[core].end());
+  }
+  return share;
+}
+
+}  // namespace lockstep

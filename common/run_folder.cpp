@@ -1,0 +1,66 @@
+#include "common/run_folder.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+
+namespace lockstep {
+namespace {
+
+[[noreturn]] void refuse(const fs::path& root, const std::string& reason) {
+  throw InputError("cannot write to save_folder '{}': {}", root.string(), reason);
+}
+
+}  // namespace
+
+fs::path RunFolder::checkpoint(std::int64_t step) const {
+  return checkpoints() / fmt::format("step-{:08}", step);
+}
+
+std::vector<std::int64_t> RunFolder::checkpoint_steps() const {
+  std::vector<std::int64_t> steps;
+  if (!fs::is_directory(checkpoints())) return steps;
+  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoints())) {
+    const std::string name = entry.path().filename();
+    const auto step = parse_integer(name.substr(name.find('-') + 1));
+    if (step && checkpoint(*step).filename() == name) steps.push_back(*step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+File RunFolder::lock() const {
+  std::error_code error;
+  fs::create_directories(root_, error);
+  if (error) refuse(root_, error.message());
+  for (const fs::path& path : {root_, checkpoints(), metrics()}) {
+    if (::access(path.c_str(), W_OK) != 0 && errno != ENOENT)
+      refuse(root_, path.string() + ": " + errno_text());
+  }
+  try {
+    File file = File::append(root_ / ".lock");
+    if (!file.try_lock()) refuse(root_, "another job is using it; wait for it, or choose another folder");
+    return file;
+  } catch (const Failure& failure) {
+    refuse(root_, failure.what());
+  }
+}
+
+fs::path RunFolder::create_attempt() const { return create_numbered(root_ / "logs", "attempt-"); }
+
+fs::path RunFolder::create_set_aside() const { return create_numbered(root_, "set-aside-"); }
+
+fs::path RunFolder::create_numbered(const fs::path& parent, const std::string& prefix) const {
+  std::error_code error;
+  fs::create_directories(parent, error);
+  for (int number = 0; !error; ++number) {
+    fs::path folder = parent / (prefix + std::to_string(number));
+    if (fs::create_directory(folder, error)) return folder;
+  }
+  refuse(root_, error.message());
+}
+
+}  // namespace lockstep

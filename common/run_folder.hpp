@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/files.hpp"
+
+namespace lockstep {
+
+/// The layout of `save_folder`.
+class RunFolder {
+ public:
+  explicit RunFolder(fs::path root) : root_(std::move(root)) {}
+
+  const fs::path& root() const { return root_; }
+  fs::path config() const { return root_ / "config.yaml"; }
+  fs::path metrics() const { return root_ / "metrics.jsonl"; }
+  fs::path checkpoints() const { return root_ / "checkpoints"; }
+  fs::path checkpoint(std::int64_t step) const;
+  fs::path final_model() const { return root_ / "final"; }
+
+  /// The steps that have a checkpoint folder, in rising order.
+  std::vector<std::int64_t> checkpoint_steps() const;
+
+  /// Creates the folder and takes its lock. An InputError if it cannot be written or another job has it.
+  [[nodiscard]] File lock() const;
+
+  /// Creates and returns logs/attempt-N for the first N that is free.
+  fs::path create_attempt() const;
+
+  /// Creates and returns set-aside-N for the first N that is free.
+  fs::path create_set_aside() const;
+
+ private:
+  fs::path create_numbered(const fs::path& parent, const std::string& prefix) const;
+
+  fs::path root_;
+};
+
+}  // namespace lockstep

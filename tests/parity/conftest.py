@@ -1,0 +1,46 @@
+"""What the comparisons with Python need from outside: the build, public data and hub models."""
+
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+ROOT = Path(__file__).resolve().parents[2]
+SMALL_FILES = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("LOCKSTEP_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "sst2").is_dir():
+        pytest.skip(f"no GLUE data in {folder}: set LOCKSTEP_DATA to a folder with sst2/ and rte/")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_folder():
+    def download(repo_id, weights=False):
+        files = SMALL_FILES + (["model.safetensors"] if weights else [])
+        try:
+            folder = Path(snapshot_download(repo_id, allow_patterns=files))
+        except Exception as error:
+            pytest.skip(f"the hub did not answer for {repo_id}: {error}")
+        if weights and not (folder / "model.safetensors").exists():
+            pytest.skip(f"the hub did not answer for the weights of {repo_id}")
+        return folder
+
+    return download

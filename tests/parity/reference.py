@@ -1,0 +1,90 @@
+"""What a Lockstep config should compute, in `transformers` and `torch.optim`, with padding."""
+
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_scheduler
+
+NO_DROPOUT = {
+    "bert": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
+    "roberta": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
+    "distilbert": {"dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0},
+}
+SCHEDULES = {"constant_with_warmup": "constant_with_warmup", "linear_decay_with_warmup": "linear"}
+
+
+def read_rows(path):
+    header, *lines = Path(path).read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+
+
+def load(folder, **options):
+    model = AutoModelForSequenceClassification.from_pretrained(folder, **options)
+    return model, AutoTokenizer.from_pretrained(folder)
+
+
+def encode(model, tokenizer, rows, config):
+    loader = config["train_loader"]
+    texts = [[row[column] for row in rows] for column in loader["text_columns"]]
+    batch = tokenizer(
+        *texts, truncation=True, max_length=config["max_seq_len"], padding=True, return_tensors="pt"
+    )
+    labels = [row[loader["label_column"]] for row in rows]
+    if model.config.num_labels == 1:
+        return {**batch, "labels": torch.tensor([float(label) for label in labels])}
+    ids = [int(label) if label.isdigit() else model.config.label2id[label] for label in labels]
+    return {**batch, "labels": torch.tensor(ids)}
+
+
+def make_optimizer(model, settings):
+    settings = dict(settings)
+    kind = {"adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[settings.pop("name")]
+    return kind(model.parameters(), **{"weight_decay": 0.0, **settings})
+
+
+def train(model, tokenizer, config):
+    """Trains in file order, and returns one row per step, named as in metrics.jsonl."""
+    rows = read_rows(config["train_loader"]["path"])
+    size = config["global_train_batch_size"]
+    batches = [rows[first : first + size] for first in range(0, len(rows), size)]
+    steps = int(config["max_duration"].removesuffix("ba"))
+    optimizer = make_optimizer(model, config["optimizer"])
+    warmup = int(config["scheduler"]["t_warmup"].removesuffix("ba"))
+    schedule = get_scheduler(SCHEDULES[config["scheduler"]["name"]], optimizer, warmup, steps)
+    clipping = config.get("algorithms", {}).get("gradient_clipping", {})
+
+    model.train()
+    history = []
+    for step in range(steps):
+        loss = model(**encode(model, tokenizer, batches[step % len(batches)], config)).loss
+        loss.backward()
+        # clip_grad_norm_ sums in fp32, which over a large embedding table is off by more than 1e-4.
+        norm = torch.stack([p.grad.double().norm() for p in model.parameters()]).norm().float()
+        if clipping:
+            torch.nn.utils.clip_grads_with_norm_(
+                model.parameters(), clipping["clipping_threshold"], norm
+            )
+        history.append(
+            {
+                "train/loss": loss.item(),
+                "train/grad_norm": norm.item(),
+                "train/lr": schedule.get_last_lr()[0],
+            }
+        )
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    return history
+
+
+@torch.no_grad()
+def evaluate(model, tokenizer, config):
+    model.eval()
+    batch = encode(model, tokenizer, read_rows(config["eval_loader"]["path"]), config)
+    output = model(**batch)
+    result = {"eval/loss": output.loss.item(), "eval/samples": len(batch["labels"])}
+    if model.config.num_labels == 1:
+        pair = torch.stack([output.logits[:, 0], batch["labels"]]).double()
+        return result | {"eval/pearson": torch.corrcoef(pair)[0, 1].item()}
+    hits = output.logits.argmax(1) == batch["labels"]
+    return result | {"eval/accuracy": hits.double().mean().item()}

@@ -1,0 +1,139 @@
+"""Lockstep beside `transformers` and `torch.optim`, run now, and its models loaded by them."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import reference
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures" / "training"
+RECORDED = json.loads((FIXTURES / "expected.json").read_text())
+HUB_MODELS = {
+    "sentence-transformers/all-MiniLM-L6-v2": "bert",
+    "google-bert/bert-base-uncased": "bert",
+    "FacebookAI/roberta-base": "roberta",
+    "distilbert/distilbert-base-uncased": "distilbert",
+}
+
+
+@pytest.fixture
+def lockstep(build_dir, tmp_path):
+    def train(config, *arguments, name="run"):
+        """Returns the run folder and its rows of metrics."""
+        path = tmp_path / f"{name}.yaml"
+        path.write_text(json.dumps(config | {"save_folder": str(tmp_path / name)}))
+        subprocess.run([build_dir / "bin" / "lockstep", "train", path, *arguments], check=True)
+        lines = (tmp_path / name / "metrics.jsonl").read_text().splitlines()
+        return tmp_path / name, [json.loads(line) for line in lines]
+
+    return train
+
+
+def assert_same(ours, theirs):
+    for name, expected in theirs.items():
+        assert abs(ours[name] - expected) <= 1e-4 * max(1, abs(expected)), (name, ours, theirs)
+
+
+def assert_same_steps(rows, history):
+    steps = [row for row in rows if "train/loss" in row]
+    pairs = list(zip(steps, history, strict=True))
+    for name in ("train/loss", "train/grad_norm"):
+        worst = max(abs(a[name] - b[name]) / max(1, abs(b[name])) for a, b in pairs)
+        print(f"largest difference in {name}: {worst:.1e}")
+    for ours, theirs in pairs:
+        assert_same(ours, theirs)
+
+
+def load_whole(folder):
+    """Loads a saved model, which must have every weight and no other."""
+    model, report = AutoModelForSequenceClassification.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not any(report.values()), report
+    return model, AutoTokenizer.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("case", ["bert_adamw", "roberta_adamw", "distilbert_sgd"])
+def test_small_models_train_alike_and_load_in_transformers(case, lockstep, monkeypatch):
+    monkeypatch.chdir(FIXTURES)
+    config = RECORDED[case]["config"]
+    folder, rows = lockstep(config, "--nproc-per-node", "2")
+
+    model, tokenizer = reference.load(
+        config["model"]["pretrained_model_name"], **config["model"]["model_config"]
+    )
+    model.config.label2id = {name: id_ for id_, name in model.config.id2label.items()}
+    history = reference.train(model, tokenizer, config)
+    assert_same_steps(rows, history)
+    assert_same_steps(RECORDED[case]["steps"], history)
+    for saved in (folder / "final", folder / "checkpoints" / "step-00000010"):
+        assert_same(rows[-1], reference.evaluate(*load_whole(saved), config))
+
+
+@pytest.mark.parametrize(
+    ("model", "tokenizer"),
+    [
+        ({"pretrained_model_name": str(ROOT / "examples/demo/model")}, None),
+        ({"pretrained_model_name": str(FIXTURES / "bert")}, "bytes"),
+        ({"pretrained_model_name": str(FIXTURES / "distilbert")}, "bytes"),
+        (
+            {"model_config": {"model_type": "roberta", "hidden_size": 24, "num_hidden_layers": 1}},
+            "bytes",
+        ),
+    ],
+)
+def test_models_trained_from_scratch_load_in_transformers(model, tokenizer, lockstep):
+    config = {
+        "model": model | {"use_pretrained": False},
+        "tokenizer_name": tokenizer,
+        "max_seq_len": 40,
+        "train_loader": {
+            "path": str(ROOT / "examples/demo/train.tsv"),
+            "text_columns": ["text"],
+            "label_column": "label",
+        },
+        "eval_loader": {"path": str(ROOT / "examples/demo/dev.tsv")},
+        "max_duration": "30ba",
+        "optimizer": {"lr": 3e-3},
+    }
+    folder, rows = lockstep(config)
+    assert_same(rows[-1], reference.evaluate(*load_whole(folder / "final"), config))
+
+
+@pytest.mark.parametrize("repo_id", HUB_MODELS)
+def test_hub_models_train_alike(repo_id, hub_folder, lockstep):
+    source = hub_folder(repo_id, weights=True)
+    no_dropout = reference.NO_DROPOUT[HUB_MODELS[repo_id]]
+    config = {
+        "model": {"pretrained_model_name": repo_id, "model_config": no_dropout},
+        "max_seq_len": 16,
+        "train_loader": {
+            "path": str(ROOT / "examples/demo/dev.tsv"),
+            "text_columns": ["text"],
+            "label_column": "label",
+            "shuffle": False,
+        },
+        "global_train_batch_size": 3,
+        "max_duration": "10ba",
+        "optimizer": {"name": "adamw", "lr": 2e-5, "weight_decay": 0.01},
+        "scheduler": {"name": "linear_decay_with_warmup", "t_warmup": "2ba"},
+        "algorithms": {"gradient_clipping": {"clipping_threshold": 1.0}},
+        "save_interval": "never",
+    }
+    _, rows = lockstep(config)
+
+    # Only the fresh head is taken from Lockstep: the first step's rate is 0, so it is unchanged.
+    start, _ = lockstep(config, "max_duration=1ba", name="start")
+    ids = json.loads((start / "final" / "config.json").read_text())["label2id"]
+    model, report = AutoModelForSequenceClassification.from_pretrained(
+        source, num_labels=3, label2id=ids, output_loading_info=True, **no_dropout
+    )
+    saved = load_file(start / "final" / "model.safetensors")
+    model.load_state_dict({name: saved[name] for name in report["missing_keys"]}, strict=False)
+    assert all(torch.equal(saved[name], value) for name, value in model.named_parameters())
+    assert_same_steps(rows, reference.train(model, AutoTokenizer.from_pretrained(source), config))

@@ -1,0 +1,87 @@
+#include "worker/distributed/buckets.hpp"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/zeros.h>
+#include <gmock/gmock.h>
+
+#include "worker/models/classifier.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Keeps each bucket, and a copy of it from the moment when it was issued.
+struct RecordingGroup : Group {
+  RecordingGroup() : Group(0, 2) {}
+  Wait start_sum(const at::Tensor& tensor) override {
+    issued.emplace_back(tensor, tensor.clone());
+    return [this] { ++awaited; };
+  }
+  void broadcast(const at::Tensor& /*tensor*/) override {}
+
+  std::vector<std::int64_t> offsets() const {
+    std::vector<std::int64_t> result;
+    result.reserve(issued.size());
+    for (const auto& [bucket, copy] : issued) result.push_back(bucket.storage_offset());
+    return result;
+  }
+
+  std::vector<std::pair<at::Tensor, at::Tensor>> issued;
+  std::size_t awaited = 0;
+};
+
+class Buckets : public ::testing::TestWithParam<bool> {
+ protected:
+  Buckets() {
+    for (const NamedTensor& part : parameters.named_views(parameters.values()))
+      initialise(part, {Init::Kind::normal, 0.5}, 1);
+  }
+
+  static Architecture architecture() {
+    Architecture a;
+    a.vocab_size = a.positions = 10;
+    a.hidden_size = a.intermediate_size = 8;
+    a.layers = a.heads = 2;
+    a.norm_eps = 1e-5;
+    return a;
+  }
+
+  at::Tensor loss() const {
+    const at::Tensor ids = at::arange(6, at::kLong);
+    return model.forward({ids, ids, ids, at::zeros({1}, at::kLong), {0, 6}, {}}, /*fused=*/GetParam()).sum();
+  }
+
+  Classifier model{architecture(), 2};
+  FlatParameters parameters{model.parameters(), at::kCPU};
+  RecordingGroup group;
+  GradientBuckets buckets{parameters, group, /*bucket_bytes=*/1024};
+};
+
+TEST_P(Buckets, LeaveDuringTheLastBackwardPassAndOnlyWhenComplete) {
+  buckets.backward(loss(), /*last=*/false);
+  EXPECT_TRUE(group.issued.empty());
+  buckets.backward(loss(), /*last=*/true);
+
+  ASSERT_GT(group.issued.size(), 4U);
+  std::int64_t end = parameters.gradients().numel();
+  for (const auto& [bucket, copy] : group.issued) {
+    EXPECT_TRUE(bucket.equal(copy));
+    EXPECT_EQ(bucket.storage_offset() + bucket.numel(), std::exchange(end, bucket.storage_offset()));
+  }
+  EXPECT_EQ(end, 0);
+  buckets.finish();
+  EXPECT_EQ(group.awaited, group.issued.size());
+}
+
+TEST_P(Buckets, LeaveInTheSameOrderFromARankWithoutSamples) {
+  buckets.backward(loss(), /*last=*/true);
+  buckets.finish();
+  const std::vector<std::int64_t> with_samples = group.offsets();
+  group.issued.clear();
+  buckets.finish();
+  EXPECT_EQ(group.offsets(), with_samples);
+}
+
+INSTANTIATE_TEST_SUITE_P(FusedOrNot, Buckets, ::testing::Bool());
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "worker/checkpoint/run_state.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/checksum.hpp"
+#include "common/errors.hpp"
+#include "common/version.hpp"
+
+namespace lockstep {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Component, bytes, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, total_steps, max_duration, keys, data_fingerprint,
+                                   model_commit, components)
+
+namespace {
+
+using nlohmann::json;
+
+std::string checksum_of(json record) {
+  record.erase("checksum");
+  return Checksum().add(record.dump(-1, ' ', false, json::error_handler_t::replace)).hex();
+}
+
+}  // namespace
+
+std::string format_run_state(const RunState& state) {
+  json record = state;
+  record["format_version"] = RunState::format_version;
+  record["lockstep_version"] = version();
+  record["checksum"] = checksum_of(record);
+  return record.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+std::optional<RunState> parse_run_state(const std::string& text, const std::string& origin) {
+  try {
+    const json record = json::parse(text);
+    if (record.at("format_version") > RunState::format_version) {
+      throw InputError(
+          "{} has format version {}, from Lockstep {}; this is Lockstep {}, which reads up to {}", origin,
+          record.at("format_version").dump(), record.value("lockstep_version", "?"), version(),
+          RunState::format_version);
+    }
+    if (record.at("checksum") != checksum_of(record)) return std::nullopt;
+    return record.get<RunState>();
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
+Inspection inspect(const fs::path& state_file) {
+  const auto damaged = [](const fs::path& file, std::string_view how) {
+    return Inspection{std::nullopt, fmt::format("{} {}", file.filename().string(), how)};
+  };
+  if (!fs::is_regular_file(state_file)) return damaged(state_file, "is missing");
+  std::optional<RunState> state = parse_run_state(read_file(state_file), state_file);
+  if (!state) return damaged(state_file, "does not match its checksum");
+  for (const auto& [name, component] : state->components) {
+    const fs::path file = state_file.parent_path() / name;
+    if (!fs::is_regular_file(file)) return damaged(file, "is missing");
+    if (const std::int64_t size = File::open(file).size(); size != component.bytes) {
+      return damaged(file, fmt::format("has {} bytes instead of {}", size, component.bytes));
+    }
+    if (Checksum().add_file(file).hex() != component.checksum)
+      return damaged(file, "does not match its checksum");
+  }
+  return {std::move(state), ""};
+}
+
+}  // namespace lockstep

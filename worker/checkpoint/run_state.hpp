@@ -1,0 +1,56 @@
+#pragma once
+
+#include "common/config/config.hpp"
+
+namespace lockstep {
+
+/// How much has been trained on.
+struct Progress {
+  std::int64_t step = 0;
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+};
+
+/// One file of a saved folder.
+struct Component {
+  std::int64_t bytes = 0;
+  std::string checksum;
+};
+
+/// The record in a checkpoint or in final/: which run it belongs to, how far that got, and the other files.
+struct RunState {
+  /// Raise it only together with a reader for the older ones.
+  static constexpr int format_version = 1;
+
+  Progress progress;
+  std::int64_t total_steps = 0;
+  std::string max_duration;
+  ResultKeys keys;
+  std::string data_fingerprint;
+  std::string model_commit;  ///< of the hub model that the run started from
+  std::map<std::string, Component> components;
+};
+
+namespace file_names {
+inline constexpr const char* checkpoint_state = "state.json";
+inline constexpr const char* final_state = "lockstep.json";
+inline constexpr const char* model_config = "config.json";
+inline constexpr const char* weights = "model.safetensors";
+inline constexpr const char* optimizer = "optimizer.safetensors";
+}  // namespace file_names
+
+/// JSON that carries its own checksum.
+std::string format_run_state(const RunState& state);
+
+/// The state in `text`, or nothing if that is damaged. A newer format is an InputError that names `origin`.
+std::optional<RunState> parse_run_state(const std::string& text, const std::string& origin);
+
+struct Inspection {
+  std::optional<RunState> state;  ///< set if the folder is intact
+  std::string damage;             ///< else what is wrong
+};
+
+/// Reads the record `state_file`, and checks every file that it lists against its size and checksum.
+Inspection inspect(const fs::path& state_file);
+
+}  // namespace lockstep

@@ -1,0 +1,81 @@
+#include "worker/checkpoint/snapshot.hpp"
+
+#include "common/errors.hpp"
+#include "common/log.hpp"
+#include "common/text.hpp"
+#include "worker/checkpoint/safetensors.hpp"
+#include "worker/checkpoint/staged_folder.hpp"
+
+namespace lockstep {
+namespace {
+
+Component write_tensors(StagedFolder& folder, const std::string& name, std::span<const NamedTensor> tensors) {
+  return folder.write(name, [&](const StagedFolder::Sink& sink) { write_safetensors(tensors, sink); });
+}
+
+/// Writes what `from_pretrained()` reads, and returns the state that lists it.
+RunState write_model(StagedFolder& folder, const Snapshot& snapshot) {
+  RunState state = snapshot.state;
+  state.components.clear();
+  for (const auto& [name, content] : snapshot.files) state.components[name] = folder.write(name, content);
+  state.components[file_names::weights] = write_tensors(folder, file_names::weights, snapshot.weights);
+  return state;
+}
+
+void read_tensors(const fs::path& path, std::span<const NamedTensor> tensors) {
+  const SafetensorsFile file(path);
+  for (const auto& [name, tensor] : tensors) file.read_into(name, tensor);
+}
+
+std::int64_t bytes_of(std::span<const NamedTensor> tensors) {
+  std::size_t bytes = 0;
+  for (const NamedTensor& named : tensors) bytes += named.tensor.nbytes();
+  return static_cast<std::int64_t>(bytes);
+}
+
+}  // namespace
+
+void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_t keep) {
+  StagedFolder folder(run.checkpoint(snapshot.state.progress.step));
+  RunState state = write_model(folder, snapshot);
+  state.components[file_names::optimizer] =
+      write_tensors(folder, file_names::optimizer, snapshot.optimizer_state);
+  folder.write(file_names::checkpoint_state, format_run_state(state));
+  folder.commit();
+  sync_folder(run.root());
+
+  const std::vector<std::int64_t> steps = run.checkpoint_steps();
+  for (std::int64_t i = 0; keep > 0 && i < std::ssize(steps) - keep; ++i)
+    discard(run, run.checkpoint(steps[i]));
+}
+
+void save_final(const RunFolder& run, const Snapshot& snapshot) {
+  StagedFolder folder(run.final_model());
+  folder.write(file_names::final_state, format_run_state(write_model(folder, snapshot)));
+  discard(run, run.final_model());
+  folder.commit();
+}
+
+void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot) {
+  read_tensors(checkpoint / file_names::weights, snapshot.weights);
+  read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state);
+}
+
+void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints) {
+  std::int64_t model = bytes_of(snapshot.weights);
+  for (const auto& [name, content] : snapshot.files) model += std::ssize(content);
+  const std::int64_t checkpoint = model + bytes_of(snapshot.optimizer_state);
+  const auto available = static_cast<std::int64_t>(fs::space(run.root()).available);
+  const std::int64_t least = checkpoints > 0 ? checkpoint : model;
+  if (available < least) {
+    throw InputError("save_folder '{}' has {} free, but one save takes {}", run.root().string(),
+                     format_bytes(available), format_bytes(least));
+  }
+  const std::int64_t most = model + (checkpoints - std::ssize(run.checkpoint_steps())) * checkpoint;
+  if (available < most) {
+    log::warning("save_folder '{}' has {} free, but the checkpoints and final/ may take {}",
+                 run.root().string(), format_bytes(available), format_bytes(most));
+  }
+}
+
+}  // namespace lockstep

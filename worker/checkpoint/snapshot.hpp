@@ -1,0 +1,29 @@
+#pragma once
+
+#include "common/run_folder.hpp"
+#include "worker/checkpoint/run_state.hpp"
+#include "worker/parameters/parameter.hpp"
+
+namespace lockstep {
+
+/// Everything that a run saves. The tensors are views of the live ones.
+struct Snapshot {
+  FileSet files;  ///< config.json and the tokenizer's
+  std::vector<NamedTensor> weights;
+  std::vector<NamedTensor> optimizer_state;
+  RunState state;
+};
+
+/// Commits the checkpoint of the snapshot's step, and only then removes all but the newest `keep` (-1: all).
+void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_t keep);
+
+/// Writes final/, or replaces it.
+void save_final(const RunFolder& run, const Snapshot& snapshot);
+
+/// Fills the snapshot's tensors from a checkpoint.
+void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot);
+
+/// Refuses to start a run that the disk has no room for, and warns if the checkpoints to keep will not fit.
+void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints);
+
+}  // namespace lockstep

@@ -1,0 +1,88 @@
+#include "worker/checkpoint/staged_folder.hpp"
+
+#include "common/checksum.hpp"
+#include "common/log.hpp"
+#include "worker/tokenizer/tokenizer.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* being_written = ".partial";
+constexpr const char* being_removed = ".removed";
+
+fs::path hidden(const fs::path& folder, const char* suffix) {
+  return folder.parent_path() / ("." + folder.filename().string() + suffix);
+}
+
+void finish_removal(const RunFolder& run, const fs::path& removed) {
+  if (fs::is_symlink(removed)) {  // what a link points to is somebody else's
+    fs::remove(removed);
+    return;
+  }
+  using namespace file_names;
+  for (const char* name : {weights, optimizer, model_config, checkpoint_state, final_state})
+    fs::remove(removed / name);
+  for (const std::string& name : Tokenizer::file_names()) fs::remove(removed / name);
+  if (fs::is_empty(removed)) {
+    fs::remove(removed);
+    return;
+  }
+  const fs::path kept = run.create_set_aside() / removed.stem().string().substr(1);
+  rename_durably(removed, kept);
+  log::warning("files that Lockstep did not write were moved to {}", kept.string());
+}
+
+}  // namespace
+
+StagedFolder::StagedFolder(fs::path target)
+    : target_(std::move(target)), staging_(hidden(target_, being_written)) {
+  fs::remove_all(staging_);
+  fs::create_directories(staging_);
+}
+
+StagedFolder::~StagedFolder() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+}
+
+Component StagedFolder::write(const std::string& name, const std::function<void(const Sink&)>& produce) {
+  File file = File::create(staging_ / name);
+  Checksum checksum;
+  produce([&](std::string_view bytes) {
+    checksum.add(bytes);
+    file.write(bytes);
+  });
+  file.sync();
+  return {file.size(), checksum.hex()};
+}
+
+Component StagedFolder::write(const std::string& name, std::string_view content) {
+  return write(name, [&](const Sink& sink) { sink(content); });
+}
+
+void StagedFolder::commit() {
+  sync_folder(staging_);
+  rename_durably(staging_, target_);
+}
+
+void discard(const RunFolder& run, const fs::path& folder) {
+  if (!fs::exists(folder)) return;
+  rename_durably(folder, hidden(folder, being_removed));
+  finish_removal(run, hidden(folder, being_removed));
+}
+
+void sweep_leftovers(const RunFolder& run) {
+  std::vector<fs::path> candidates{hidden(run.final_model(), being_written),
+                                   hidden(run.final_model(), being_removed)};
+  if (fs::is_directory(run.checkpoints())) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(run.checkpoints())) {
+      if (entry.path().filename().string().starts_with(".step-")) candidates.push_back(entry.path());
+    }
+  }
+  for (const fs::path& path : candidates) {
+    if (path.extension() == being_written) fs::remove_all(path);
+    if (path.extension() == being_removed && fs::exists(path)) finish_removal(run, path);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "worker/data/batch_plan.hpp"
+#include "worker/data/dealer.hpp"
+#include "worker/data/token_store.hpp"
+#include "worker/ops/packed_tokens.hpp"
+
+namespace lockstep {
+
+struct MicroBatch {
+  PackedTokens tokens;
+  at::Tensor targets;  ///< [samples], float: class ids or values
+  at::Tensor rows;     ///< [samples]: the samples' rows in their data set
+};
+
+/// One rank's part of a global batch, with the counts of the whole.
+struct Step {
+  std::vector<MicroBatch> micro_batches;
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+};
+
+/// Turns a step's number into this rank's packed micro-batches.
+struct BatchSource {
+  const TokenStore& store;
+  BatchPlan plan;
+  Dealer dealer;
+  int rank = 0;
+  at::Device device = at::kCPU;
+  std::optional<std::int64_t> dropout_seed;  ///< empty in evaluation, which has no dropout
+
+  Step step(std::int64_t number) const;
+};
+
+}  // namespace lockstep

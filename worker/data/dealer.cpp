@@ -1,0 +1,53 @@
+#include "worker/data/dealer.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <queue>
+
+namespace lockstep {
+namespace {
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// Gives each of `places`, costliest first, to the cheapest of `count` hands that has room.
+std::vector<Hand> balance(Hand places, std::span<const std::int64_t> costs, std::int64_t count,
+                          std::int64_t capacity) {
+  std::ranges::stable_sort(places, std::greater{}, [&](std::int64_t place) { return costs[place]; });
+  using Load = std::pair<std::int64_t, std::int64_t>;  // a hand's cost, and its number
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> open;
+  for (std::int64_t hand = 0; hand < count; ++hand) open.emplace(0, hand);
+  std::vector<Hand> hands(count);
+  for (const std::int64_t place : places) {
+    const auto [cost, hand] = open.top();
+    open.pop();
+    hands[hand].push_back(place);
+    if (std::ssize(hands[hand]) < capacity) open.emplace(cost + costs[place], hand);
+  }
+  for (Hand& hand : hands) std::ranges::sort(hand);
+  return hands;
+}
+
+}  // namespace
+
+std::vector<Hand> Dealer::deal(std::span<const std::int64_t> lengths, int rank) const {
+  const std::int64_t samples = std::ssize(lengths);
+  std::vector<std::int64_t> costs(samples);
+  std::ranges::transform(lengths, costs.begin(),
+                         [&](std::int64_t length) { return length * (attention_parity + length); });
+  Hand places(samples);
+  std::iota(places.begin(), places.end(), 0);
+
+  // A rank may get more than an even share of the samples, but never an extra pass for it.
+  const std::int64_t size = micro_batch_size.value_or(samples);
+  const std::int64_t capacity = divide_up(divide_up(samples, world_size), size) * size;
+  const Hand own = balance(std::move(places), costs, world_size, capacity)[rank];
+
+  std::int64_t tokens = 0;
+  for (const std::int64_t place : own) tokens += lengths[place];
+  const std::int64_t passes = micro_batch_size ? divide_up(std::ssize(own), size)
+                                               : std::min(std::ssize(own), divide_up(tokens, auto_tokens));
+  return balance(own, costs, passes, size);
+}
+
+}  // namespace lockstep

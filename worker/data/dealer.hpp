@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace lockstep {
+
+/// Places in a global batch, in rising order.
+using Hand = std::vector<std::int64_t>;
+
+/// Splits global batches over ranks and micro-batches by cost. Every rank computes the same split.
+struct Dealer {
+  /// The tokens that an `auto` micro-batch aims at: enough for full-speed matrix products, and a bound on
+  /// activation memory that, unlike a probe of free memory, is the same in every run.
+  static constexpr std::int64_t auto_tokens = 4096;
+
+  int world_size = 1;
+  std::optional<std::int64_t> micro_batch_size;  ///< the most samples; empty for `auto`
+  /// The length at which a sample's attention costs as much as the rest of it.
+  std::int64_t attention_parity = 4608;
+
+  /// One rank's micro-batches, for a global batch whose samples have these lengths. There may be none.
+  std::vector<Hand> deal(std::span<const std::int64_t> lengths, int rank) const;
+};
+
+}  // namespace lockstep

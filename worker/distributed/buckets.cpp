@@ -1,0 +1,47 @@
+#include "worker/distributed/buckets.hpp"
+
+#include "worker/ops/autograd.hpp"
+
+namespace lockstep {
+
+GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes)
+    : group_(group) {
+  const at::Tensor& gradients = parameters.gradients();
+  const std::span<const Segment> segments = parameters.segments();
+  std::int64_t end = gradients.numel();
+  int members = 0;
+  for (auto segment = segments.rbegin(); segment != segments.rend(); ++segment) {
+    hooks_.push_back(on_gradient_ready(segment->parameter.value,
+                                       [this, bucket = buckets_.size()] { mark_ready(bucket); }));
+    ++members;
+    const std::int64_t size = end - segment->offset;
+    if (size * gradients.element_size() < bucket_bytes && segment->offset > 0) continue;
+    buckets_.push_back({gradients.narrow(0, segment->offset, size), std::exchange(members, 0)});
+    end = segment->offset;
+  }
+}
+
+void GradientBuckets::backward(const at::Tensor& loss, bool last) {
+  in_last_pass_ = last;
+  loss.backward();
+  in_last_pass_ = false;
+}
+
+void GradientBuckets::mark_ready(std::size_t bucket) {
+  if (!in_last_pass_) return;
+  ++buckets_[bucket].ready;
+  while (issued_.size() < buckets_.size()) {
+    const Bucket& next = buckets_[issued_.size()];
+    if (next.ready < next.parameters) break;
+    issued_.push_back(group_.start_sum(next.gradients));
+  }
+}
+
+void GradientBuckets::finish() {
+  while (issued_.size() < buckets_.size())
+    issued_.push_back(group_.start_sum(buckets_[issued_.size()].gradients));
+  for (const Group::Wait& wait : std::exchange(issued_, {})) wait();
+  for (Bucket& bucket : buckets_) bucket.ready = 0;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "worker/distributed/group.hpp"
+
+namespace lockstep {
+
+/// c10d's Gloo back end, over a TCPStore that rank 0 hosts.
+std::unique_ptr<Group> join_gloo_group(const RankEnvironment& place);
+
+}  // namespace lockstep

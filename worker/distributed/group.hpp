@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <ATen/core/Tensor.h>
+
+#include "common/files.hpp"
+#include "common/rank_environment.hpp"
+
+namespace lockstep {
+
+/// The ranks of a job. All must call the same collectives in the same order.
+class Group {
+ public:
+  /// Waits for a collective that is under way.
+  using Wait = std::function<void()>;
+
+  Group(int rank, int size) : rank_(rank), size_(size) {}
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  virtual ~Group() = default;
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// Rank 0 alone reads weights and the clock, and writes the run folder.
+  bool is_leader() const { return rank_ == 0; }
+
+  /// Starts to replace `tensor` by its sum over all ranks.
+  [[nodiscard]] virtual Wait start_sum(const at::Tensor& tensor) = 0;
+  /// Replaces `tensor` by the leader's.
+  virtual void broadcast(const at::Tensor& tensor) = 0;
+
+  void sum(const at::Tensor& tensor) { start_sum(tensor)(); }
+  void broadcast_files(FileSet& files);
+  void barrier();
+
+ private:
+  int rank_;
+  int size_;
+};
+
+/// Meets the other ranks. A job of one worker opens no socket.
+std::unique_ptr<Group> join_group(const RankEnvironment& place);
+
+}  // namespace lockstep

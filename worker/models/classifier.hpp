@@ -1,0 +1,27 @@
+#pragma once
+
+#include "worker/models/transformer.hpp"
+
+namespace lockstep {
+
+/// A transformer with a two-layer head on each sample's first token.
+class Classifier {
+ public:
+  Classifier(const Architecture& architecture, std::int64_t outputs);
+
+  /// The logits: [samples, outputs].
+  at::Tensor forward(const PackedTokens& tokens, bool fused) const;
+
+  /// In the order of the forward pass.
+  const std::vector<Parameter>& parameters() const { return factory_.parameters(); }
+
+ private:
+  LayerFactory factory_;
+  Transformer body_;
+  Dropout input_dropout_;
+  Linear dense_;
+  Dropout dropout_;
+  Linear output_;
+};
+
+}  // namespace lockstep

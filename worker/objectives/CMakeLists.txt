@@ -1,0 +1,3 @@
+lockstep_library(objectives
+  SOURCES classification.cpp scores.cpp
+  PUBLIC lockstep::data lockstep::models lockstep::telemetry)

@@ -1,0 +1,43 @@
+#include "worker/objectives/classification.hpp"
+
+#include <ATen/ops/stack.h>
+
+#include "worker/objectives/scores.hpp"
+
+namespace lockstep {
+
+at::Tensor Classification::losses(const at::Tensor& logits, const at::Tensor& targets) const {
+  if (outputs_ == 1) return logits.squeeze(1).sub(targets).square();
+  return logits.log_softmax(1).gather(1, targets.to(at::kLong).unsqueeze(1)).squeeze(1).neg();
+}
+
+at::Tensor Classification::run(const Step& step, const Backward& backward) const {
+  at::Tensor total;
+  for (const MicroBatch& batch : step.micro_batches) {
+    const at::Tensor loss =
+        losses(model_.forward(batch.tokens, fused_), batch.targets).sum().div(step.samples);
+    backward(loss, &batch == &step.micro_batches.back());
+    const at::Tensor part = loss.detach().to(at::kDouble);
+    total = total.defined() ? total.add(part) : part;
+  }
+  return total;
+}
+
+at::Tensor Classification::outcomes(const MicroBatch& batch) const {
+  const at::Tensor logits = model_.forward(batch.tokens, fused_);
+  const at::Tensor predictions = outputs_ == 1 ? logits.squeeze(1) : logits.argmax(1).to(logits.dtype());
+  return at::stack({losses(logits, batch.targets), predictions, batch.targets}, 1);
+}
+
+Metrics Classification::score(const at::Tensor& outcomes) const {
+  const at::Tensor columns = outcomes.t().contiguous();
+  const auto column = [&](std::int64_t index) {
+    return std::span(columns[index].const_data_ptr<double>(), outcomes.size(0));
+  };
+  Metrics metrics = outputs_ == 1 ? regression_scores(column(1), column(2))
+                                  : classification_scores(column(1), column(2), outputs_);
+  metrics.insert(metrics.begin(), {"loss", columns[0].mean().item<double>()});
+  return metrics;
+}
+
+}  // namespace lockstep

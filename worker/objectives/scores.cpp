@@ -1,0 +1,80 @@
+#include "worker/objectives/scores.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+double mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double dot(std::span<const double> a, std::span<const double> b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+std::vector<double> centred(std::span<const double> values) {
+  std::vector<double> result(values.size());
+  std::ranges::transform(values, result.begin(),
+                         [centre = mean(values)](double value) { return value - centre; });
+  return result;
+}
+
+double pearson(std::span<const double> a, std::span<const double> b) {
+  const std::vector<double> x = centred(a);
+  const std::vector<double> y = centred(b);
+  return dot(x, y) / std::sqrt(dot(x, x) * dot(y, y));
+}
+
+/// Equal values share the mean of their ranks.
+std::vector<double> ranks(std::span<const double> values) {
+  std::vector<double> result(values.begin(), values.end());
+  if (std::ranges::any_of(values, [](double value) { return std::isnan(value); })) return result;
+  std::vector<double> sorted = result;
+  std::ranges::sort(sorted);
+  for (double& value : result) {
+    const auto equal = std::ranges::equal_range(sorted, value);
+    value = static_cast<double>((equal.begin() - sorted.begin()) + (equal.end() - sorted.begin())) / 2;
+  }
+  return result;
+}
+
+}  // namespace
+
+Metrics classification_scores(std::span<const double> predictions, std::span<const double> targets,
+                              std::int64_t classes) {
+  std::vector<double> predicted(classes);
+  std::vector<double> actual(classes);
+  std::vector<double> hits(classes);
+  for (std::size_t row = 0; row < targets.size(); ++row) {
+    const auto target = static_cast<std::size_t>(targets[row]);
+    const auto prediction = static_cast<std::size_t>(predictions[row]);
+    actual[target] += 1;
+    predicted[prediction] += 1;
+    hits[target] += prediction == target ? 1 : 0;
+  }
+  const auto f1 = [&](std::int64_t id) { return 2 * hits[id] / std::max(1.0, predicted[id] + actual[id]); };
+  std::vector<double> f1_of_present;
+  for (std::int64_t id = 0; id < classes; ++id) {
+    if (predicted[id] + actual[id] > 0) f1_of_present.push_back(f1(id));
+  }
+  const auto rows = static_cast<double>(targets.size());
+  const double correct = std::accumulate(hits.begin(), hits.end(), 0.0);
+  const double spread =
+      std::sqrt((rows * rows - dot(predicted, predicted)) * (rows * rows - dot(actual, actual)));
+
+  Metrics metrics{{"accuracy", correct / rows}};
+  if (classes == 2) metrics.push_back({"f1", f1(1)});
+  metrics.push_back({"f1_macro", mean(f1_of_present)});
+  metrics.push_back({"matthews", spread > 0 ? (correct * rows - dot(predicted, actual)) / spread : 0});
+  return metrics;
+}
+
+Metrics regression_scores(std::span<const double> predictions, std::span<const double> targets) {
+  return {{"pearson", pearson(predictions, targets)},
+          {"spearman", pearson(ranks(predictions), ranks(targets))}};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "worker/telemetry/metrics.hpp"
+
+namespace lockstep {
+
+/// `accuracy`, `f1` (class 1's, for two classes), `f1_macro` and `matthews`, as scikit-learn defines them.
+/// Predictions and targets are class ids.
+Metrics classification_scores(std::span<const double> predictions, std::span<const double> targets,
+                              std::int64_t classes);
+
+/// `pearson` and `spearman`. Both are NaN where either side is constant.
+Metrics regression_scores(std::span<const double> predictions, std::span<const double> targets);
+
+}  // namespace lockstep

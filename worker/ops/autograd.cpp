@@ -1,0 +1,62 @@
+#include "worker/ops/autograd.hpp"
+
+#include <torch/csrc/autograd/anomaly_mode.h>
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/utils/lambda_post_hook.h>
+
+namespace lockstep {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct SavedBackward : torch::CustomClassHolder {
+  explicit SavedBackward(BackwardFunction saved) : function(std::move(saved)) {}
+  BackwardFunction function;
+};
+
+struct Closures {
+  const std::function<at::Tensor()>* forward;
+  BackwardFunction* backward;
+};
+
+struct LockstepOp : torch::autograd::Function<LockstepOp> {
+  static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, Closures closures) {
+    context->saved_data["backward"] =
+        c10::IValue::make_capsule(c10::make_intrusive<SavedBackward>(std::move(*closures.backward)));
+    return (*closures.forward)();
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const auto capsule = context->saved_data.at("backward").toCapsule();
+    const BackwardFunction function = std::exchange(static_cast<SavedBackward&>(*capsule).function, {});
+    TORCH_CHECK(function, "Lockstep's ops take one backward pass per forward pass");
+    variable_list results = function(gradients[0]);
+    results.emplace_back();  // for `closures`
+    return results;
+  }
+};
+
+}  // namespace
+
+at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
+                         BackwardFunction backward) {
+  if (!at::GradMode::is_enabled()) return forward();
+  return LockstepOp::apply(inputs, Closures{&forward, &backward});
+}
+
+std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter, std::function<void()> ready) {
+  // The engine runs a parameter's accumulator after all its uses, also when they all return undefined.
+  // The parameter holds it only weakly, so the hook goes with the handle.
+  auto accumulator = torch::autograd::impl::grad_accumulator(parameter);
+  accumulator->add_post_hook(std::make_unique<torch::autograd::utils::LambdaPostHook>(
+      [ready = std::move(ready)](const variable_list& outputs, const variable_list& /*inputs*/) {
+        ready();
+        return outputs;
+      }));
+  return std::make_shared<decltype(accumulator)>(std::move(accumulator));
+}
+
+void enable_anomaly_detection() { torch::autograd::AnomalyMode::set_enabled(true); }
+
+}  // namespace lockstep

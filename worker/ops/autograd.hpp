@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+// The only place that touches autograd's internals, whose headers are slow to compile and change often.
+namespace lockstep {
+
+/// From the output's gradient to the inputs'. An undefined one means none, or added to `.grad()` already.
+using BackwardFunction = std::function<std::vector<at::Tensor>(const at::Tensor& gradient)>;
+
+/// Runs `forward` unrecorded, and records `backward` as its derivative. That runs once, and what it has
+/// captured is released right after; it must not capture the output.
+at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
+                         BackwardFunction backward);
+
+/// Calls `ready` in each backward pass once the gradient of `parameter` is complete, whether autograd or an
+/// op wrote it, for as long as the returned handle lives.
+[[nodiscard]] std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
+                                                      std::function<void()> ready);
+
+/// Makes a backward pass fail at the op that first yields a NaN.
+void enable_anomaly_detection();
+
+}  // namespace lockstep

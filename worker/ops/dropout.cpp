@@ -1,0 +1,70 @@
+#include "worker/ops/dropout.hpp"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+
+#include "worker/ops/autograd.hpp"
+#include "worker/ops/cpu/kernels.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::int64_t low_32_bits = 0xffffffff;
+
+/// Dropout::mix, on int64 tensors.
+at::Tensor mix(at::Tensor x) {
+  x = x.bitwise_xor(x.bitwise_right_shift(16))
+          .mul_(std::int64_t{Dropout::first_multiplier})
+          .bitwise_and_(low_32_bits);
+  x = x.bitwise_xor(x.bitwise_right_shift(15))
+          .mul_(std::int64_t{Dropout::second_multiplier})
+          .bitwise_and_(low_32_bits);
+  return x.bitwise_xor(x.bitwise_right_shift(15));
+}
+
+at::Tensor run_kernel(const at::Tensor& x, const at::Tensor& residual, const Dropout& dropout,
+                      const at::Tensor& keys) {
+  const at::Tensor input = x.contiguous();
+  const at::Tensor addend = residual.defined() ? residual.contiguous() : residual;
+  at::Tensor output = at::empty(x.sizes(), x.options());
+  cpu::dropout_add({.input = input.const_data_ptr<float>(),
+                    .residual = addend.defined() ? addend.const_data_ptr<float>() : nullptr,
+                    .output = output.mutable_data_ptr<float>(),
+                    .keys = keys.const_data_ptr<std::int64_t>(),
+                    .rows = x.size(0),
+                    .columns = x.size(1),
+                    .dropout = dropout});
+  return output;
+}
+
+}  // namespace
+
+at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, std::int64_t columns) {
+  const at::Tensor row_keys = mix(keys.bitwise_xor(std::int64_t{dropout.site_key()}));
+  const at::Tensor steps = at::arange(columns, keys.options()).mul_(std::int64_t{Dropout::column_stride});
+  const at::Tensor bits = mix(row_keys.unsqueeze(1).add(steps).bitwise_and_(low_32_bits));
+  return bits.ge(std::int64_t{dropout.threshold()}).to(at::kFloat).mul_(dropout.scale());
+}
+
+at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& pass,
+                       const at::Tensor& residual) {
+  const at::Tensor& keys = pass.dropout_keys;
+  if (!is_active(dropout, pass) || !pass.uses_cpu_kernel(x)) {
+    const at::Tensor kept =
+        is_active(dropout, pass) ? x.mul(dropout_factors(dropout, keys, x.size(1)).to(x.dtype())) : x;
+    return residual.defined() ? kept.add(residual) : kept;
+  }
+  TORCH_CHECK(x.dim() == 2 && keys.is_contiguous() && keys.size(0) == x.size(0),
+              "dropout needs a key per row");
+  std::vector<at::Tensor> inputs{x};
+  if (residual.defined()) inputs.push_back(residual);
+  return with_backward(
+      inputs, [&] { return run_kernel(x, residual, dropout, keys); },
+      [dropout, keys, count = inputs.size()](const at::Tensor& gradient) {
+        std::vector<at::Tensor> gradients(count, gradient);
+        gradients[0] = run_kernel(gradient, {}, dropout, keys);
+        return gradients;
+      });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "worker/ops/dropout_bits.hpp"
+#include "worker/ops/packed_tokens.hpp"
+
+namespace lockstep {
+
+/// Dropout on x [rows, columns], plus `residual` of the same shape if it is defined.
+at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& pass,
+                       const at::Tensor& residual = {});
+
+/// The mask as factors, 0 or 1 / (1 - p): [rows, columns], for rows with these keys.
+at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, std::int64_t columns);
+
+inline bool is_active(const Dropout& dropout, const Pass& pass) {
+  return dropout.probability > 0 && pass.dropout_keys.defined();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+namespace lockstep {
+
+/// Samples laid end to end, with no padding. Tensors are int64.
+struct PackedTokens {
+  at::Tensor ids;                     ///< [tokens]
+  at::Tensor segments;                ///< [tokens]: token type ids
+  at::Tensor positions;               ///< [tokens]: from 0 in each sample
+  at::Tensor first_tokens;            ///< [samples]: where each sample starts
+  std::vector<std::int64_t> offsets;  ///< the same on the host, then the number of tokens
+  /// [tokens]: 32 random bits from (seed, step, place in the global batch, position). Undefined: no dropout.
+  at::Tensor dropout_keys;
+};
+
+/// What every op needs to know about the forward pass that it is part of.
+struct Pass {
+  bool fused = true;        ///< false: the reference path, composed from ATen
+  at::Tensor dropout_keys;  ///< [rows]: of the rows that the op is given
+
+  bool uses_cpu_kernel(const at::Tensor& input) const {
+    return fused && input.is_cpu() && input.scalar_type() == at::kFloat;
+  }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_library(optim SOURCES optimizer.cpp schedule.cpp PUBLIC lockstep::common lockstep::parameters)

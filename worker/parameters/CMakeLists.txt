@@ -1,0 +1,1 @@
+lockstep_library(parameters SOURCES flat_parameters.cpp parameter.cpp PUBLIC torch PRIVATE lockstep::common)

@@ -1,0 +1,57 @@
+#include "worker/parameters/flat_parameters.hpp"
+
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/zeros.h>
+
+namespace lockstep {
+namespace {
+
+constexpr std::int64_t segment_alignment = 64;
+/// The norm is summed in fp32 within rows this long, and in fp64 over them. A single fp32 sum of 10^8
+/// squares is off in the third digit.
+constexpr std::int64_t norm_row = 1024;
+
+std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+at::Tensor view_of(const at::Tensor& buffer, const Segment& segment) {
+  const at::Tensor& like = segment.parameter.value;
+  return buffer.narrow(0, segment.offset, like.numel()).view(like.sizes());
+}
+
+}  // namespace
+
+FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device device) {
+  std::int64_t size = 0;
+  for (const Parameter& parameter : parameters) {
+    segments_.push_back({parameter, size});
+    size += round_up(parameter.value.numel(), segment_alignment);
+  }
+  values_ = at::zeros({round_up(size, norm_row)}, at::TensorOptions(at::kFloat).device(device));
+  gradients_ = at::zeros(values_.sizes(), values_.options());
+  for (const Segment& segment : segments_) {
+    const at::Tensor& value = segment.parameter.value;
+    value.set_data(view_of(values_, segment));
+    value.requires_grad_(true);
+    value.mutable_grad() = view_of(gradients_, segment);
+  }
+}
+
+std::vector<NamedTensor> FlatParameters::named_views(const at::Tensor& buffer,
+                                                     const std::string& suffix) const {
+  std::vector<NamedTensor> views;
+  for (const Segment& segment : segments_) {
+    for (const NamedTensor& part : split_by_name(segment.parameter, view_of(buffer, segment))) {
+      views.push_back({part.name + suffix, part.tensor});
+    }
+  }
+  return views;
+}
+
+at::Tensor FlatParameters::gradient_norm() const {
+  const at::Tensor rows = at::linalg_vector_norm(gradients_.view({-1, norm_row}), 2, at::IntArrayRef{1});
+  return at::linalg_vector_norm(rows.to(at::kDouble));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+
+#include "worker/parameters/parameter.hpp"
+
+namespace lockstep {
+
+/// A parameter's place in the flat buffers.
+struct Segment {
+  Parameter parameter;
+  std::int64_t offset = 0;  ///< in elements
+};
+
+/// Holds all parameters in one fp32 buffer and their gradients in another, so that an update, a norm, a
+/// broadcast or a bucket is one operation on a range. Gaps between segments stay zero.
+class FlatParameters {
+ public:
+  /// Rebinds each parameter, and its `.grad()`, to zeroed views; the old values are not kept.
+  FlatParameters(std::span<const Parameter> parameters, at::Device device);
+
+  const at::Tensor& values() const { return values_; }
+  const at::Tensor& gradients() const { return gradients_; }
+  std::span<const Segment> segments() const { return segments_; }
+
+  /// `buffer`, which is laid out like values(), as one view per saved name, with `suffix` added to each.
+  std::vector<NamedTensor> named_views(const at::Tensor& buffer, const std::string& suffix = "") const;
+
+  /// The L2 norm of all gradients: a scalar on the device.
+  at::Tensor gradient_norm() const;
+
+ private:
+  std::vector<Segment> segments_;
+  at::Tensor values_;
+  at::Tensor gradients_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#include "worker/parameters/parameter.hpp"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/pow.h>
+#include <ATen/ops/zeros.h>
+
+#include "common/checksum.hpp"
+#include "common/random.hpp"
+
+namespace lockstep {
+namespace {
+
+/// The fixed position table of "Attention Is All You Need": sines in even columns, cosines in odd ones.
+at::Tensor sinusoid(std::int64_t rows, std::int64_t columns) {
+  const at::Tensor column = at::arange(columns, at::kDouble);
+  const at::Tensor odd = column.remainder(2);
+  const at::Tensor angles = at::arange(rows, at::kDouble).outer(at::pow(1e-4, column.sub(odd).div(columns)));
+  return angles.cos().where(odd.eq(1), angles.sin());
+}
+
+}  // namespace
+
+std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor) {
+  const std::vector<at::Tensor> views = tensor.detach().chunk(std::ssize(parameter.names));
+  std::vector<NamedTensor> parts;
+  parts.reserve(views.size());
+  for (std::size_t i = 0; i < views.size(); ++i) parts.push_back({parameter.names[i], views[i]});
+  return parts;
+}
+
+void initialise(const NamedTensor& part, const Init& init, std::int64_t seed) {
+  const at::Tensor& tensor = part.tensor;
+  switch (init.kind) {
+    case Init::Kind::constant:
+      tensor.fill_(init.value);
+      break;
+    case Init::Kind::normal: {
+      // Drawn on the host, so that every device starts from the same weights.
+      const auto key = derive_key(stream_key(seed, Stream::fresh_weights), Checksum().add(part.name).value());
+      tensor.copy_(at::zeros(tensor.sizes()).normal_(0, init.value, at::detail::createCPUGenerator(key)));
+      break;
+    }
+    case Init::Kind::sinusoid:
+      tensor.copy_(sinusoid(tensor.size(0), tensor.size(1)));
+      break;
+  }
+  if (init.zero_row) tensor.select(0, *init.zero_row).zero_();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+namespace lockstep {
+
+/// How a parameter starts when no file has it.
+struct Init {
+  enum class Kind { constant, normal, sinusoid };
+
+  Kind kind = Kind::constant;
+  double value = 0;                        ///< the constant, or the deviation
+  std::optional<std::int64_t> zero_row{};  ///< an embedding's padding row
+};
+
+/// What loading does when a file lacks the parameter or has another shape for it.
+enum class Role {
+  body,        ///< it must be there, in this shape
+  vocabulary,  ///< it must be there, and rows that it lacks start fresh
+  head,        ///< it starts fresh if it is not there
+  output,      ///< as head; it also starts fresh when the outputs have another meaning
+};
+
+struct Parameter {
+  at::Tensor value;
+  /// Its names in a saved model. Several names split the rows evenly: a fused QKV has three.
+  std::vector<std::string> names;
+  Init init;
+  Role role = Role::body;
+};
+
+struct NamedTensor {
+  std::string name;
+  at::Tensor tensor;
+};
+
+/// `tensor`, which is shaped like the parameter, as one view per saved name.
+std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor);
+
+/// Fills `part` with values that depend only on the seed and its name.
+void initialise(const NamedTensor& part, const Init& init, std::int64_t seed);
+
+}  // namespace lockstep

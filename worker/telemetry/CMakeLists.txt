@@ -1,0 +1,1 @@
+lockstep_library(telemetry SOURCES console.cpp metrics_file.cpp PUBLIC lockstep::common)

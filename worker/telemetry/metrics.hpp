@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+struct Metric {
+  std::string name;
+  double value = 0;
+};
+
+using Metrics = std::vector<Metric>;
+
+/// What one optimizer step did, for the whole global batch.
+struct StepReport {
+  std::int64_t step = 0;
+  double loss = 0;           ///< before the update
+  double gradient_norm = 0;  ///< before clipping
+  double rate = 0;
+  std::int64_t samples = 0;
+  std::int64_t tokens = 0;
+  double seconds = 0;  ///< since the step before ended, less evaluation and saving
+};
+
+}  // namespace lockstep

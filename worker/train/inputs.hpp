@@ -1,0 +1,39 @@
+#pragma once
+
+#include "worker/data/batch_plan.hpp"
+#include "worker/data/dealer.hpp"
+#include "worker/data/labels.hpp"
+#include "worker/data/token_store.hpp"
+#include "worker/hub/repository.hpp"
+#include "worker/models/architecture.hpp"
+#include "worker/train/start.hpp"
+
+// Everything that a run reads but the weights, read and checked. No tensor is involved.
+namespace lockstep {
+
+/// A model's small files. A resumed run takes them from its checkpoint, so it needs neither the hub nor the
+/// folder that it started from.
+struct ModelSource {
+  FileSet files;                           ///< config.json and the tokenizer's
+  std::unique_ptr<Repository> repository;  ///< where a fresh run's config.json is from, if from anywhere
+};
+
+ModelSource open_model_source(const Config& config, const Start& start);
+
+struct Inputs {
+  FileSet files;  ///< as the trained model will have them
+  Architecture architecture;
+  std::int64_t stored_vocab_size = 0;  ///< before the table grew to fit the tokenizer
+  LabelScheme labels;
+  bool keeps_head = false;  ///< whether a stored output layer is for these labels
+  TokenStore train;
+  std::optional<TokenStore> eval;
+};
+
+/// `files` are the model source's. Logs what was read.
+Inputs read_inputs(const Config& config, FileSet files, bool resuming, int threads);
+
+BatchPlan training_plan(const Config& config, const Inputs& inputs);
+Dealer make_dealer(const Config& config, const Inputs& inputs, int world_size);
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+#include "worker/train/signals.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <initializer_list>
+
+namespace lockstep {
+namespace {
+
+// A signal handler can reach nothing but globals.
+std::atomic<bool> stop_requested = false;
+std::atomic<bool> save_requested = false;
+
+void note_signal(int signal) { (signal == SIGUSR1 ? save_requested : stop_requested) = true; }
+
+}  // namespace
+
+void turn_signals_into_requests() {
+  for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) {
+    struct sigaction action{};
+    action.sa_handler = note_signal;
+    action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
+    ::sigaction(signal, &action, nullptr);
+  }
+}
+
+Requests take_signal_requests() { return {.stop = stop_requested, .save = save_requested.exchange(false)}; }
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace lockstep {
+
+/// What any rank may ask all ranks to do after a step.
+struct Requests {
+  bool stop = false;
+  bool save = false;
+  bool evaluate = false;
+};
+
+/// From here on, SIGTERM and SIGINT ask to save and stop, and SIGUSR1 to save. A second SIGINT ends the
+/// process. Before this there is nothing to save, and signals have their usual effect.
+void turn_signals_into_requests();
+
+/// What signals have asked for since the last call.
+Requests take_signal_requests();
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "common/run_folder.hpp"
+#include "worker/checkpoint/run_state.hpp"
+
+// Where a run starts from, given what its folder holds. Only the leader looks.
+namespace lockstep {
+
+struct Start {
+  enum class Kind {
+    fresh,
+    automatic,   ///< from the newest intact checkpoint
+    chosen,      ///< from the checkpoint that --resume names
+    final_only,  ///< final/ is further than any checkpoint: the run can be finished, but cannot go on
+  };
+
+  Kind kind = Kind::fresh;
+  fs::path folder;         ///< the checkpoint, or final/
+  RunState state;          ///< its record
+  bool has_final = false;  ///< whether final/ holds that very step, intact
+};
+
+/// Changes nothing. Refuses a folder that holds somebody else's files, and a run with other settings.
+Start choose_start(const Config& config, const std::string& resume);
+
+/// Refuses to go on with other data or a shorter duration. Returns whether the run is finished already.
+bool check_continuation(const Start& start, const Config& config, const std::string& data_fingerprint,
+                        std::int64_t total_steps);
+
+/// The first change to the run folder, once all input has been checked: starts over if so asked, sets aside
+/// what is newer than the start, and writes config.yaml.
+void prepare_run_folder(const Start& start, const Config& config);
+
+}  // namespace lockstep

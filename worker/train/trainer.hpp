@@ -1,0 +1,26 @@
+#pragma once
+
+#include "worker/distributed/buckets.hpp"
+#include "worker/objectives/objective.hpp"
+#include "worker/optim/optimizer.hpp"
+#include "worker/optim/schedule.hpp"
+#include "worker/train/recorder.hpp"
+
+namespace lockstep {
+
+/// The parts of one rank's training loop.
+struct Trainer {
+  Group& group;
+  const BatchSource& training;
+  const BatchSource* evaluation;  ///< null for none
+  const Objective& objective;
+  const FlatParameters& parameters;
+  Optimizer& optimizer;
+  Schedule schedule;
+  Recorder* recorder;  ///< null on every rank but the leader
+
+  /// Trains from `progress` to the schedule's end. Returns false if it saved and stopped sooner, on request.
+  bool train(Progress progress) const;
+};
+
+}  // namespace lockstep
