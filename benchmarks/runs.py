@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
 
 
 @dataclass
@@ -59,7 +60,7 @@ def execute(command: list[str], log: Path, environment: dict[str, str] | None = 
 
 def run_lockstep(folder: Path, workers: int, settings: dict[str, Any]) -> Run:
     """Trains configs/sst2.yaml with these overrides into `folder`."""
-    command = [str(ROOT / "build/bin/lockstep"), "train", str(ROOT / "configs/sst2.yaml")]
+    command = [str(BUILD / "bin/lockstep"), "train", str(ROOT / "configs/sst2.yaml")]
     command += [f"{key}={value}" for key, value in settings.items()]
     command += [f"save_folder={folder}", f"--nproc-per-node={workers}"]
     peak = execute(command, folder.with_suffix(".log"))

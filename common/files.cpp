@@ -110,7 +110,13 @@ void rename_durably(const fs::path& from, const fs::path& to) {
   sync_folder(fs::absolute(to).parent_path());
 }
 
-void sync_folder(const fs::path& folder) { File::open(folder).sync(); }
+void sync_folder(const fs::path& folder) {
+  try {
+    File::open(folder).sync();
+  } catch (const InputError& error) {
+    throw Failure("{}", error.what());  // this is part of a write, not a fault in the input
+  }
+}
 
 std::string errno_text() { return std::generic_category().message(errno); }
 

@@ -67,6 +67,8 @@ TrainArguments parse_train_arguments(std::span<const std::string> words) {
     po::variables_map values;
     po::store(parsed, values);
     po::notify(values);
+    if (values.contains("resume") && arguments.resume.empty())
+      throw InputError("--resume needs a checkpoint");
     arguments.overrides = po::collect_unrecognized(parsed.options, po::include_positional);
   } catch (const po::unknown_option& error) {
     std::vector<std::string> known;
@@ -97,7 +99,8 @@ std::string train_usage() {
   std::ostringstream text;
   text << "Usage: lockstep train CONFIG [key=value ...] [flags]\n\n"
           "Trains the model that the YAML file CONFIG describes. Each key=value overrides a key in it;\n"
-          "`lockstep help config` lists them. The same command continues a run that was interrupted.\n\n"
+          "`lockstep help config` lists them. The same command continues a run that was interrupted,\n"
+          "unless it has --resume or save_overwrite=true, which act again.\n\n"
        << describe_flags(unused, workers);
   return text.str();
 }

@@ -61,8 +61,9 @@ int judge(const JobEnding& job, const fs::path& attempt) {
   const std::string cause = explained ? std::string(trim(read_file(error_file(attempt, rank)))) : "";
   if (fate == Fate::bad_input && explained) throw InputError("{}", cause);
   if (job.stop_signal != 0 && (fate == Fate::killed_by_launcher || worker.ending.signal == SIGTERM)) {
-    throw Failure("stopped {}; the same command continues from the newest checkpoint, if there is one",
-                  fate == Fate::killed_by_launcher ? "without saving" : "while not training");
+    throw Failure(
+        "stopped {}; to go on from the newest checkpoint, run the command without --resume or save_overwrite",
+        fate == Fate::killed_by_launcher ? "without saving" : "while not training");
   }
   const std::string report =
       fmt::format("rank {} ({}, pid {}) {}\n       log: {}", rank, host_name(), worker.pid,

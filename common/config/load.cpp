@@ -35,6 +35,10 @@ void check_together(const Config& c, const Settings& settings, const fs::path& f
           "is required, unless model.model_config has a model_type");
   require(!model.pretrained_model_name.empty() || !c.tokenizer_name.empty(), "tokenizer_name",
           "is required without model.pretrained_model_name; `bytes` needs no files");
+  for (const char* key : {"id2label", "label2id", "num_labels", "problem_type", "architectures"}) {
+    require(!model.model_config.contains(key), "model.model_config",
+            fmt::format("cannot set {}; use model.labels, model.num_labels or model.problem_type", key));
+  }
   std::set<std::string> distinct;
   for (const std::string& label : model.labels) distinct.insert(lowercase(trim(label)));
   require(distinct.size() == model.labels.size(), "model.labels", "names a class twice");

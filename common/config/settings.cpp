@@ -25,6 +25,22 @@ YAML::Node plain_scalar(const std::string& text) {
   return node;
 }
 
+/// What comes along when YAML is copied from a page, and would get a baffling message from the parser.
+void refuse_pasted_forms(const std::string& text, const std::string& file) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (int number = 1; const std::string& line : split(text, '\n')) {
+    const std::size_t at = line.find(no_break_space);
+    const std::string_view before = trim(std::string_view(line).substr(0, at));
+    const bool in_syntax =
+        before.empty() || (before.ends_with(':') && before.find_first_of("#'\"") == std::string::npos);
+    if (at != std::string::npos && in_syntax) {
+      throw InputError("{}:{}: this line has a no-break space (U+00A0); type a plain space", file, number);
+    }
+    if (line.starts_with("```")) throw InputError("{}:{}: remove this Markdown code fence", file, number);
+    ++number;
+  }
+}
+
 bool asks_for_nothing(const YAML::Node& value, const std::string& neutral) {
   if (!value.IsScalar()) return value.size() == 0;
   const auto flag = parse_boolean(value.Scalar());
@@ -35,7 +51,9 @@ bool asks_for_nothing(const YAML::Node& value, const std::string& neutral) {
 
 void Settings::merge_file(const fs::path& file) {
   file_ = file.string();
-  const std::string text = read_file(file);
+  std::string text = read_file(file);
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  refuse_pasted_forms(text, file_);
   std::vector<YAML::Node> documents;
   try {
     documents = YAML::LoadAll(text);
@@ -62,6 +80,8 @@ void Settings::merge_override(const std::string& argument) {
   if (equals == std::string::npos || equals == 0) throw InputError("{}: expected key=value", origin);
   const std::string name = argument.substr(0, equals);
   const std::string text = argument.substr(equals + 1);
+  // An unset shell variable must not send a run, and its save_overwrite, to the default folder.
+  if (name == "save_folder" && text.empty()) throw InputError("{}: the folder is missing", origin);
 
   // A path or a name is taken as the shell passed it, whatever `#`, `: ` or `[` mean in YAML.
   const Key* key = find_key(name);

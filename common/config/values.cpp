@@ -52,7 +52,8 @@ std::string to_json(const YAML::Node& node, int& budget) {
     const std::string digits = without_underscores(text);
     if (const auto number = parse_number(digits)) {
       const bool whole = digits.find_first_of(".eE") == std::string::npos;
-      return whole ? fmt::format("{:.0f}", *number) : fmt::format("{:#}", *number);
+      if (whole) return fmt::format("{:.0f}", *number);
+      return *number == std::floor(*number) ? fmt::format("{:.1f}", *number) : fmt::format("{}", *number);
     }
     if (const auto flag = parse_boolean(text)) return *flag ? "true" : "false";
     return in_quotes(text);

@@ -102,6 +102,7 @@ TEST_F(Configs, FilesFromWindowsReadLikeCleanOnes) {
   const std::string clean = to_yaml(load("seed: 3\noptimizer:\n  lr: 0.5\n").config);
   const std::string windows = "seed: 3\r\noptimizer:\r\n  lr: 0.5\r\n";
   EXPECT_EQ(to_yaml(load("\xEF\xBB\xBF" + windows).config), clean);
+  EXPECT_EQ(to_yaml(load("seed: 3\roptimizer:\r  lr: 0.5\r").config), clean);
   std::string utf16 = "\xFF\xFE";
   for (const char letter : windows) utf16 += {letter, '\0'};
   EXPECT_EQ(to_yaml(load(utf16).config), clean);
@@ -127,6 +128,9 @@ TEST_F(Configs, MistakesNameTheirPlaceAndCause) {
       {"seed: 1\n---\nseed: 2", "a second YAML document"},
       {"optimizer:\n\tlr: 1", "indent with spaces"},
       {"seed: [1", "not valid YAML"},
+      {"seed: 1\nmax_seq_len:\u00a08", "my-run.yaml:2: this line has a no-break space"},
+      {"```yaml\nseed: 1\n```", "my-run.yaml:1: remove this Markdown code fence"},
+      {"model: {model_config: {id2label: {0: a}}}", "cannot set id2label; use model.labels"},
       {"just words", "'key: value' lines"},
       {"run_name: ${sed}", "did you mean 'seed'"},
       {"run_name: ${run_name}", "refers to itself"},
@@ -151,6 +155,8 @@ save_interval: 1h20m)",
                             {"model.model_config.g=false", "optimizer.lr=0.1234567890123456"})
                            .config;
   EXPECT_EQ(first.run_name, "a: \"b\" # ${c}\té");
+  EXPECT_EQ(first.model.model_config.at("b"), "1e-12");
+  EXPECT_EQ(first.model.model_config.at("f"), "1.0");
   EXPECT_EQ(first.model.model_config.at("c"), "\"1\"");
   EXPECT_EQ(first.model.model_config.at("g"), "false");
   const auto [second, notices] = load_config(scratch.write("resolved.yaml", to_yaml(first)), {});

@@ -35,6 +35,7 @@ TEST_F(BadInput, InTheConfigOrTheDataIsNamedOnceAndOverwritesNothing) {
       {{"train_loader.drop_last=true", "global_train_batch_size=42"}, "leaves no batch"},
       {{"save_folder=/proc/lockstep"}, "cannot write to save_folder '/proc/lockstep'"},
       {{"device=gpu"}, "no GPU support"},
+      {{"train_loader.path=/dev/stdin"}, "is a pipe or a device"},
   });
 }
 
@@ -61,6 +62,13 @@ TEST_F(BadInput, AFolderWithSomebodyElsesFilesIsNotTakenOver) {
   scratch.write("run/config.yaml", "# mine\n");
   expect_refusal({"save_overwrite=true"}, "run/config.yaml was not written by Lockstep");
   EXPECT_EQ(read_file(scratch / "run/config.yaml"), "# mine\n");
+}
+
+TEST_F(BadInput, AModelThatDivergesInItsLastUpdateIsNotSaved) {
+  const Outcome outcome = attempt({"optimizer.lr=1e30", "scheduler.t_warmup=0ba", "max_duration=1ba"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.errors(), ElementsAre(HasSubstr("gives NaN in the evaluation after step 1")));
+  EXPECT_FALSE(fs::exists(scratch / "run/final"));
 }
 
 TEST_F(BadInput, ANonFiniteLossStopsBeforeTheUpdateAndKeepsTheLastCheckpoint) {

@@ -90,6 +90,28 @@ TEST_F(Resume, AfterATerminationSignalLosesNoStep) {
   EXPECT_TRUE(weights() == weights("expected"));
 }
 
+TEST_F(Resume, AfterASignalDuringEvaluationEvaluatesThatStepOnce) {
+  const Words arguments =
+      slow + workers(2) + Words{"eval_loader.path=long.tsv", "max_duration=2ba", "eval_interval=1ba"};
+  std::string rows = "text\tlabel\n";
+  for (int row = 0; row < 10000; ++row) rows += "the red river carries stones past old mills\tdefect\n";
+  scratch.write("long.tsv", rows);
+  Job job(scratch.path(), command(arguments));
+  ASSERT_TRUE(reaches(1));
+  job.send(SIGTERM);
+  EXPECT_EQ(job.wait().status, 75);
+  EXPECT_THAT(checkpoints(), ElementsAre(1));
+  EXPECT_TRUE(metrics_rows(scratch / "run", "eval/loss").empty());
+
+  const Words shorter =
+      arguments + Words{"eval_loader.path=" + source_path("examples/demo/dev.tsv").string()};
+  train(shorter + Words{"save_folder=expected"});
+  train(shorter);
+  expect_same_run("run", "expected");
+  train(shorter + Words{"--resume", "run/checkpoints/step-00000001"});
+  expect_same_run("run", "expected");
+}
+
 TEST_F(Resume, FallsBackLoudlyFromDamagedCheckpoints) {
   const Words arguments{"save_interval=1ep", "save_num_checkpoints_to_keep=4"};
   train(arguments);
@@ -112,8 +134,10 @@ TEST_F(Resume, AFinishedRunIsLeftAloneUnlessItIsMadeLonger) {
   train({"max_duration=1ep"});
   const FileSet before = contents(scratch / "run");
   fs::copy(scratch / "train.tsv", scratch / "moved.tsv");
-  EXPECT_THAT(train(Words{"max_duration=1ep", "train_loader.path=moved.tsv"} + workers(2)),
-              HasSubstr("is finished"));
+  EXPECT_THAT(
+      train(Words{"max_duration=1ep", "train_loader.path=moved.tsv", "model.pretrained_model_name=./bert/"} +
+            workers(2)),
+      HasSubstr("is finished"));
   EXPECT_THAT(Job(scratch.path(), {"train", "run/config.yaml"}).wait().output, HasSubstr("is finished"));
   expect_refusal({"max_duration=1ep", "seed=1", "optimizer.lr=0.5"},
                  "optimizer.lr was 0.001 and is now 0.5; seed was 17 and is now 1");
@@ -144,6 +168,8 @@ TEST_F(Resume, FromAChosenCheckpointTakesANewRateAndSetsNewerOnesAside) {
   EXPECT_DOUBLE_EQ(steps()[10].at("train/lr"), 2 * old.at(10).at("train/lr"));
   EXPECT_TRUE(weights("run/set-aside-0") == first_weights);
   EXPECT_TRUE(fs::exists(scratch / "run/set-aside-0/step-00000030/state.json"));
+  EXPECT_TRUE(fs::exists(scratch / "run/set-aside-0/step-00000010/state.json"));
+  EXPECT_TRUE(fs::exists(scratch / "branch/checkpoints/step-00000010/state.json"));
   expect_same_run("branch", "run");
 }
 
@@ -151,7 +177,14 @@ TEST_F(Resume, OverwritingStartsOverAndKeepsTheUsersFiles) {
   train({"save_interval=10ba"});
   scratch.write("run/notes.txt", "mine");
   expect_refusal({"save_overwrite=true", "model.pretrained_model_name=run/final"}, "would remove run/final");
+  expect_refusal({"save_overwrite=true", "--resume", ""}, "--resume needs a checkpoint");
+  expect_refusal({"save_overwrite=true", "save_folder="}, "the folder is missing");
+  scratch.write("run/config.yaml", read_file(scratch / "run/config.yaml") + "# mine\n");
+  flip_byte("run/final/model.safetensors");
+  const std::string changed = weights();
   train({"save_overwrite=true", "seed=1", "max_duration=2ba"});
+  EXPECT_TRUE(contents(scratch / "run/set-aside-0") == FileSet({{"final/model.safetensors", changed}}));
+  EXPECT_THAT(read_file(scratch / "run/set-aside-1/config.yaml"), HasSubstr("# mine"));
   EXPECT_EQ(steps().size(), 2U);
   EXPECT_THAT(checkpoints(), ElementsAre(2));
   EXPECT_EQ(read_file(scratch / "run/notes.txt"), "mine");
@@ -165,10 +198,14 @@ TEST_F(Resume, ASecondJobOnTheSameFolderIsRefused) {
 
 /// tests/fixtures/formats has a checkpoint of each released format, and the metrics of its unbroken run.
 TEST_F(Resume, FromACheckpointOfFormatOneContinuesItsRun) {
-  fs::copy(source_path("tests/fixtures/formats/1"), scratch / "run", fs::copy_options::recursive);
-  fs::copy(scratch / "run", scratch / "expected", fs::copy_options::recursive);
-  EXPECT_THAT(Job(scratch.path(), {"train", "run/config.yaml"}).wait().output,
-              HasSubstr("Resuming after step 8"));
+  for (const char* copy : {"run", "expected"}) {
+    fs::copy(source_path("tests/fixtures/formats/1"), scratch / copy, fs::copy_options::recursive);
+  }
+  const std::string rows = read_file(scratch / "run/metrics.jsonl");
+  scratch.write("run/metrics.jsonl", rows.substr(0, rows.find("{\"step\": 9,")));
+  const Outcome outcome = Job(scratch.path(), {"train", "run/config.yaml"}).wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, HasSubstr("Resuming after step 8"));
   expect_same_run("run", "expected");
 }
 

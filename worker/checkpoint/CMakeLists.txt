@@ -1,4 +1,4 @@
 lockstep_library(checkpoint
   SOURCES pretrained.cpp run_state.cpp safetensors.cpp snapshot.cpp staged_folder.cpp
   PUBLIC lockstep::common lockstep::hub lockstep::parameters
-  PRIVATE lockstep::tokenizer nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -10,8 +10,8 @@ namespace lockstep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Component, bytes, checksum)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, total_steps, max_duration, keys, data_fingerprint,
-                                   model_commit, components)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, owes_evaluation, total_steps, max_duration, keys,
+                                   data_fingerprint, model_commit, components)
 
 namespace {
 

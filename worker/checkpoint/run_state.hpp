@@ -23,6 +23,7 @@ struct RunState {
   static constexpr int format_version = 1;
 
   Progress progress;
+  bool owes_evaluation = false;  ///< a stop cut short the evaluation that was due at this step
   std::int64_t total_steps = 0;
   std::string max_duration;
   ResultKeys keys;

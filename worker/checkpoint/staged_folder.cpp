@@ -1,8 +1,8 @@
 #include "worker/checkpoint/staged_folder.hpp"
 
 #include "common/checksum.hpp"
+#include "common/errors.hpp"
 #include "common/log.hpp"
-#include "worker/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,22 +14,40 @@ fs::path hidden(const fs::path& folder, const char* suffix) {
   return folder.parent_path() / ("." + folder.filename().string() + suffix);
 }
 
+/// Removes the files that the record lists and that are still as written, then the record.
+void remove_recorded_files(const fs::path& record) {
+  if (!fs::is_regular_file(record)) return;
+  std::optional<RunState> state;
+  try {
+    state = parse_run_state(read_file(record), record);
+  } catch (const InputError& newer_format) {
+    log::warning("{}", newer_format.what());
+  }
+  if (!state) return;
+  for (const auto& [name, component] : state->components) {
+    const fs::path file = record.parent_path() / fs::path(name).filename();
+    if (!fs::is_regular_file(file) || File::open(file).size() != component.bytes) continue;
+    // Pruning holds up training, so it does not read a checkpoint's tensors again.
+    const bool trusted = record.filename() == file_names::checkpoint_state && name.ends_with(".safetensors");
+    if (trusted || Checksum().add_file(file).hex() == component.checksum) fs::remove(file);
+  }
+  fs::remove(record);
+}
+
 void finish_removal(const RunFolder& run, const fs::path& removed) {
   if (fs::is_symlink(removed)) {  // what a link points to is somebody else's
     fs::remove(removed);
     return;
   }
-  using namespace file_names;
-  for (const char* name : {weights, optimizer, model_config, checkpoint_state, final_state})
-    fs::remove(removed / name);
-  for (const std::string& name : Tokenizer::file_names()) fs::remove(removed / name);
+  remove_recorded_files(removed / file_names::checkpoint_state);
+  remove_recorded_files(removed / file_names::final_state);
   if (fs::is_empty(removed)) {
     fs::remove(removed);
     return;
   }
   const fs::path kept = run.create_set_aside() / removed.stem().string().substr(1);
   rename_durably(removed, kept);
-  log::warning("files that Lockstep did not write were moved to {}", kept.string());
+  log::warning("files that are not as Lockstep wrote them were moved to {}", kept.string());
 }
 
 }  // namespace

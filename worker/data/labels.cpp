@@ -23,10 +23,11 @@ bool is_number(const std::string& label) { return parse_number(label).has_value(
 
 bool is_fractional(const LabelledRow& row) { return is_number(row.label) && !parse_integer(row.label); }
 
-/// `transformers` fills in LABEL_0, LABEL_1, ... where nobody named the classes.
+/// Where nobody named the classes, `transformers` saves LABEL_0, LABEL_1, ..., and Lockstep 0, 1, ...
 bool has_names(const LabelScheme& scheme) {
   for (std::size_t id = 0; id < scheme.classes.size(); ++id) {
-    if (scheme.classes[id] != fmt::format("LABEL_{}", id)) return true;
+    const std::string& name = scheme.classes[id];
+    if (name != std::to_string(id) && name != fmt::format("LABEL_{}", id)) return true;
   }
   return false;
 }
@@ -59,7 +60,7 @@ LabelScheme classes_found(const LabelledRows& train) {
       log::warning("{}:{}: the label '{}' counts as '{}'", train.path.string(), row.line, row.label, name);
     }
   }
-  LabelScheme scheme{.classes = {}, .source = "found in " + train.path.string()};
+  LabelScheme scheme{.classes = {}, .source = "found in " + train.path.string(), .is_sorted_here = true};
   for (const auto& [identity, name] : spellings) scheme.classes.push_back(name);
   if (std::ranges::all_of(scheme.classes, is_number)) std::ranges::sort(scheme.classes, {}, parse_number);
   if (scheme.classes.size() < 2) {
@@ -74,7 +75,7 @@ LabelScheme classes_found(const LabelledRows& train) {
 std::vector<float> LabelScheme::targets(const LabelledRows& table) const {
   std::map<std::string, std::size_t> ids;
   // Integers stand for ids unless classes are themselves called by numbers.
-  if (std::ranges::none_of(classes, is_number)) {
+  if (!is_sorted_here && std::ranges::none_of(classes, is_number)) {
     for (std::size_t id = 0; id < classes.size(); ++id) ids[std::to_string(id)] = id;
   }
   for (std::size_t id = 0; id < classes.size(); ++id) ids[identity_of(classes[id])] = id;
@@ -121,7 +122,12 @@ LabelScheme choose_labels(const ModelConfig& model, const std::optional<LabelSch
               fractional->line, fractional->label);
     return {};
   }
-  if (undecided && all_numbers && head && head->is_regression()) return {};
+  if (undecided && all_numbers && head && head->is_regression()) {
+    log::info(
+        "The loaded model was trained for regression, so this is regression; model.problem_type changes "
+        "that");
+    return {};
+  }
   if (head && has_names(*head) && model.num_labels.value_or(head->outputs()) == head->outputs()) return *head;
 
   refuse_words_among_numbers(train);

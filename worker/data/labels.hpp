@@ -13,6 +13,7 @@ namespace lockstep {
 struct LabelScheme {
   std::vector<std::string> classes;  ///< by id; empty for regression
   std::string source;                ///< where the classes come from, for error messages
+  bool is_sorted_here = false;       ///< nobody chose this order, so an integer label cannot stand for an id
 
   bool is_regression() const { return classes.empty(); }
   std::int64_t outputs() const { return is_regression() ? 1 : std::ssize(classes); }

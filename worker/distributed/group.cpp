@@ -40,7 +40,11 @@ void Group::broadcast_files(FileSet& files) {
   }
 }
 
-void Group::barrier() { sum(at::zeros({1})); }
+bool Group::any(bool yes) {
+  const at::Tensor votes = at::zeros({1}).fill_(yes ? 1 : 0);
+  sum(votes);
+  return votes.is_nonzero();
+}
 
 std::unique_ptr<Group> join_group(const RankEnvironment& place) {
   return place.world_size == 1 ? std::make_unique<SingleRank>() : join_gloo_group(place);

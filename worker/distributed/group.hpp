@@ -33,7 +33,9 @@ class Group {
 
   void sum(const at::Tensor& tensor) { start_sum(tensor)(); }
   void broadcast_files(FileSet& files);
-  void barrier();
+  /// Whether any rank says yes.
+  bool any(bool yes);
+  void barrier() { any(false); }
 
  private:
   int rank_;

@@ -103,6 +103,8 @@ std::optional<std::vector<std::string>> ModelDescription::classes() const {
   return result;
 }
 
+bool ModelDescription::is_regressor() const { return json_->value("problem_type", json()) == "regression"; }
+
 void ModelDescription::set(const std::string& key, std::int64_t value) { (*json_)[key] = value; }
 
 std::string ModelDescription::classifier_json(const Architecture& architecture,

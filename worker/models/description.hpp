@@ -27,6 +27,9 @@ class ModelDescription {
   /// The class names, by id, if it describes a sequence classifier: none for one with a single output.
   std::optional<std::vector<std::string>> classes() const;
 
+  /// Whether its problem_type says so. A single output alone may as well be a ranking score.
+  bool is_regressor() const;
+
   bool is_overridden(const std::string& key) const { return overrides_.contains(key); }
   void set(const std::string& key, std::int64_t value);
 

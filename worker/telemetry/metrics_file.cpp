@@ -12,24 +12,19 @@ namespace {
 
 constexpr std::string_view row_start = "{\"step\": ";
 
-/// Rows are in the order of their steps, so cutting the file short is all it takes.
-File keep_rows_until(const fs::path& path, std::int64_t last_step) {
-  File file = File::append(path);
-  std::ifstream rows(path, std::ios::binary);
-  std::uintmax_t kept = 0;
-  for (std::string row; std::getline(rows, row) && !rows.eof(); kept += row.size() + 1) {
-    if (!row.starts_with(row_start)) continue;
-    const auto step = parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size()));
-    if (step > last_step) break;
-  }
-  fs::resize_file(path, last_step > 0 ? kept : 0);
-  return file;
-}
-
 }  // namespace
 
-MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step)
-    : file_(keep_rows_until(path, last_step)) {}
+MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step) : file_(File::append(path)) {
+  // Rows are in the order of their steps, so cutting the file short is all it takes.
+  std::ifstream rows(path, std::ios::binary);
+  std::uintmax_t kept = 0;
+  for (std::string row; last_step > 0 && std::getline(rows, row) && !rows.eof(); kept += row.size() + 1) {
+    if (!row.starts_with(row_start)) continue;
+    if (parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size())) > last_step) break;
+    began_after_evaluation_ = row.find("\"eval/") != std::string::npos;
+  }
+  fs::resize_file(path, kept);
+}
 
 void MetricsFile::write_step(const StepReport& report) {
   write(report.step, "",

@@ -11,6 +11,9 @@ class MetricsFile {
   /// Keeps the rows up to step `last_step`, drops any later or half-written ones, and writes on from there.
   MetricsFile(const fs::path& path, std::int64_t last_step);
 
+  /// Whether the last row that was kept is an evaluation's.
+  bool began_after_evaluation() const { return began_after_evaluation_; }
+
   void write_step(const StepReport& report);
   /// The names get the prefix `eval/`.
   void write_evaluation(std::int64_t step, const Metrics& metrics);
@@ -21,6 +24,7 @@ class MetricsFile {
   void write(std::int64_t step, const std::string& prefix, const Metrics& metrics);
 
   File file_;
+  bool began_after_evaluation_ = false;
 };
 
 }  // namespace lockstep

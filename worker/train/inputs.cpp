@@ -52,9 +52,18 @@ std::int64_t choose_max_length(const Config& config, const Architecture& archite
   return length;
 }
 
+LabelledRows read_rows(const std::string& path, const ColumnChoice& columns) {
+  if (std::error_code unreadable; fs::is_other(path, unreadable)) {
+    throw InputError(
+        "{}.path: {} is a pipe or a device; save it to a file, which every worker and every resume can read",
+        columns.loader, path);
+  }
+  return read_labelled_rows(path, columns);
+}
+
 std::optional<LabelledRows> read_eval_rows(const LoaderConfig& loader, const LabelledRows& train) {
   if (loader.path.empty()) return std::nullopt;
-  LabelledRows rows = read_labelled_rows(
+  LabelledRows rows = read_rows(
       loader.path, {"eval_loader", loader.text_columns.empty() ? train.text_columns : loader.text_columns,
                     loader.label_column.empty() ? train.label_column : loader.label_column});
   if (rows.text_columns.size() != train.text_columns.size()) {
@@ -106,7 +115,7 @@ Inputs read_inputs(const Config& config, FileSet files, bool resuming, int threa
 
   const LoaderConfig& loader = config.train_loader;
   const LabelledRows train =
-      read_labelled_rows(loader.path, {"train_loader", loader.text_columns, loader.label_column});
+      read_rows(loader.path, {"train_loader", loader.text_columns, loader.label_column});
   const std::optional<LabelledRows> eval = read_eval_rows(config.eval_loader, train);
   const std::int64_t max_length =
       choose_max_length(config, architecture, tokenizer.special_token_count(train.text_columns.size() == 2));
@@ -115,7 +124,9 @@ Inputs read_inputs(const Config& config, FileSet files, bool resuming, int threa
   if (const auto classes = description.classes(); classes && (resuming || !has_fresh_weights(model))) {
     head = {*classes, resuming ? "of the run in " + config.save_folder : "of " + name};
   }
-  const LabelScheme labels = resuming && head ? *head : choose_labels(model, head, train);
+  const bool head_decides = head && (!head->is_regression() || description.is_regressor());
+  const LabelScheme labels =
+      resuming && head ? *head : choose_labels(model, head_decides ? head : std::nullopt, train);
   files[file_names::model_config] = description.classifier_json(architecture, labels.classes);
 
   const auto tokenise = [&](const LabelledRows& rows) {

@@ -28,8 +28,10 @@ void Recorder::evaluation(const Progress& progress, const Metrics& metrics) {
   console_.evaluation(progress.step, metrics);
 }
 
-void Recorder::save(const Progress& progress) {
+void Recorder::save(const Progress& progress, bool owes_evaluation) {
+  if (progress.step == snapshot_.state.progress.step) return;  // the checkpoint that the run started from
   metrics_.sync();
+  snapshot_.state.owes_evaluation = owes_evaluation;
   snapshot_.state.progress = progress;
   save_checkpoint(folder_, snapshot_, checkpoints_to_keep_);
   log::info("Saved {}", folder_.checkpoint(progress.step).string());
@@ -38,6 +40,7 @@ void Recorder::save(const Progress& progress) {
 void Recorder::finish(const Progress& progress) {
   metrics_.sync();
   snapshot_.state.progress = progress;
+  snapshot_.state.owes_evaluation = false;
   save_final(folder_, snapshot_);
   log::info("Finished after {} steps. The model is in {}", progress.step, folder_.final_model().string());
 }

@@ -14,12 +14,17 @@ class Recorder {
   /// For a run that is at the snapshot's progress.
   Recorder(const Config& config, const Timeline& timeline, Snapshot snapshot);
 
+  /// Whether the run starts at a step whose evaluation was cut short.
+  bool owes_evaluation() const {
+    return snapshot_.state.owes_evaluation && !metrics_.began_after_evaluation();
+  }
+
   /// What the intervals ask for at the end of this step. Call once per step.
   Requests due(const Progress& progress);
 
   void step(const StepReport& report, const Progress& progress);
   void evaluation(const Progress& progress, const Metrics& metrics);
-  void save(const Progress& progress);
+  void save(const Progress& progress, bool owes_evaluation);
   void finish(const Progress& progress);
 
  private:

@@ -12,14 +12,15 @@
 #include "worker/objectives/classification.hpp"
 #include "worker/ops/autograd.hpp"
 #include "worker/ops/pooled_memory.hpp"
+#include "worker/train/folder_setup.hpp"
 #include "worker/train/inputs.hpp"
 #include "worker/train/trainer.hpp"
 
 namespace lockstep {
 namespace {
 
-/// Rows that evaluation deals out at a time, for each rank.
-constexpr std::int64_t evaluation_rows_per_rank = 1024;
+/// Rows that evaluation deals out at a time, for each rank. A request to stop waits for that many.
+constexpr std::int64_t evaluation_rows_per_rank = 32;
 
 /// The leader's progress, on every rank.
 Progress share(Group& group, const Progress& progress) {
@@ -27,6 +28,28 @@ Progress share(Group& group, const Progress& progress) {
   group.broadcast(counts);
   const auto* values = counts.const_data_ptr<std::int64_t>();
   return {values[0], values[1], values[2]};
+}
+
+/// Each rank reads the data itself, and a file may change between their reads.
+void require_same_data(Group& group, const Inputs& inputs) {
+  const FileSet own{{"train_loader", inputs.train.fingerprint()},
+                    {"eval_loader", inputs.eval ? inputs.eval->fingerprint() : ""}};
+  FileSet leaders = own;
+  group.broadcast_files(leaders);
+  for (const auto& [loader, fingerprint] : own) {
+    if (leaders.at(loader) == fingerprint) continue;
+    throw InputError("rank {} read other data from {}.path than rank 0 did", group.rank(), loader);
+  }
+  group.barrier();
+}
+
+Schedule make_schedule(const Config& config, const Timeline& timeline) {
+  const std::int64_t warmup = timeline.steps_for(config.scheduler.t_warmup);
+  if (warmup > timeline.total_steps()) {
+    log::warning("the warm-up takes {} steps and the run only {}, so the rate never reaches optimizer.lr",
+                 warmup, timeline.total_steps());
+  }
+  return {config.scheduler, config.optimizer.lr, warmup, timeline.total_steps()};
 }
 
 void load_first_weights(const Config& config, const ModelSource& source, const Inputs& inputs,
@@ -61,6 +84,7 @@ void begin_run(const Config& config, const Start& start, const ModelSource& sour
                const Classifier& model, const Timeline& timeline, Snapshot& snapshot) {
   snapshot.state = {
       .progress = start.state.progress,
+      .owes_evaluation = start.state.owes_evaluation,
       .total_steps = timeline.total_steps(),
       .max_duration = to_string(config.max_duration),
       .keys = result_keys(config),
@@ -73,8 +97,12 @@ void begin_run(const Config& config, const Start& start, const ModelSource& sour
     load_checkpoint(start.folder, snapshot);
     log::info("Resuming after step {} from {}", start.state.progress.step, start.folder.string());
   }
-  check_space(RunFolder(config.save_folder), snapshot, most_checkpoints(config, timeline));
+  const RunFolder folder(config.save_folder);
+  check_space(folder, snapshot, most_checkpoints(config, timeline));
   prepare_run_folder(start, config);
+  // A run that starts from another folder's checkpoint must find it here after a kill.
+  const std::int64_t step = start.state.progress.step;
+  if (step > 0 && !fs::exists(folder.checkpoint(step))) save_checkpoint(folder, snapshot, -1);
 }
 
 }  // namespace
@@ -104,14 +132,13 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
 
   const Inputs inputs =
       read_inputs(config, source.files, progress.step > 0, options.debug ? 1 : at::get_num_threads());
+  require_same_data(group, inputs);
   const Dealer dealer = make_dealer(config, inputs, group.size());
   const BatchSource training{inputs.train, training_plan(config, inputs), dealer, group.rank(), device,
                              config.seed};
   const Timeline timeline(config.max_duration, training.plan, inputs.train);
-  const at::Tensor finished = at::tensor(
-      check_continuation(start, config, inputs.train.fingerprint(), timeline.total_steps()) ? 1 : 0);
-  group.broadcast(finished);
-  if (finished.is_nonzero()) {
+  const bool finished = check_continuation(start, config, inputs.train.fingerprint(), timeline.total_steps());
+  if (group.any(finished)) {
     log::info("This run is finished. The model is in {}", folder.final_model().string());
     group.barrier();
     return exit_done;
@@ -144,11 +171,14 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
                         .objective = objective,
                         .parameters = parameters,
                         .optimizer = optimizer,
-                        .schedule = {config.scheduler, config.optimizer.lr,
-                                     timeline.steps_for(config.scheduler.t_warmup), timeline.total_steps()},
+                        .schedule = make_schedule(config, timeline),
                         .recorder = recorder ? &*recorder : nullptr};
   const bool completed = trainer.train(progress);
-  if (!completed) log::info("Stopped. The same command continues from here.");
+  if (!completed) {
+    const bool acts_again = config.save_overwrite || !config.autoresume || !options.resume.empty();
+    log::info("Stopped. To continue, run {}",
+              acts_again ? "lockstep train " + folder.config().string() : "the same command");
+  }
   group.barrier();
   return completed ? exit_done : exit_stopped;
 }

@@ -16,13 +16,17 @@ void note_signal(int signal) { (signal == SIGUSR1 ? save_requested : stop_reques
 }  // namespace
 
 void turn_signals_into_requests() {
-  for (const int signal : {SIGTERM, SIGINT, SIGUSR1}) {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1}) {
     struct sigaction action{};
+    ::sigaction(signal, nullptr, &action);
+    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // nohup's choice stands
     action.sa_handler = note_signal;
     action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0));
     ::sigaction(signal, &action, nullptr);
   }
 }
+
+bool is_stop_requested() { return stop_requested; }
 
 Requests take_signal_requests() { return {.stop = stop_requested, .save = save_requested.exchange(false)}; }
 

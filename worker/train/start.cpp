@@ -1,18 +1,15 @@
 #include "worker/train/start.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
-#include "worker/checkpoint/staged_folder.hpp"
+#include "worker/train/folder_setup.hpp"
 
 namespace lockstep {
 namespace {
 
-/// The first line of config.yaml, by which a run folder is known as ours.
-constexpr std::string_view signature = "# Resolved by Lockstep";
 constexpr std::string_view ways_out = "choose another save_folder, or start over with save_overwrite=true";
 
 bool is_inside(const fs::path& path, const fs::path& folder) {
@@ -20,25 +17,17 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
          (fs::canonical(path) / "").string().starts_with((fs::weakly_canonical(folder) / "").string());
 }
 
-void refuse_foreign_files(const RunFolder& run) {
-  const bool has_config = fs::is_regular_file(run.config());
-  if (has_config && read_file(run.config()).starts_with(signature)) return;
-  const auto has_record = [&](std::int64_t step) {
-    return fs::exists(run.checkpoint(step) / file_names::checkpoint_state);
-  };
-  const bool ours = fs::exists(run.final_model() / file_names::final_state) ||
-                    std::ranges::any_of(run.checkpoint_steps(), has_record);
-  if (ours && !has_config) return;
-  for (const fs::path& path : {run.config(), run.metrics(), run.final_model(), run.checkpoints()}) {
-    if (!fs::exists(path)) continue;
-    throw InputError(
-        "{} was not written by Lockstep, and would be overwritten; move it or choose another save_folder",
-        path.string());
-  }
-}
-
 bool is_schedule_key(const std::string& key) {
   return key == "optimizer.lr" || key.starts_with("scheduler.");
+}
+
+/// `bert`, `./bert/` and its absolute path are one model.
+bool name_one_folder(const std::string& key, std::string first, std::string second) {
+  if (key != "model.pretrained_model_name" && key != "tokenizer_name") return false;
+  std::erase(first, '"');
+  std::erase(second, '"');
+  std::error_code missing;
+  return fs::equivalent(first, second, missing);
 }
 
 void compare_keys(const Start& start, const Config& config) {
@@ -47,7 +36,7 @@ void compare_keys(const Start& start, const Config& config) {
   std::vector<std::string> changes;
   bool only_schedule = true;
   for (const auto& [key, value] : result_keys(config)) {
-    if (saved.at(key) == value) continue;
+    if (saved.at(key) == value || name_one_folder(key, saved.at(key), value)) continue;
     changes.push_back(fmt::format("{} was {} and is now {}", key, saved.at(key), value));
     only_schedule = only_schedule && is_schedule_key(key);
   }
@@ -98,32 +87,6 @@ Start newest_start(const RunFolder& run) {
                      ways_out);
   }
   return start;
-}
-
-/// Moves away, and never deletes, what the run is about to write anew.
-void set_newer_aside(const Start& start, const RunFolder& run) {
-  const bool own = is_inside(start.folder, run.checkpoints());
-  std::vector<fs::path> newer;
-  for (const std::int64_t step : run.checkpoint_steps() | std::views::reverse) {
-    if (!own || step > start.state.progress.step) newer.push_back(run.checkpoint(step));
-  }
-  // final/ stays only while it is an intact, earlier stage of this same run.
-  const auto final_state = inspect(run.final_model() / file_names::final_state).state;
-  const bool keep_final = start.kind == Start::Kind::automatic && final_state.has_value();
-  if (!keep_final && fs::exists(run.final_model())) newer.insert(newer.begin(), run.final_model());
-  if (!newer.empty() || (!own && fs::exists(run.metrics()))) {
-    const fs::path aside = run.create_set_aside();
-    for (const fs::path& file : {run.config(), run.metrics()}) {
-      if (fs::exists(file)) fs::copy_file(file, aside / file.filename());
-    }
-    for (const fs::path& folder : newer) rename_durably(folder, aside / folder.filename());
-    log::warning("what does not lead up to {} was set aside in {}", start.folder.string(), aside.string());
-  }
-  if (own) return;
-  // The history up to the checkpoint is its own run's, if that is still beside it.
-  const fs::path parent = fs::canonical(start.folder).parent_path();
-  const RunFolder source(parent.filename() == "checkpoints" ? parent.parent_path() : parent);
-  write_file_atomically(run.metrics(), fs::exists(source.metrics()) ? read_file(source.metrics()) : "");
 }
 
 }  // namespace
@@ -177,22 +140,6 @@ bool check_continuation(const Start& start, const Config& config, const std::str
                  total_steps > saved.total_steps ? "stretches" : "shrinks");
   }
   return false;
-}
-
-void prepare_run_folder(const Start& start, const Config& config) {
-  const RunFolder run(config.save_folder);
-  sweep_leftovers(run);
-  if (start.kind != Start::Kind::fresh) {
-    set_newer_aside(start, run);
-  } else if (config.save_overwrite) {
-    discard(run, run.final_model());
-    for (const std::int64_t step : run.checkpoint_steps()) discard(run, run.checkpoint(step));
-  }
-  // Training from this file continues the run, and never starts it over.
-  Config recorded = config;
-  recorded.save_overwrite = false;
-  write_file_atomically(run.config(),
-                        fmt::format("{}. It can be trained from.\n{}", signature, to_yaml(recorded)));
 }
 
 }  // namespace lockstep

@@ -27,8 +27,4 @@ Start choose_start(const Config& config, const std::string& resume);
 bool check_continuation(const Start& start, const Config& config, const std::string& data_fingerprint,
                         std::int64_t total_steps);
 
-/// The first change to the run folder, once all input has been checked: starts over if so asked, sets aside
-/// what is newer than the start, and writes config.yaml.
-void prepare_run_folder(const Start& start, const Config& config);
-
 }  // namespace lockstep

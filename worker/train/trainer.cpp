@@ -52,21 +52,39 @@ void require_finite(const Status& status, std::int64_t step) {
 }
 
 /// Each rank fills in its own rows and leaves the rest zero, so the sum has every row exactly once.
-void evaluate(const Trainer& trainer, const Progress& progress) {
+/// Returns false if a request to stop cut it short: saving cannot wait for a long evaluation.
+bool evaluate(const Trainer& trainer, const Progress& progress) {
   const at::NoGradGuard no_gradients;
   const BatchSource& source = *trainer.evaluation;
   const at::Tensor outcomes = at::zeros({source.store.rows(), trainer.objective.outcome_size()},
                                         at::TensorOptions(at::kDouble).device(source.device));
   for (std::int64_t step = 1; step <= source.plan.steps_per_epoch(); ++step) {
+    if (trainer.group.any(is_stop_requested())) return false;
     for (const MicroBatch& batch : source.step(step).micro_batches) {
       outcomes.index_copy_(0, batch.rows, trainer.objective.outcomes(batch).to(at::kDouble));
     }
   }
   trainer.group.sum(outcomes);
-  if (trainer.recorder == nullptr) return;
-  Metrics metrics = trainer.objective.score(outcomes.cpu());
-  metrics.push_back({"samples", static_cast<double>(source.store.rows())});
-  trainer.recorder->evaluation(progress, metrics);
+  const at::Tensor host = outcomes.cpu();
+  if (host.isnan().any().is_nonzero()) {
+    throw Failure(
+        "the model gives NaN in the evaluation after step {}, and was not saved. Try a lower optimizer.lr",
+        progress.step);
+  }
+  if (trainer.recorder != nullptr) {
+    Metrics metrics = trainer.objective.score(host);
+    metrics.push_back({"samples", static_cast<double>(source.store.rows())});
+    trainer.recorder->evaluation(progress, metrics);
+  }
+  return true;
+}
+
+/// Evaluates, then saves, as agreed. Returns whether the run goes on.
+bool serve(const Trainer& trainer, const Requests& requests, const Progress& progress) {
+  const bool cut_short = requests.evaluate && trainer.evaluation != nullptr && !evaluate(trainer, progress);
+  const bool stopping = cut_short || (requests.stop && progress.step < trainer.schedule.total_steps);
+  if (trainer.recorder != nullptr && (requests.save || stopping)) trainer.recorder->save(progress, cut_short);
+  return !stopping;
 }
 
 }  // namespace
@@ -76,7 +94,13 @@ bool Trainer::train(Progress progress) const {
   const auto backward = [&](const at::Tensor& loss, bool last) { buckets.backward(loss, last); };
   turn_signals_into_requests();
 
-  for (Clock::time_point began = Clock::now(); progress.step < schedule.total_steps; began = Clock::now()) {
+  Requests requests{.evaluate = group.any(recorder != nullptr && recorder->owes_evaluation())};
+  while (serve(*this, requests, progress)) {
+    if (progress.step == schedule.total_steps) {
+      if (recorder != nullptr) recorder->finish(progress);
+      return true;
+    }
+    const Clock::time_point began = Clock::now();
     const Step step = training.step(progress.step + 1);
     progress = {progress.step + 1, progress.samples + step.samples, progress.tokens + step.tokens};
     log::debug("step {}: {} micro-batches on rank {}", progress.step, step.micro_batches.size(),
@@ -89,18 +113,14 @@ bool Trainer::train(Progress progress) const {
     optimizer.update(progress.step, rate, status.gradient_norm);
 
     const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
-    const bool stopping = status.requests.stop && progress.step < schedule.total_steps;
     if (recorder != nullptr) {
       recorder->step(
           {progress.step, status.loss, status.gradient_norm, rate, step.samples, step.tokens, seconds},
           progress);
     }
-    if (status.requests.evaluate && evaluation != nullptr) evaluate(*this, progress);
-    if (recorder != nullptr && (status.requests.save || stopping)) recorder->save(progress);
-    if (stopping) return false;
+    requests = status.requests;
   }
-  if (recorder != nullptr) recorder->finish(progress);
-  return true;
+  return false;
 }
 
 }  // namespace lockstep

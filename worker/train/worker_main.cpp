@@ -44,6 +44,7 @@ WorkerArguments parse(const std::vector<std::string>& words) {
       arguments.dry_run = true;
     } else if (flag == "--resume") {
       arguments.options.resume = value();
+      if (arguments.options.resume.empty()) throw InputError("--resume needs a checkpoint");
     } else if (flag == "--world-size") {
       const auto size = parse_integer(value());
       if (!size || *size < 1 || *size > 1 << 20) throw InputError("--world-size must be a positive number");

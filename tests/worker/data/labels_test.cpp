@@ -64,6 +64,17 @@ TEST_F(Labels, TheConfigsNamesComeBeforeAHeads) {
   EXPECT_FALSE(scheme({"neg"}).continues(*head));
 }
 
+TEST_F(Labels, AHeadForZeroAndOneCanBeGivenNames) {
+  head = {{"0", "1"}, "of m"};
+  model.labels = {"neg", "pos"};
+  EXPECT_TRUE(scheme({"0", "1"}).continues(*head));
+}
+
+TEST_F(Labels, IntegersAreNoIdsInAnOrderThatNobodyChose) {
+  EXPECT_THAT(test::input_error([&] { scheme({"yes", "no"}).targets(table({"0"})); }),
+              HasSubstr("model.labels sets"));
+}
+
 TEST_F(Labels, ACountMakesIntegersClassIds) {
   model.num_labels = 4;
   EXPECT_THAT(targets({"3", "1"}), ElementsAre(3, 1));

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "worker/train/start.hpp"
+
+namespace lockstep {
+
+/// Refuses a folder in which somebody else's files have the names of ours.
+void refuse_foreign_files(const RunFolder& run);
+
+/// The first change to the run folder, once all input has been checked: starts over if so asked, sets aside
+/// what is newer than the start, and writes config.yaml.
+void prepare_run_folder(const Start& start, const Config& config);
+
+}  // namespace lockstep
