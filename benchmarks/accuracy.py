@@ -65,7 +65,7 @@ def main() -> None:
     result = args.output / "peer.json"
     if not result.exists():
         flags = [f"--model={args.model}", f"--train={train}", f"--dev={dev}", f"--lr={args.lr}"]
-        run_trainer(result, 1, [*flags, "--trim-padding"])
+        run_trainer(result, 1, flags)
     theirs = read_trainer_result(result).accuracy
 
     final = args.output / "lockstep" / "final"

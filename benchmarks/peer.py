@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import (
     AutoModelForSequenceClassification,
     AutoTokenizer,
@@ -43,30 +42,6 @@ class StepTimer(TrainerCallback):  # type: ignore[misc]
         self.last = now
 
 
-class TrimmingTrainer(Trainer):  # type: ignore[misc]
-    """Computes a batch's loss in four parts of similar length, each padded only to its longest row.
-
-    The batches, loss and gradient are the Trainer's own. It shortens an epoch on a small machine,
-    for comparisons of accuracy; speed is always measured on the unchanged Trainer.
-    """
-
-    def compute_loss(self, model: Any, inputs: dict[str, Any], **kwargs: Any) -> Any:
-        if not model.training:
-            return super().compute_loss(model, inputs, **kwargs)
-        mask, labels = inputs["attention_mask"], inputs["labels"]
-        embedded = model.get_input_embeddings()(inputs["input_ids"])
-        order = mask.sum(dim=1).argsort()
-        logits = []
-        for rows in order.tensor_split([len(order) * n // 8 for n in (3, 5, 7)]):
-            if len(rows):
-                width = int(mask[rows].sum(dim=1).max())
-                part = model(
-                    inputs_embeds=embedded[rows, :width], attention_mask=mask[rows, :width]
-                )
-                logits.append(part.logits)
-        return torch.nn.functional.cross_entropy(torch.cat(logits), labels[order])
-
-
 def load_rows(path: Path, tokenizer: Any) -> list[dict[str, Any]]:
     """Tokenises a TSV of `sentence<TAB>label` rows under a header."""
     cells = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()[1:]]
@@ -87,7 +62,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--lr", type=float, default=2e-5)
     parser.add_argument("--in-order", action="store_true", help="do not shuffle the rows")
     parser.add_argument("--seed", type=int, default=17)
-    parser.add_argument("--trim-padding", action="store_true", help="see TrimmingTrainer")
     return parser.parse_args()
 
 
@@ -98,7 +72,7 @@ def main() -> None:
     model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=2)
     timer = StepTimer()
     with tempfile.TemporaryDirectory() as scratch:
-        trainer = (TrimmingTrainer if args.trim_padding else Trainer)(
+        trainer = Trainer(
             model=model,
             args=TrainingArguments(
                 output_dir=scratch,
