@@ -9,6 +9,7 @@ dependencies:
   - ccache=4.14
   - mold=2.40
   - libboost-devel=1.91
+  - openmpi=5.0
   - spdlog=1.17
   - gtest=1.17
   - gmock=1.17
