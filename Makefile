@@ -1,9 +1,11 @@
 # Each target installs the pinned environment that it needs; see scripts/with-env.
 JOBS ?= $(shell nproc)
 DATA ?= ../shared/data
+FAULTS ?= 100
+SEED ?= 17
 IN := scripts/with-env
 
-.PHONY: build programs demo test parity lint format docs fixtures bench accuracy clean
+.PHONY: build programs demo test parity lint format docs fixtures drill bench bench-launcher accuracy clean
 .NOTPARALLEL:
 
 build: configured
@@ -39,6 +41,12 @@ docs: programs
 fixtures:
 	$(IN) peers python tests/parity/record_tokenizers.py
 	$(IN) peers python tests/parity/record_training.py
+
+drill: build
+	LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) build/tests/bin/end_to_end_test --gtest_filter='Drill.*'
+
+bench-launcher: programs
+	$(IN) peers python benchmarks/launcher.py
 
 bench: programs
 	$(IN) peers python benchmarks/speed.py --data "$(DATA)/sst2"

@@ -1,7 +1,7 @@
 """The peer: Hugging Face's Trainer on an SST-2-style file, with the recipe of configs/sst2.yaml.
 
 It runs in fp32 with dynamic padding and fused AdamW, alone or under torchrun. Rank 0 writes the
-duration of each step, and the dev accuracy if asked, to a JSON file.
+duration of each step, the mean loss, and the dev accuracy if asked, to a JSON file.
 """
 
 import argparse
@@ -95,8 +95,8 @@ def main() -> None:
             data_collator=DataCollatorWithPadding(tokenizer),
             callbacks=[timer],
         )
-        trainer.train()
-        result: dict[str, Any] = {"step_seconds": timer.seconds}
+        loss = trainer.train().training_loss
+        result: dict[str, Any] = {"step_seconds": timer.seconds, "loss": loss}
         if args.dev:
             output = trainer.predict(load_rows(args.dev, tokenizer))
             result["accuracy"] = float((output.predictions.argmax(-1) == output.label_ids).mean())

@@ -1,6 +1,7 @@
 #include "common/cores.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -59,11 +60,16 @@ Cores Cores::detect() {
   return cores;
 }
 
+int count_threads(const Cores& cores, int sharers, int local_world_size) {
+  // Equal shares, since a step takes as long as its slowest worker.
+  const int share = static_cast<int>(cores.physical.size()) / sharers;
+  return std::max(1, cores.quota ? std::min(share, *cores.quota / local_world_size) : share);
+}
+
 CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_size) {
   const int present = static_cast<int>(cores.physical.size());
   const int usable = std::min(present, cores.quota.value_or(present));
-  // Equal shares, since a step takes as long as its slowest worker.
-  CoreShare share{.threads = std::max(1, usable / local_world_size), .cpus = {}};
+  CoreShare share{.threads = count_threads(cores, local_world_size, local_world_size), .cpus = {}};
   // Under a quota, other containers run on the same cores: the kernel places threads better than we would.
   if (usable < present || present < local_world_size || local_world_size == 1) return share;
   for (int core = local_rank * present / local_world_size;
@@ -71,6 +77,12 @@ CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_siz
     share.cpus.insert(share.cpus.end(), cores.physical[core].begin(), cores.physical[core].end());
   }
   return share;
+}
+
+void remove_openmp_registration(int pid) {
+  std::error_code ignored;
+  fs::remove("/dev/shm/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid()),
+             ignored);
 }
 
 }  // namespace lockstep

@@ -18,7 +18,14 @@ struct CoreShare {
   std::vector<int> cpus;  ///< to pin the worker to; empty to leave it unpinned
 };
 
+/// A thread per physical core, for a worker that has its affinity mask in common with `sharers` workers,
+/// itself included, and its quota with all of its node's.
+int count_threads(const Cores& cores, int sharers, int local_world_size);
+
 /// One worker's share: a thread per physical core, and cores of its own where each worker can have some.
 CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_size);
+
+/// LLVM's OpenMP registers each process with a file in /dev/shm, which only an orderly exit removes.
+void remove_openmp_registration(int pid);
 
 }  // namespace lockstep

@@ -30,6 +30,12 @@ class Failure : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+/// The failure of a rank that is the victim of another's end, and not the cause.
+class LostPeer : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 inline int exit_status_of(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? exit_bad_input : exit_failure;
 }

@@ -5,14 +5,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
 
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 
 namespace lockstep {
 namespace {
+
+/// Large transfers go in pieces, so that a slow disk shows progress.
+constexpr std::size_t largest_transfer = 16 << 20;
 
 Descriptor open_for_writing(const fs::path& path, int flags) {
   Descriptor descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666));
@@ -46,7 +51,9 @@ std::int64_t File::size() const {
 
 void File::read_at(std::int64_t offset, std::span<char> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_.get(), bytes.data(), bytes.size(), offset));
+    activity::tick();
+    const std::size_t size = std::min(bytes.size(), largest_transfer);
+    const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_.get(), bytes.data(), size, offset));
     if (count < 0) throw InputError("cannot read {}: {}", path_.string(), errno_text());
     if (count == 0) throw InputError("{} is truncated: it ends at byte {}", path_.string(), offset);
     offset += count;
@@ -55,6 +62,7 @@ void File::read_at(std::int64_t offset, std::span<char> bytes) const {
 }
 
 std::size_t File::read(std::span<char> bytes) {
+  activity::tick();
   const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor_.get(), bytes.data(), bytes.size()));
   if (count < 0) throw InputError("cannot read {}: {}", path_.string(), errno_text());
   return count;
@@ -62,7 +70,9 @@ std::size_t File::read(std::span<char> bytes) {
 
 void File::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_.get(), bytes.data(), bytes.size()));
+    activity::tick();
+    const std::size_t size = std::min(bytes.size(), largest_transfer);
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_.get(), bytes.data(), size));
     if (count < 0) throw Failure("cannot write {}: {}", path_.string(), errno_text());
     bytes.remove_prefix(count);
   }

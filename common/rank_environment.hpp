@@ -4,26 +4,34 @@
 #include <optional>
 #include <string>
 
+#include "common/addresses.hpp"
+
 namespace lockstep {
 
-/// A worker's place in its job, as the launcher passes it: torchrun's variables, and two of our own.
+/// Changes to an environment. An empty value unsets its variable.
+using Variables = std::map<std::string, std::string>;
+
+/// Whose variables gave a process its rank. `torchrun` stands for our launcher too.
+enum class Starter { nobody, torchrun, open_mpi, pmi, slurm };
+
+/// A worker's place in its job.
 struct RankEnvironment {
+  Starter starter = Starter::nobody;
   int rank = 0;
   int world_size = 1;
   int local_rank = 0;  ///< on this node; it picks the device
   int local_world_size = 1;
-  std::string master_addr = "127.0.0.1";
-  int master_port = 0;
+  std::string master_addr = loopback_address;
+  int master_port = 0;  ///< 0: the ranks must agree on the address and port through MPI
   /// A listening socket that rank 0 inherits to host the store on, so that nothing can take the port.
-  std::optional<int> store_fd;
-  /// Where to describe a failure in place of printing it, so that the launcher prints one of them.
-  std::string error_file;
+  std::optional<int> store_fd{};
+  bool agent_store = false;  ///< torchrun hosts the store, and keeps its keys across restarts
 
-  /// From this process's environment. Without RANK it is the only worker.
+  /// From the first family of variables that is set: torchrun's, Open MPI's, PMI's, then Slurm's.
   static RankEnvironment read();
 
-  /// The variables that read() understands. An empty value means that the variable must be unset.
-  std::map<std::string, std::string> variables() const;
+  /// torchrun's variables for this place, and LOCKSTEP_STORE_FD.
+  Variables variables() const;
 };
 
 }  // namespace lockstep

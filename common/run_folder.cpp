@@ -49,16 +49,25 @@ File RunFolder::lock() const {
   }
 }
 
-fs::path RunFolder::create_attempt() const { return create_numbered(root_ / "logs", "attempt-"); }
+int RunFolder::create_attempt() const { return create_numbered(root_ / "logs", "attempt-"); }
 
-fs::path RunFolder::create_set_aside() const { return create_numbered(root_, "set-aside-"); }
+fs::path RunFolder::open_attempt(int number) const {
+  fs::path folder = root_ / "logs" / fmt::format("attempt-{}", number);
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) refuse(root_, error.message());
+  return folder;
+}
 
-fs::path RunFolder::create_numbered(const fs::path& parent, const std::string& prefix) const {
+fs::path RunFolder::create_set_aside() const {
+  return root_ / fmt::format("set-aside-{}", create_numbered(root_, "set-aside-"));
+}
+
+int RunFolder::create_numbered(const fs::path& parent, const std::string& prefix) const {
   std::error_code error;
   fs::create_directories(parent, error);
   for (int number = 0; !error; ++number) {
-    fs::path folder = parent / (prefix + std::to_string(number));
-    if (fs::create_directory(folder, error)) return folder;
+    if (fs::create_directory(parent / (prefix + std::to_string(number)), error)) return number;
   }
   refuse(root_, error.message());
 }

@@ -17,6 +17,7 @@ class RunFolder {
   const fs::path& root() const { return root_; }
   fs::path config() const { return root_ / "config.yaml"; }
   fs::path metrics() const { return root_ / "metrics.jsonl"; }
+  fs::path job_record() const { return root_ / ".job"; }
   fs::path checkpoints() const { return root_ / "checkpoints"; }
   fs::path checkpoint(std::int64_t step) const;
   fs::path final_model() const { return root_ / "final"; }
@@ -27,14 +28,16 @@ class RunFolder {
   /// Creates the folder and takes its lock. An InputError if it cannot be written or another job has it.
   [[nodiscard]] File lock() const;
 
-  /// Creates and returns logs/attempt-N for the first N that is free.
-  fs::path create_attempt() const;
+  /// Creates logs/attempt-N for the first N that is free, and returns N.
+  int create_attempt() const;
+  /// Creates logs/attempt-N unless it is there, and returns it.
+  fs::path open_attempt(int number) const;
 
   /// Creates and returns set-aside-N for the first N that is free.
   fs::path create_set_aside() const;
 
  private:
-  fs::path create_numbered(const fs::path& parent, const std::string& prefix) const;
+  int create_numbered(const fs::path& parent, const std::string& prefix) const;
 
   fs::path root_;
 };

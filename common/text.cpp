@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
+#include <random>
 
 #include <spdlog/fmt/fmt.h>
 
@@ -101,6 +102,25 @@ std::string format_bytes(std::int64_t bytes) {
   if (value >= 1e9) return fmt::format("{:.1f} GB", value / 1e9);
   if (value >= 1e6) return fmt::format("{:.0f} MB", value / 1e6);
   return fmt::format("{:.0f} kB", std::ceil(value / 1e3));
+}
+
+std::string format_ranges(std::span<const int> numbers) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    ranges.push_back(first == last ? std::to_string(numbers[first])
+                                   : fmt::format("{}-{}", numbers[first], numbers[last]));
+  }
+  return join(ranges);
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string unique_token() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}", source(), source());
 }
 
 std::optional<std::string> environment_variable(const char* name) {

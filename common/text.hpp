@@ -31,6 +31,15 @@ std::string did_you_mean(std::string_view word, std::span<const std::string> can
 /// "1.5 GB", "310 MB".
 std::string format_bytes(std::int64_t bytes);
 
+/// Sorted numbers as "0-2, 5".
+std::string format_ranges(std::span<const int> numbers);
+
+/// "1 node", "2 nodes".
+std::string counted(std::int64_t count, std::string_view noun);
+
+/// 16 hexadecimal digits that no other process will pick.
+std::string unique_token();
+
 /// An environment variable, unless it is unset or empty.
 std::optional<std::string> environment_variable(const char* name);
 

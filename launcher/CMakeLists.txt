@@ -1,7 +1,25 @@
-lockstep_library(launcher
-  SOURCES arguments.cpp process.cpp supervisor.cpp train_command.cpp verdict.cpp
+lockstep_library(launcher_job
+  SOURCES job/coordinator.cpp job/protocol.cpp job/roster.cpp job/verdict.cpp job/watchdog.cpp
   PUBLIC lockstep::common
-  PRIVATE Boost::program_options Threads::Threads)
+  PRIVATE nlohmann_json::nlohmann_json)
+
+lockstep_library(launcher_net
+  SOURCES net/guest.cpp net/host.cpp net/link.cpp net/uplink.cpp
+  PUBLIC lockstep::launcher_job
+  PRIVATE Boost::headers Threads::Threads)
+
+lockstep_library(launcher_node
+  SOURCES node/crew.cpp node/fork_crew.cpp node/guardian.cpp node/mpi_crew.cpp node/node.cpp node/pipe.cpp
+          node/process.cpp node/process_table.cpp node/transcript.cpp
+  PUBLIC lockstep::launcher_net
+  PRIVATE Boost::headers)
+set_source_files_properties(node/mpi_crew.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_MPIRUN="${LOCKSTEP_MPIRUN}")
+
+lockstep_library(launcher
+  SOURCES commands/flag_table.cpp commands/flags.cpp commands/log_flags.cpp commands/mpi_hosts.cpp
+          commands/node_options.cpp commands/run_command.cpp commands/train_command.cpp commands/worker_job.cpp
+  PUBLIC lockstep::launcher_node
+  PRIVATE Boost::program_options)
 
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_options lockstep::launcher)

@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -6,19 +7,23 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/version.hpp"
-#include "launcher/train_command.hpp"
+#include "launcher/commands/run_command.hpp"
+#include "launcher/commands/train_command.hpp"
+#include "launcher/commands/worker_job.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr const char* usage = R"(Lockstep trains transformer models, data-parallel, with no Python.
+constexpr const char* overview = R"(Lockstep trains transformer models, data-parallel, with no Python.
 
 Usage: lockstep train CONFIG [key=value ...] [flags]   train, or continue an interrupted run
-       lockstep train --help                           the flags
+       lockstep run [flags] PROGRAM [args ...]         run any program, as torchrun would
+       lockstep doctor [flags]                         check the workers and the network between them
+       lockstep COMMAND --help                         the flags
        lockstep help config                            every config key
        lockstep --version
 
-Exit status: 0 done; 2 bad usage, config or input; 75 stopped by a signal after saving; 1 other failure.
+Exit status: 0 done; 2 bad usage, config or input; 75 stopped after saving; 1 other failure.
 )";
 
 int print(const std::string& text) {
@@ -28,18 +33,24 @@ int print(const std::string& text) {
 
 int dispatch(const std::vector<std::string>& words) {
   if (words.empty()) {
-    std::fputs(usage, stderr);
+    std::fputs(overview, stderr);
     return exit_bad_input;
   }
   const std::string& command = words[0];
-  if (command == "train") {
-    const TrainArguments arguments = parse_train_arguments(std::span(words).subspan(1));
-    return arguments.help ? print(train_usage()) : run_train_command(arguments);
+  const std::map<std::string, std::pair<Command, int (*)(const Flags&)>> commands{
+      {"train", {Command::train, train}},
+      {"run", {Command::run, run_program}},
+      {"doctor", {Command::doctor, doctor}}};
+  if (const auto found = commands.find(command); found != commands.end()) {
+    const auto [kind, action] = found->second;
+    const Flags flags(kind, std::span(words).subspan(1));
+    return flags.has("help") ? print(usage(kind)) : action(flags);
   }
+  if (command == mpi_rank_command) become_mpi_rank(std::span(words).subspan(1));
   if (command == "--version") return print(fmt::format("lockstep {}\n", version()));
   if (command == "help" || command == "--help" || command == "-h") {
     if (words.back() == "config") return print(configuration_reference());
-    return print(words.back() == "train" ? train_usage() : usage);
+    return print(commands.contains(words.back()) ? usage(commands.at(words.back()).first) : overview);
   }
   throw InputError("unknown command '{}'; see lockstep --help", command);
 }

@@ -10,13 +10,20 @@ add_subdirectory(worker/hub)
 add_subdirectory(worker/table)
 add_subdirectory(worker/tokenizer)
 
-lockstep_test(common SOURCES common/config_test.cpp common/placement_test.cpp LIBRARIES lockstep::common)
-lockstep_test(launcher SOURCES launcher/launcher_test.cpp LIBRARIES lockstep::test_job)
+lockstep_test(common
+  SOURCES common/config_test.cpp common/network_test.cpp common/placement_test.cpp
+  LIBRARIES lockstep::common)
+lockstep_test(launcher
+  SOURCES launcher/job_test.cpp launcher/nodes_test.cpp launcher/run_test.cpp launcher/supervision_test.cpp
+          launcher/train_test.cpp
+  LIBRARIES lockstep::test_job lockstep::launcher)
 lockstep_test(worker
   SOURCES worker/checkpoint/checkpoint_test.cpp worker/data/batching_test.cpp worker/data/labels_test.cpp
           worker/distributed/buckets_test.cpp worker/objectives/scores_test.cpp worker/ops/ops_test.cpp
           worker/train/timeline_test.cpp
   LIBRARIES lockstep::trainer)
 lockstep_test(end_to_end
-  SOURCES end_to_end/bad_input_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp
+  SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/drill_test.cpp
+          end_to_end/faults_test.cpp end_to_end/hosts_test.cpp end_to_end/results_test.cpp
+          end_to_end/resume_test.cpp end_to_end/starters_test.cpp worker/hub/loopback_server.cpp
   LIBRARIES lockstep::test_job nlohmann_json::nlohmann_json)

@@ -53,6 +53,11 @@ struct ClippingConfig {
   double threshold{};
 };
 
+struct BestConfig {
+  std::string metric;  ///< empty for none
+  std::string mode;
+};
+
 struct Config {
   std::string run_name;
   std::int64_t seed{};
@@ -69,6 +74,7 @@ struct Config {
   std::int64_t global_train_batch_size{};
   std::optional<std::int64_t> device_train_microbatch_size;  ///< empty for `auto`
   Time max_duration;
+  std::string time_limit;  ///< empty, `auto`, or wall-clock time
   Interval eval_interval;
   Interval console_log_interval;
   OptimizerConfig optimizer;
@@ -77,6 +83,7 @@ struct Config {
   std::string save_folder;
   Interval save_interval;
   std::int64_t save_num_checkpoints_to_keep{};
+  BestConfig save_best;
   bool save_overwrite{};
   bool autoresume{};
 };
@@ -98,6 +105,9 @@ ResultKeys result_keys(const Config& config);
 
 /// The same for the default of every such key: what stands in for a key that an older checkpoint lacks.
 ResultKeys default_result_keys();
+
+/// The keys that all ranks of a job must agree on. The others, such as paths, are each node's own.
+ResultKeys shared_keys(const Config& config);
 
 /// The text of docs/configuration.md.
 std::string configuration_reference();

@@ -41,6 +41,14 @@ rounded down to whole steps, and other units up.
 |---|---|---|---|---|
 )";
 
+ResultKeys values_of(Config config, bool Key::* wanted) {
+  ResultKeys values;
+  for (const Key& key : declare_keys(config)) {
+    if (key.*wanted && key.in_effect()) values[key.name] = format_value(key);
+  }
+  return values;
+}
+
 }  // namespace
 
 std::string to_yaml(const Config& config) {
@@ -62,14 +70,9 @@ std::string to_yaml(const Config& config) {
   return yaml;
 }
 
-ResultKeys result_keys(const Config& config) {
-  Config copy = config;
-  ResultKeys values;
-  for (const Key& key : declare_keys(copy)) {
-    if (key.affects_result && key.in_effect()) values[key.name] = format_value(key);
-  }
-  return values;
-}
+ResultKeys result_keys(const Config& config) { return values_of(config, &Key::affects_result); }
+
+ResultKeys shared_keys(const Config& config) { return values_of(config, &Key::is_shared); }
 
 ResultKeys default_result_keys() {
   Config config;

@@ -19,20 +19,20 @@ class Keys {
 constexpr double largest_count = 1e9;
 
 void declare_run(Keys& keys, Config& c) {
-  keys.add("run_name", &c.run_name, "", "Names the run. Default: the config file's name.").free_on_resume();
+  keys.add("run_name", &c.run_name, "", "Names the run. Default: the config file's name.").per_node();
   keys.add("seed", &c.seed, "17", "Decides fresh weights, data order and dropout.").at_least(0);
   keys.add("task", &c.task, "classification", "`classification` covers single texts, pairs and regression.")
       .one_of({"classification"});
   keys.add("device", &c.device, "auto", "Where to compute. This version has no GPU support.")
       .one_of({"auto", "cpu", "gpu"})
-      .free_on_resume();
+      .per_node();
   keys.add("precision", &c.precision, "fp32", "The number format of the computation.").one_of({"fp32"});
   keys.add("fused_kernels", &c.fused_kernels, "true",
            "`false` takes the plain ATen reference path, which gives the same result to rounding.")
       .free_on_resume();
   keys.add("log_level", &c.log_level, "info", "The least severe lines to print.")
       .one_of({"debug", "info", "warning", "error"})
-      .free_on_resume();
+      .per_node();
   keys.add("tokenizer_name", &c.tokenizer_name, "", "A hub id, a folder, or `bytes`. Default: the model's.");
   keys.add("max_seq_len", &c.max_seq_len, "auto",
            "Longer rows are cut, a pair's longer text first; nothing is padded. `auto` is the model's limit, "
@@ -62,7 +62,7 @@ void declare_model(Keys& keys, ModelConfig& m) {
 void declare_data(Keys& keys, Config& c) {
   LoaderConfig& train = c.train_loader;
   // What the files and columns hold is compared on resume, not what they are called.
-  keys.add("train_loader.path", &train.path, "", "Required: a TSV, CSV or JSON Lines file.").free_on_resume();
+  keys.add("train_loader.path", &train.path, "", "Required: a TSV, CSV or JSON Lines file.").per_node();
   keys.add("train_loader.text_columns", &train.text_columns, "", "One or two columns. Default: detected.")
       .free_on_resume();
   keys.add("train_loader.label_column", &train.label_column, "", "Default: detected.").free_on_resume();
@@ -70,7 +70,7 @@ void declare_data(Keys& keys, Config& c) {
   keys.add("train_loader.drop_last", &train.drop_last, "false", "Leave out each epoch's last, short batch.");
 
   LoaderConfig& eval = c.eval_loader;
-  keys.add("eval_loader.path", &eval.path, "", "The file to evaluate on, if any.").free_on_resume();
+  keys.add("eval_loader.path", &eval.path, "", "The file to evaluate on, if any.").per_node();
   keys.add("eval_loader.text_columns", &eval.text_columns, "", "Default: train_loader's.").free_on_resume();
   keys.add("eval_loader.label_column", &eval.label_column, "", "Default: train_loader's.").free_on_resume();
   for (const auto& [name, field] : {std::pair{"shuffle", &eval.shuffle}, {"drop_last", &eval.drop_last}}) {
@@ -88,6 +88,11 @@ void declare_data(Keys& keys, Config& c) {
       .free_on_resume();
   keys.add("max_duration", &c.max_duration, "3ep", "How long to train, in `ep`, `ba`, `sp` or `tok`.")
       .free_on_resume();
+  keys.add("time_limit", &c.time_limit, "",
+           "Save and exit 75, unfinished, before this much time has passed (`3h50m`), or with `auto` before "
+           "the "
+           "Slurm allocation ends.")
+      .per_node();
   keys.add("eval_interval", &c.eval_interval, "1ep", "How often to evaluate.").free_on_resume();
   keys.add("console_log_interval", &c.console_log_interval, "10ba",
            "How often to print a step. metrics.jsonl has every step.")
@@ -132,11 +137,19 @@ void declare_optimization(Keys& keys, Config& c) {
 }
 
 void declare_saving(Keys& keys, Config& c) {
-  keys.add("save_folder", &c.save_folder, "runs/{run_name}", "The run folder.").free_on_resume();
+  keys.add("save_folder", &c.save_folder, "runs/{run_name}", "The run folder.").per_node();
   keys.add("save_interval", &c.save_interval, "1000ba", "How often to write a checkpoint.").free_on_resume();
   keys.add("save_num_checkpoints_to_keep", &c.save_num_checkpoints_to_keep, "3", "-1 keeps all.")
       .at_least(-1)
       .free_on_resume();
+  keys.add("save_best.metric", &c.save_best.metric, "",
+           "Such as `eval/accuracy`. The evaluation with its best value is saved, kept, and made `final/`.")
+      .free_on_resume();
+  keys.add("save_best.mode", &c.save_best.mode, "auto",
+           "`auto` is `min` for `eval/loss`, and otherwise `max`.")
+      .one_of({"auto", "max", "min"})
+      .free_on_resume()
+      .only_with("save_best.metric", [&c] { return !c.save_best.metric.empty(); });
   keys.add("save_overwrite", &c.save_overwrite, "false",
            "Start over, removing what Lockstep wrote in `save_folder` except the logs.")
       .free_on_resume();
@@ -164,6 +177,11 @@ Key& Key::free_on_resume() {
   return *this;
 }
 
+Key& Key::per_node() {
+  is_shared = false;
+  return free_on_resume();
+}
+
 Key& Key::only_with(std::string words, std::function<bool()> condition) {
   needs = std::move(words);
   has_effect = std::move(condition);
@@ -181,11 +199,14 @@ std::vector<Key> declare_keys(Config& config) {
 }
 
 const std::map<std::string, std::string>& unsupported_keys() {
-  static const std::map<std::string, std::string> keys{
-      {"callbacks", ""},   {"deterministic", "false"},   {"load_path", ""},
-      {"loggers", ""},     {"optimizer.shard", "false"}, {"save_best", ""},
-      {"test_loader", ""}, {"save_dtype", "fp32"},       {"model.gradient_checkpointing", "false"},
-      {"time_limit", ""}};
+  static const std::map<std::string, std::string> keys{{"callbacks", ""},
+                                                       {"deterministic", "false"},
+                                                       {"load_path", ""},
+                                                       {"loggers", ""},
+                                                       {"optimizer.shard", "false"},
+                                                       {"test_loader", ""},
+                                                       {"save_dtype", "fp32"},
+                                                       {"model.gradient_checkpointing", "false"}};
   return keys;
 }
 

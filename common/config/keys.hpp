@@ -28,6 +28,7 @@ struct Key {
   double minimum = -std::numeric_limits<double>::infinity();  ///< for numbers and lists of them
   double maximum = std::numeric_limits<double>::infinity();
   bool affects_result = true;             ///< whether a resumed run must keep its value
+  bool is_shared = true;                  ///< whether all ranks must have the same value
   std::function<bool()> has_effect = {};  ///< given the other keys; unset means always
   std::string needs{};                    ///< what has_effect asks for, in words
 
@@ -35,6 +36,8 @@ struct Key {
   Key& between(double low, double high);
   Key& at_least(double low) { return between(low, maximum); }
   Key& free_on_resume();
+  /// Free on resume too.
+  Key& per_node();
   Key& only_with(std::string words, std::function<bool()> condition);
   bool in_effect() const { return !has_effect || has_effect(); }
 };

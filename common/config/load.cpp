@@ -57,6 +57,16 @@ void check_together(const Config& c, const Settings& settings, const fs::path& f
   require(c.save_num_checkpoints_to_keep != 0, "save_num_checkpoints_to_keep",
           "must be -1 or at least 1; to write no checkpoints, set save_interval: never");
 
+  const std::string& best = c.save_best.metric;
+  require(best.empty() || best.starts_with("eval/"), "save_best.metric",
+          "must be an evaluation's, such as eval/accuracy");
+  require(best.empty() || (!c.eval_loader.path.empty() && c.eval_interval), "save_best.metric",
+          "needs eval_loader.path, and an eval_interval other than never");
+  const auto limit = parse_time(c.time_limit);
+  require(c.time_limit.empty() || lowercase(c.time_limit) == "auto" ||
+              (limit && limit->unit == TimeUnit::seconds && limit->value > 0),
+          "time_limit", "must be auto, or wall-clock time such as 3h50m");
+
   const TimeUnit unit = c.max_duration.unit;
   require(c.max_duration.value > 0 && unit != TimeUnit::fraction && unit != TimeUnit::seconds, "max_duration",
           "must be a positive amount of ep, ba, sp or tok");

@@ -1,7 +1,10 @@
+#include <list>
+
 #include <gmock/gmock.h>
 
 #include "common/cores.hpp"
 #include "common/rank_environment.hpp"
+#include "common/slurm.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep {
@@ -27,6 +30,75 @@ TEST(CoreShares, MoreWorkersThanCoresGetOneThreadEach) {
   const CoreShare share = share_of_cores({four_cores, {}}, 4, 5);
   EXPECT_EQ(share.threads, 1);
   EXPECT_TRUE(share.cpus.empty());
+}
+
+TEST(CoreShares, RanksDivideOnlyTheMaskThatTheyShare) {
+  EXPECT_EQ(count_threads({four_cores, {}}, 1, 8), 4);
+  EXPECT_EQ(count_threads({four_cores, {}}, 2, 8), 2);
+  EXPECT_EQ(count_threads({four_cores, 16}, 1, 8), 2);
+}
+
+RankEnvironment read_from(const Variables& variables) {
+  std::list<test::ScopedVariable> scope;
+  for (const auto& [name, value] : variables) scope.emplace_back(name, value);
+  return RankEnvironment::read();
+}
+
+const Variables srun{{"SLURM_PROCID", "6"},
+                     {"SLURM_NTASKS", "7"},
+                     {"SLURM_LOCALID", "0"},
+                     {"SLURM_NODEID", "3"},
+                     {"SLURM_STEP_TASKS_PER_NODE", "2(x3),1"},
+                     {"SLURM_STEP_NODELIST", "gpu[08-10],login"},
+                     {"SLURM_JOB_ID", "42"},
+                     {"SLURM_STEP_ID", "0"}};
+
+Variables with(Variables changes, const Variables& base) {
+  changes.insert(base.begin(), base.end());
+  return changes;
+}
+
+TEST(RankEnvironments, SrunsTasksMeetAtTheFirstHost) {
+  const RankEnvironment place = read_from(with({{"PMI_RANK", "6"}, {"PMI_SIZE", "7"}}, srun));
+  EXPECT_EQ(place.starter, Starter::slurm);
+  EXPECT_THAT((std::vector{place.rank, place.world_size, place.local_world_size}), ElementsAre(6, 7, 1));
+  EXPECT_EQ(place.master_addr, "gpu08");
+  EXPECT_NE(place.master_port, read_from(with({{"SLURM_STEP_ID", "1"}}, srun)).master_port);
+  EXPECT_EQ(read_from(with({{"MASTER_PORT", "1234"}}, srun)).master_port, 1234);
+}
+
+TEST(RankEnvironments, TheShellOfAnAllocationIsNoRank) {
+  for (const Variables& shell : {Variables{{"SLURM_STEP_ID", ""}}, Variables{{"SLURM_STEP_ID", "4294967290"}},
+                                 Variables{{"SLURM_PTY_PORT", "40000"}}}) {
+    EXPECT_EQ(read_from(with(shell, srun)).world_size, 1);
+  }
+}
+
+TEST(RankEnvironments, AllValuesComeFromTheFirstFamily) {
+  const Variables mpi = with(
+      {{"OMPI_COMM_WORLD_RANK", "2"}, {"OMPI_COMM_WORLD_SIZE", "4"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}},
+      srun);
+  EXPECT_EQ(read_from(mpi).rank, 2);
+  const RankEnvironment place =
+      read_from(with({{"RANK", "1"}, {"WORLD_SIZE", "3"}, {"MASTER_PORT", "9"}}, mpi));
+  EXPECT_THAT((std::vector{place.rank, place.world_size, place.local_world_size}), ElementsAre(1, 3, 1));
+}
+
+TEST(RankEnvironments, AnotherMpiAcrossHostsNeedsAnAddress) {
+  const Variables pmi{
+      {"PMI_RANK", "1"}, {"PMI_SIZE", "4"}, {"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "2"}};
+  EXPECT_THAT(test::input_error([&] { read_from(pmi); }), ::testing::HasSubstr("set MASTER_ADDR"));
+  EXPECT_EQ(read_from(with({{"MASTER_ADDR", "a"}}, pmi)).local_rank, 1);
+}
+
+TEST(Slurm, ListsAndTimesReadAsItsManualHasThem) {
+  EXPECT_THAT(slurm::expand_hosts("r[1-2]n[09-10],a,b[7,9]-ib"),
+              ElementsAre("r1n09", "r1n10", "r2n09", "r2n10", "a", "b7-ib", "b9-ib"));
+  EXPECT_THAT(slurm::expand_counts("2(x3),1"), ElementsAre(2, 2, 2, 1));
+  EXPECT_THAT(test::input_error([] { slurm::expand_hosts("a[1-"); }), ::testing::HasSubstr("a[1-"));
+  EXPECT_EQ(slurm::parse_duration("1-02:03:04\n"), 93784);
+  EXPECT_EQ(slurm::parse_duration("4:59"), 299);
+  EXPECT_EQ(slurm::parse_duration("UNLIMITED"), std::nullopt);
 }
 
 TEST(RankEnvironments, ARankOutsideTheWorldIsRefused) {

@@ -1,4 +1,4 @@
-#include "common/run_folder.hpp"
+
 #include "tests/end_to_end/training.hpp"
 
 namespace lockstep::test {
@@ -35,6 +35,7 @@ TEST_F(BadInput, InTheConfigOrTheDataIsNamedOnceAndOverwritesNothing) {
       {{"train_loader.drop_last=true", "global_train_batch_size=42"}, "leaves no batch"},
       {{"save_folder=/proc/lockstep"}, "cannot write to save_folder '/proc/lockstep'"},
       {{"device=gpu"}, "no GPU support"},
+      {{"save_best.metric=eval/pearson"}, "but this task reports eval/loss, eval/accuracy"},
       {{"train_loader.path=/dev/stdin"}, "is a pipe or a device"},
   });
 }
@@ -80,7 +81,7 @@ TEST_F(BadInput, ANonFiniteLossStopsBeforeTheUpdateAndKeepsTheLastCheckpoint) {
                                   workers(2));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.errors(), ElementsAre(HasSubstr("non-finite values in step 3: the loss is inf")));
-  EXPECT_THAT(RunFolder(scratch / "run").checkpoint_steps(), ElementsAre(1, 2));
+  EXPECT_THAT(checkpoints(), ElementsAre(1, 2));
   EXPECT_EQ(steps().size(), 2U);
   EXPECT_FALSE(fs::exists(scratch / "run/final"));
 }

@@ -45,6 +45,7 @@ TEST_F(Training, GivesTheSameRunOnEveryLayout) {
       train(Words{"save_folder=" + run, "device_train_microbatch_size=" + size} + workers(count));
       expect_same_run(run, "expected");
       EXPECT_EQ(metrics_rows(scratch / run, "eval/loss").back().at("eval/samples"), 7);
+      EXPECT_EQ(steps(run).at(20).at("train/lr"), steps("expected").at(20).at("train/lr"));
     }
   }
 }
@@ -55,6 +56,34 @@ TEST_F(Training, GivesTheSameRunWithSgdWhichShowsAnyWrongScale) {
   train(sgd + Words{"save_folder=expected"});
   train(sgd + Words{"device_train_microbatch_size=2"} + workers(3));
   expect_same_run("run", "expected");
+}
+
+TEST_F(Training, GivesTheSameRunWithFewerRowsThanWorkers) {
+  const Words lines = split(read_file(scratch / "train.tsv"), '\n');
+  for (const int rows : {1, 2, 7, 13}) {
+    const std::string name = std::to_string(rows);
+    scratch.write(name + ".tsv", join(std::span(lines).first(rows + 1), "\n"));
+    const Words arguments{"train_loader.path=" + name + ".tsv", "global_train_batch_size=6",
+                          "max_duration=3ep"};
+    train(arguments + Words{"save_folder=alone-" + name});
+    train(arguments + Words{"save_folder=three-" + name} + workers(3));
+    expect_same_run("three-" + name, "alone-" + name);
+  }
+}
+
+TEST_F(Training, ScalesAShortLastBatchLikeAnyOther) {
+  std::string rows = "first\tsecond\tkind\n";
+  for (int row = 0; row < 11; ++row) rows += "old mills\therons wait\tbird\n";
+  scratch.write("same.tsv", rows);
+  train(Words{"train_loader.path=same.tsv", "optimizer.lr=0", "max_duration=1ep",
+              "device_train_microbatch_size=2",
+              "model.model_config={hidden_dropout_prob: 0, attention_probs_dropout_prob: 0}"} +
+        workers(2));
+  const std::vector<Row> both = steps();
+  ASSERT_EQ(both.size(), 2U);
+  expect_same(both[1], {{"train/samples", 3},
+                        {"train/loss", both[0].at("train/loss")},
+                        {"train/grad_norm", both[0].at("train/grad_norm")}});
 }
 
 TEST_F(Training, GivesTheSameRunOnTheReferencePathAndUnderDebug) {

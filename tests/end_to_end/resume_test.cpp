@@ -1,7 +1,6 @@
 #include <csignal>
 #include <random>
 
-#include "common/run_folder.hpp"
 #include "tests/end_to_end/training.hpp"
 
 namespace lockstep::test {
@@ -18,10 +17,6 @@ class Resume : public Training {
                    "max_duration=2ep",
                    "save_interval=7ba"};
 
-  std::vector<std::int64_t> checkpoints() const { return RunFolder(scratch / "run").checkpoint_steps(); }
-  bool reaches(std::size_t step) const {
-    return eventually([&] { return steps().size() >= step; });
-  }
   void flip_byte(const std::string& name) const {
     std::string content = read_file(scratch / name);
     content[content.size() - 40] ^= 1;
@@ -33,7 +28,7 @@ TEST_F(Resume, AfterAKillInTheSecondEpochEndsBitIdentical) {
   train(slow + workers(2) + Words{"save_folder=expected"});
   {
     Job job(scratch.path(), command(slow + workers(2)));
-    ASSERT_TRUE(reaches(45));
+    ASSERT_TRUE(eventually([&] { return last_step() >= 45 && checkpoints().back() > 38; }));
     const std::vector<pid_t> children = job.children();
     job.send(SIGKILL);
     job.wait();
@@ -53,6 +48,17 @@ TEST_F(Resume, AfterAKillInTheSecondEpochEndsBitIdentical) {
   expect_same_run("on-1", "expected");
   train(slow + workers(3) + Words{"save_folder=on-3", "device_train_microbatch_size=4"});
   expect_same_run("on-3", "expected");
+}
+
+TEST_F(Resume, FromInsideAnEpochOrItsEndRepeatsDataAndDropoutBitForBit) {
+  const Words arguments =
+      workers(2) + Words{"model.model_config={hidden_dropout_prob: 0.5, attention_probs_dropout_prob: 0.5}",
+                         "max_duration=20ba", "save_interval=2ba", "save_num_checkpoints_to_keep=-1"};
+  train(arguments + Words{"save_folder=expected"});
+  for (const std::string step : {"10", "12"}) {
+    train(arguments + Words{"save_folder=" + step, "--resume", "expected/checkpoints/step-000000" + step});
+    EXPECT_TRUE(weights(step) == weights("expected")) << step;
+  }
 }
 
 TEST_F(Resume, AfterRepeatedKillsOfAWorkerThatSavesEveryStepEndsBitIdentical) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cmath>
+#include <fstream>
 
 #include <gmock/gmock.h>
 
+#include "common/run_folder.hpp"
 #include "tests/support/job.hpp"
 
 namespace lockstep::test {
@@ -66,6 +68,25 @@ save_folder: run
   std::string weights(const std::string& run = "run") const {
     return read_file(scratch / run / "final/model.safetensors");
   }
+
+  std::vector<std::int64_t> checkpoints(const std::string& run = "run") const {
+    return RunFolder(scratch / run).checkpoint_steps();
+  }
+
+  /// The step of the last complete row. Quick, for polling.
+  std::size_t last_step(const std::string& run = "run") const {
+    std::ifstream file(scratch / run / "metrics.jsonl");
+    std::string last;
+    for (std::string line; std::getline(file, line) && !file.eof();) last.swap(line);
+    return last.empty() ? 0 : std::stoul(last.substr(last.find(' ')));
+  }
+  bool reaches(std::size_t step, const std::string& run = "run") const {
+    return eventually([&] { return last_step(run) >= step; });
+  }
+
+  /// A launcher whose run waits for a slow disk at every step, so that a fault lands in it on any machine.
+  static Words throttled() { return with_slow_io(1) + Words{lockstep_program()}; }
+  const Words long_run{"max_duration=10ep", "save_interval=1ba"};
 
   /// Every training and evaluation row of two runs.
   void expect_same_run(const std::string& run, const std::string& expected) const {

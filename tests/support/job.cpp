@@ -8,6 +8,7 @@
 #include <cmath>
 #include <csignal>
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include <nlohmann/json.hpp>
@@ -27,29 +28,77 @@ Words Outcome::errors() const {
   return lines;
 }
 
-Job::Job(const fs::path& folder, const Words& arguments) {
+std::string lockstep_program() { return LOCKSTEP_BINARY; }
+std::string worker_program() { return fs::path(LOCKSTEP_BINARY).parent_path() / "lockstep-worker"; }
+std::string mpirun_program() { return LOCKSTEP_MPIRUN; }
+
+Words with_slow_io(int milliseconds) {
+  return {"env", "LD_PRELOAD=" LOCKSTEP_SLOW_IO, "SLOW_IO_MILLISECONDS=" + std::to_string(milliseconds)};
+}
+
+Job::Job(const fs::path& folder, const Words& arguments, const Words& program) {
   const std::string output = scratch_.write("output", "");
-  Words words = Words{LOCKSTEP_BINARY} + arguments;
+  fs::create_directory(scratch_ / "tmp");
+  Words words = program + arguments;
   std::vector<char*> pointers;
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.push_back(nullptr);
   pid_ = ::fork();
   if (pid_ != 0) return;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::setenv("TMPDIR", (scratch_ / "tmp").c_str(), 1);
+  ::setenv("TEST_JOB", scratch_.path().c_str(), 1);
   ::setenv("HF_HUB_OFFLINE", "1", 1);
   ::setenv("HF_HUB_CACHE", (scratch_ / "hub").c_str(), 1);
   ::setenv("OMP_WAIT_POLICY", "passive", 1);  // tests run side by side, so idle threads must not spin
   if (::chdir(folder.c_str()) == 0 && std::freopen(output.c_str(), "a", stdout) != nullptr) {
     ::dup2(STDOUT_FILENO, STDERR_FILENO);
-    ::execv(pointers[0], pointers.data());
+    ::execvp(pointers[0], pointers.data());
   }
   ::_exit(127);
 }
 
 Job::~Job() {
-  if (pid_ <= 0) return;
-  send(SIGKILL);
-  ::waitpid(pid_, nullptr, 0);
+  if (pid_ > 0) {
+    send(SIGKILL);
+    ::waitpid(pid_, nullptr, 0);
+  }
+  for (const pid_t pid : processes_with("")) ::kill(pid, SIGKILL);
+}
+
+std::vector<pid_t> Job::processes_with(const std::string& variable) const {
+  std::vector<pid_t> pids;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
+    const auto pid = parse_integer(entry.path().filename().string());
+    std::ifstream file(entry.path() / "environ");
+    std::set<std::string> variables{""};
+    for (std::string it; pid && std::getline(file, it, '\0');) variables.insert(it);
+    if (variables.contains("TEST_JOB=" + scratch_.path().string()) && variables.contains(variable)) {
+      pids.push_back(static_cast<pid_t>(*pid));
+    }
+  }
+  return pids;
+}
+
+std::optional<pid_t> Job::worker(int rank) const {
+  for (const std::string name : {"RANK=", "OMPI_COMM_WORLD_RANK="}) {
+    if (const auto pids = processes_with(name + std::to_string(rank)); !pids.empty()) return pids.front();
+  }
+  return std::nullopt;
+}
+
+Words Job::leftovers() const {
+  Words found;
+  for (const pid_t pid : processes_with("")) found.push_back("process " + std::to_string(pid));
+  for (const fs::directory_entry& entry : fs::directory_iterator(scratch_ / "tmp"))
+    found.push_back(entry.path());
+  return found;
+}
+
+bool Job::prints(const std::string& text) const {
+  const auto printed = [&] { return output().find(text) != std::string::npos; };
+  eventually([&] { return printed() || !is_running(pid_); });
+  return printed();
 }
 
 std::vector<pid_t> Job::children() const {
@@ -58,7 +107,8 @@ std::vector<pid_t> Job::children() const {
     std::string stat;
     std::getline(std::ifstream(entry.path() / "stat"), stat);
     const Words fields = split(stat.substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() > 2 && fields[2] == std::to_string(pid_)) pids.push_back(std::stoi(stat));
+    const bool guardian = stat.find("(guardian)") != std::string::npos;
+    if (fields.size() > 2 && fields[2] == std::to_string(pid_) && !guardian) pids.push_back(std::stoi(stat));
   }
   return pids;
 }
@@ -70,6 +120,7 @@ void Job::send(int signal) const {
 }
 
 Outcome Job::wait() {
+  if (!eventually([&] { return !is_running(pid_); }, 300)) send(SIGKILL);
   int status = 0;
   ::waitpid(std::exchange(pid_, -1), &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output()};

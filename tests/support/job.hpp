@@ -21,21 +21,38 @@ struct Outcome {
   Words errors() const;
 };
 
-/// The real `lockstep` binary, running in `folder`.
+/// The programs of this build, and the mpirun that goes with them.
+std::string lockstep_program();
+std::string worker_program();
+std::string mpirun_program();
+
+/// An `env` command under which a job's writes to a checkpoint or to a download, each take that long.
+Words with_slow_io(int milliseconds);
+
+/// A real program, running in `folder`.
 class Job {
  public:
-  Job(const fs::path& folder, const Words& arguments);
+  Job(const fs::path& folder, const Words& arguments, const Words& program = {lockstep_program()});
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
 
   pid_t pid() const { return pid_; }
+  /// Its children, without the launcher's guardian.
   std::vector<pid_t> children() const;
+  /// The running process of this job that has RANK, or Open MPI's variable for it, set to `rank`.
+  std::optional<pid_t> worker(int rank) const;
+  /// What it has left behind: the running processes that it started, and the files in its TMPDIR.
+  Words leftovers() const;
+  /// Waits for `text` to appear in the output. False if the job ends without it.
+  bool prints(const std::string& text) const;
   std::string output() const;
   void send(int signal) const;
   Outcome wait();
 
  private:
+  std::vector<pid_t> processes_with(const std::string& variable) const;
+
   Scratch scratch_;
   pid_t pid_ = -1;
 };

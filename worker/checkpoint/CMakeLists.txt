@@ -1,4 +1,4 @@
 lockstep_library(checkpoint
-  SOURCES pretrained.cpp run_state.cpp safetensors.cpp snapshot.cpp staged_folder.cpp
+  SOURCES checkpoint_writer.cpp pretrained.cpp run_state.cpp safetensors.cpp snapshot.cpp staged_folder.cpp
   PUBLIC lockstep::common lockstep::hub lockstep::parameters
   PRIVATE nlohmann_json::nlohmann_json)

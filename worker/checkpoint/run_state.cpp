@@ -10,6 +10,7 @@ namespace lockstep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Component, bytes, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Best, step, metric, mode, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, owes_evaluation, total_steps, max_duration, keys,
                                    data_fingerprint, model_commit, components)
 
@@ -26,6 +27,7 @@ std::string checksum_of(json record) {
 
 std::string format_run_state(const RunState& state) {
   json record = state;
+  if (state.best) record["best"] = *state.best;
   record["format_version"] = RunState::format_version;
   record["lockstep_version"] = version();
   record["checksum"] = checksum_of(record);
@@ -42,7 +44,9 @@ std::optional<RunState> parse_run_state(const std::string& text, const std::stri
           RunState::format_version);
     }
     if (record.at("checksum") != checksum_of(record)) return std::nullopt;
-    return record.get<RunState>();
+    auto state = record.get<RunState>();
+    if (record.contains("best")) state.best = record.at("best").get<Best>();
+    return state;
   } catch (const json::exception&) {
     return std::nullopt;
   }

@@ -17,6 +17,14 @@ struct Component {
   std::string checksum;
 };
 
+/// The evaluation that leads by `save_best`.
+struct Best {
+  std::int64_t step = 0;
+  std::string metric;
+  std::string mode;
+  double value = 0;
+};
+
 /// The record in a checkpoint or in final/: which run it belongs to, how far that got, and the other files.
 struct RunState {
   /// Raise it only together with a reader for the older ones.
@@ -29,6 +37,7 @@ struct RunState {
   ResultKeys keys;
   std::string data_fingerprint;
   std::string model_commit;  ///< of the hub model that the run started from
+  std::optional<Best> best;
   std::map<std::string, Component> components;
 };
 

@@ -14,7 +14,8 @@ struct Snapshot {
   RunState state;
 };
 
-/// Commits the checkpoint of the snapshot's step, and only then removes all but the newest `keep` (-1: all).
+/// Commits the checkpoint of the snapshot's step, and only then removes all but the best and the newest
+/// `keep` (-1: all).
 void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_t keep);
 
 /// Writes final/, or replaces it.

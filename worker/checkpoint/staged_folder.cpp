@@ -27,7 +27,7 @@ void remove_recorded_files(const fs::path& record) {
   for (const auto& [name, component] : state->components) {
     const fs::path file = record.parent_path() / fs::path(name).filename();
     if (!fs::is_regular_file(file) || File::open(file).size() != component.bytes) continue;
-    // Pruning holds up training, so it does not read a checkpoint's tensors again.
+    // Pruning holds up the next save, so it does not read a checkpoint's tensors again.
     const bool trusted = record.filename() == file_names::checkpoint_state && name.ends_with(".safetensors");
     if (trusted || Checksum().add_file(file).hex() == component.checksum) fs::remove(file);
   }
@@ -55,7 +55,9 @@ void finish_removal(const RunFolder& run, const fs::path& removed) {
 StagedFolder::StagedFolder(fs::path target)
     : target_(std::move(target)), staging_(hidden(target_, being_written)) {
   fs::remove_all(staging_);
-  fs::create_directories(staging_);
+  std::error_code error;
+  fs::create_directories(staging_, error);
+  if (error) throw Failure("cannot write {}: {}", staging_.string(), error.message());
 }
 
 StagedFolder::~StagedFolder() {

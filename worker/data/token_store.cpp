@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "common/activity.hpp"
 #include "common/checksum.hpp"
 #include "common/errors.hpp"
 
@@ -17,6 +18,7 @@ std::vector<Encoding> encode_rows(std::span<const LabelledRow> rows, const Token
     std::optional<std::string_view> second;
     if (row.texts.size() > 1) second = row.texts[1];
     encodings.push_back(tokenizer.encode(row.texts[0], second, max_length));
+    activity::tick();
   }
   return encodings;
 }

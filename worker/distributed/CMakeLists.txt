@@ -1,7 +1,7 @@
 lockstep_library(distributed
-  SOURCES buckets.cpp gloo_group.cpp group.cpp
+  SOURCES buckets.cpp gloo_group.cpp group.cpp meeting.cpp mpi_bootstrap.cpp
   PUBLIC lockstep::common lockstep::parameters
-  PRIVATE lockstep::ops)
+  PRIVATE lockstep::ops MPI::MPI_CXX)
 
 find_path(LOCKSTEP_GLOO_HEADERS gloo/context.h PATHS ${TORCH_INCLUDE_DIRS} NO_DEFAULT_PATH)
 if(NOT LOCKSTEP_GLOO_HEADERS)

@@ -1,68 +1,82 @@
 #include "worker/distributed/gloo_group.hpp"
 
-#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+#include <future>
 
-#include "common/listener.hpp"
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+
+#include "common/activity.hpp"
+#include "common/errors.hpp"
 #include "common/text.hpp"
+#include "worker/distributed/meeting.hpp"
 
 namespace lockstep {
 namespace {
 
 using c10d::ProcessGroupGloo;
 
-constexpr std::chrono::minutes meeting_timeout{15};
 /// Ranks wait in a collective while the leader downloads or saves, which may take long. A peer that dies is
-/// noticed at once, by its connection.
+/// noticed at once, by its connection, and one that hangs by the launcher.
 constexpr std::chrono::hours collective_timeout{24};
 
-c10::intrusive_ptr<c10d::Store> open_store(const RankEnvironment& place) {
-  c10d::TCPStoreOptions options;
-  options.port = static_cast<std::uint16_t>(place.master_port);
-  options.isServer = place.rank == 0;
-  options.numWorkers = place.world_size;
-  options.timeout = meeting_timeout;
-  // Left to itself, a store listens on every interface.
-  if (options.isServer) {
-    options.masterListenFd =
-        place.store_fd ? *place.store_fd : listen_on(place.master_addr, place.master_port).socket.release();
+/// Runs a call into c10d, whose errors all come from another rank or the way to it.
+template <typename Call>
+auto with_peers(const Call& call) {
+  try {
+    return call();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Failure&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw LostPeer("lost the connection to another rank: {}", split(error.what(), '\n').front());
   }
-  return c10::make_intrusive<c10d::TCPStore>(place.master_addr, options);
 }
 
-auto choose_interface(const RankEnvironment& place) {
-  if (place.local_world_size == place.world_size)
-    return ProcessGroupGloo::createDeviceForHostname("127.0.0.1");
-  const auto name = environment_variable("GLOO_SOCKET_IFNAME");
-  return name ? ProcessGroupGloo::createDeviceForInterface(*name) : ProcessGroupGloo::createDefaultDevice();
+/// Unlike Work::wait(), this wait ends when the launcher gives up on a peer that has gone silent.
+Group::Wait track(const c10::intrusive_ptr<c10d::Work>& work) {
+  activity::count_collective();
+  const auto done = std::make_shared<std::promise<void>>();
+  work->getFuture()->addCallback([done](c10::ivalue::Future& /*result*/) { done->set_value(); });
+  return [work, ready = done->get_future().share()] {
+    const activity::Waiting waiting;
+    while (ready.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+      if (activity::is_abandoned()) throw LostPeer("gave up waiting for another rank");
+    }
+    with_peers([&] { work->wait(); });
+  };
 }
 
 class GlooGroup final : public Group {
  public:
-  explicit GlooGroup(const RankEnvironment& place) : Group(place.rank, place.world_size) {
+  GlooGroup(const RankEnvironment& place, const Meeting& meeting)
+      : Group(place.rank, place.world_size), address_(meeting.address) {
+    const activity::Waiting waiting;
     const auto options = ProcessGroupGloo::Options::create(collective_timeout);
-    options->devices.push_back(choose_interface(place));
-    backend_ = c10::make_intrusive<ProcessGroupGloo>(open_store(place), rank(), size(), options);
+    options->devices.push_back(ProcessGroupGloo::createDeviceForHostname(address_));
+    backend_ = c10::make_intrusive<ProcessGroupGloo>(meeting.store, rank(), size(), options);
   }
+
+  std::string address() const override { return address_; }
 
   Wait start_sum(const at::Tensor& tensor) override {
     std::vector tensors{tensor};
-    return [work = backend_->allreduce(tensors)] { work->wait(); };
+    return track(backend_->allreduce(tensors));
   }
 
   void broadcast(const at::Tensor& tensor) override {
     std::vector tensors{tensor};
-    backend_->broadcast(tensors)->wait();
+    track(backend_->broadcast(tensors))();
   }
 
  private:
+  std::string address_;
   c10::intrusive_ptr<c10d::Backend> backend_;
 };
 
 }  // namespace
 
 std::unique_ptr<Group> join_gloo_group(const RankEnvironment& place) {
-  return std::make_unique<GlooGroup>(place);
+  return with_peers([&] { return std::make_unique<GlooGroup>(place, meet(place)); });
 }
 
 }  // namespace lockstep

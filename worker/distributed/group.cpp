@@ -1,9 +1,9 @@
 #include "worker/distributed/group.hpp"
 
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
 #include "worker/distributed/gloo_group.hpp"
+#include "worker/distributed/mpi_bootstrap.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,14 +18,21 @@ class SingleRank final : public Group {
 };
 
 std::int64_t broadcast_count(Group& group, std::int64_t count) {
-  group.broadcast(at::from_blob(&count, {1}, at::kLong));
-  return count;
+  const at::Tensor value = at::zeros({1}, at::kLong).fill_(count);
+  group.broadcast(value);
+  return value.item<std::int64_t>();
 }
 
-std::string broadcast_text(Group& group, std::string text) {
-  text.resize(broadcast_count(group, std::ssize(text)));
-  if (!text.empty()) group.broadcast(at::from_blob(text.data(), {std::ssize(text)}, at::kByte));
-  return text;
+// A collective that is given up on may still write, so its tensor owns its memory.
+char* letters_of(const at::Tensor& bytes) { return static_cast<char*>(bytes.data_ptr()); }
+
+std::string broadcast_text(Group& group, const std::string& text) {
+  const std::int64_t size = broadcast_count(group, std::ssize(text));
+  if (size == 0) return {};
+  const at::Tensor bytes = at::zeros({size}, at::kByte);
+  text.copy(letters_of(bytes), size);
+  group.broadcast(bytes);
+  return {letters_of(bytes), bytes.nbytes()};
 }
 
 }  // namespace
@@ -35,9 +42,24 @@ void Group::broadcast_files(FileSet& files) {
   entries.resize(broadcast_count(*this, std::ssize(entries)));
   files.clear();
   for (auto& [name, content] : entries) {
-    name = broadcast_text(*this, std::move(name));
-    files[name] = broadcast_text(*this, std::move(content));
+    name = broadcast_text(*this, name);
+    files[name] = broadcast_text(*this, content);
   }
+}
+
+std::vector<std::string> Group::gather_texts(const std::string& own) {
+  const at::Tensor sizes = at::zeros({size_}, at::kLong);
+  const std::span lengths(sizes.data_ptr<std::int64_t>(), size_);
+  lengths[rank_] = std::ssize(own);
+  sum(sizes);
+  const std::int64_t width = std::ranges::max(lengths) + 1;
+  const at::Tensor bytes = at::zeros({size_, width}, at::kByte);
+  own.copy(letters_of(bytes) + rank_ * width, own.size());
+  sum(bytes);
+  std::vector<std::string> texts(size_);
+  for (int rank = 0; rank < size_; ++rank)
+    texts[rank].assign(letters_of(bytes) + rank * width, lengths[rank]);
+  return texts;
 }
 
 bool Group::any(bool yes) {
@@ -47,7 +69,8 @@ bool Group::any(bool yes) {
 }
 
 std::unique_ptr<Group> join_group(const RankEnvironment& place) {
-  return place.world_size == 1 ? std::make_unique<SingleRank>() : join_gloo_group(place);
+  if (place.world_size == 1) return std::make_unique<SingleRank>();
+  return join_gloo_group(place.starter == Starter::open_mpi ? meet_through_mpi(place) : place);
 }
 
 }  // namespace lockstep

@@ -26,6 +26,9 @@ class Group {
   /// Rank 0 alone reads weights and the clock, and writes the run folder.
   bool is_leader() const { return rank_ == 0; }
 
+  /// Where the other ranks reach this one; empty if there are none.
+  virtual std::string address() const { return {}; }
+
   /// Starts to replace `tensor` by its sum over all ranks.
   [[nodiscard]] virtual Wait start_sum(const at::Tensor& tensor) = 0;
   /// Replaces `tensor` by the leader's.
@@ -33,6 +36,8 @@ class Group {
 
   void sum(const at::Tensor& tensor) { start_sum(tensor)(); }
   void broadcast_files(FileSet& files);
+  /// Every rank's text, by rank.
+  std::vector<std::string> gather_texts(const std::string& own);
   /// Whether any rank says yes.
   bool any(bool yes);
   void barrier() { any(false); }

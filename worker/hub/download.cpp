@@ -10,6 +10,7 @@
 
 #include <openssl/evp.h>
 
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "worker/hub/names.hpp"
@@ -86,6 +87,7 @@ http::Response receive(const Client& client, const Address& address, std::int64_
         partial.write_at(position, bytes);
         received += std::ssize(bytes);
         progress.show(position + std::ssize(bytes));
+        activity::tick();
         return true;
       });
   if (other_bytes || result.status == 416) {

@@ -14,14 +14,16 @@ constexpr std::string_view row_start = "{\"step\": ";
 
 }  // namespace
 
-MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step) : file_(File::append(path)) {
+MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step, bool redoes_evaluation)
+    : file_(File::append(path)) {
   // Rows are in the order of their steps, so cutting the file short is all it takes.
   std::ifstream rows(path, std::ios::binary);
   std::uintmax_t kept = 0;
   for (std::string row; last_step > 0 && std::getline(rows, row) && !rows.eof(); kept += row.size() + 1) {
     if (!row.starts_with(row_start)) continue;
-    if (parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size())) > last_step) break;
-    began_after_evaluation_ = row.find("\"eval/") != std::string::npos;
+    const auto step = parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size()));
+    const bool redone = redoes_evaluation && step == last_step && row.find("\"eval/") != std::string::npos;
+    if (step > last_step || redone) break;
   }
   fs::resize_file(path, kept);
 }

@@ -9,10 +9,8 @@ namespace lockstep {
 class MetricsFile {
  public:
   /// Keeps the rows up to step `last_step`, drops any later or half-written ones, and writes on from there.
-  MetricsFile(const fs::path& path, std::int64_t last_step);
-
-  /// Whether the last row that was kept is an evaluation's.
-  bool began_after_evaluation() const { return began_after_evaluation_; }
+  /// With `redoes_evaluation`, that step's own evaluation goes too.
+  MetricsFile(const fs::path& path, std::int64_t last_step, bool redoes_evaluation);
 
   void write_step(const StepReport& report);
   /// The names get the prefix `eval/`.
@@ -24,7 +22,6 @@ class MetricsFile {
   void write(std::int64_t step, const std::string& prefix, const Metrics& metrics);
 
   File file_;
-  bool began_after_evaluation_ = false;
 };
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
 lockstep_library(trainer
-  SOURCES dry_run.cpp folder_setup.cpp inputs.cpp recorder.cpp run.cpp signals.cpp start.cpp timeline.cpp
-          trainer.cpp worker_main.cpp
+  SOURCES best.cpp doctor.cpp dry_run.cpp folder_setup.cpp inputs.cpp process_setup.cpp recorder.cpp roll_call.cpp
+          run.cpp signals.cpp start.cpp time_limit.cpp timeline.cpp trainer.cpp worker_main.cpp
   PUBLIC lockstep::checkpoint lockstep::distributed lockstep::objectives lockstep::optim)

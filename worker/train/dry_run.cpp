@@ -51,7 +51,7 @@ std::int64_t activation_bytes(const Architecture& a, std::int64_t tokens) {
 }  // namespace
 
 void dry_run(const Config& config, const std::string& resume, int world_size) {
-  const Start start = choose_start(config, resume);
+  const Start start = choose_start(config, resume, JobHistory());
   const Inputs inputs =
       read_inputs(config, open_model_source(config, start).files, start.kind != Start::Kind::fresh,
                   share_of_cores(Cores::detect(), 0, 1).threads);

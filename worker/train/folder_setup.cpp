@@ -98,7 +98,7 @@ void prepare_run_folder(const Start& start, const Config& config) {
   sweep_leftovers(run);
   if (start.kind != Start::Kind::fresh) {
     set_newer_aside(start, run);
-  } else if (config.save_overwrite && (fs::exists(run.final_model()) || !run.checkpoint_steps().empty())) {
+  } else if (start.overwrites && (fs::exists(run.final_model()) || !run.checkpoint_steps().empty())) {
     log::warning("save_overwrite: removing the earlier run in {}", run.root().string());
     discard(run, run.final_model());
     for (const std::int64_t step : run.checkpoint_steps()) discard(run, run.checkpoint(step));

@@ -1,19 +1,18 @@
 #include "worker/train/run.hpp"
 
-#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
 
-#include "common/cores.hpp"
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
-#include "common/text.hpp"
 #include "worker/checkpoint/pretrained.hpp"
 #include "worker/objectives/classification.hpp"
-#include "worker/ops/autograd.hpp"
-#include "worker/ops/pooled_memory.hpp"
+#include "worker/train/best.hpp"
 #include "worker/train/folder_setup.hpp"
 #include "worker/train/inputs.hpp"
+#include "worker/train/roll_call.hpp"
 #include "worker/train/trainer.hpp"
 
 namespace lockstep {
@@ -30,17 +29,13 @@ Progress share(Group& group, const Progress& progress) {
   return {values[0], values[1], values[2]};
 }
 
-/// Each rank reads the data itself, and a file may change between their reads.
-void require_same_data(Group& group, const Inputs& inputs) {
-  const FileSet own{{"train_loader", inputs.train.fingerprint()},
-                    {"eval_loader", inputs.eval ? inputs.eval->fingerprint() : ""}};
-  FileSet leaders = own;
-  group.broadcast_files(leaders);
-  for (const auto& [loader, fingerprint] : own) {
-    if (leaders.at(loader) == fingerprint) continue;
-    throw InputError("rank {} read other data from {}.path than rank 0 did", group.rank(), loader);
-  }
-  group.barrier();
+/// Each rank reads the data itself, perhaps from its own node's copy.
+Facts describe_data(const Inputs& inputs) {
+  const auto describe = [](const TokenStore& store) {
+    return fmt::format("{} rows with the checksum {}", store.rows(), store.fingerprint());
+  };
+  return {{"the data in train_loader.path", describe(inputs.train)},
+          {"the data in eval_loader.path", inputs.eval ? describe(*inputs.eval) : "none"}};
 }
 
 Schedule make_schedule(const Config& config, const Timeline& timeline) {
@@ -71,12 +66,13 @@ void load_first_weights(const Config& config, const ModelSource& source, const I
 
 /// The most checkpoints that will be on the disk at once, as far as that is known.
 std::int64_t most_checkpoints(const Config& config, const Timeline& timeline) {
-  if (!config.save_interval) return 0;
+  const std::int64_t best = config.save_best.metric.empty() ? 0 : 1;
+  if (!config.save_interval) return best;
   const std::int64_t keep = config.save_num_checkpoints_to_keep;
-  if (config.save_interval->unit == TimeUnit::seconds) return std::max<std::int64_t>(1, keep + 1);
+  if (config.save_interval->unit == TimeUnit::seconds) return best + std::max<std::int64_t>(1, keep + 1);
   const std::int64_t period = std::max<std::int64_t>(1, timeline.steps_for(*config.save_interval));
   const std::int64_t saves = std::min<std::int64_t>((timeline.total_steps() + period - 1) / period, 1 << 20);
-  return keep < 0 ? saves : std::min(saves, keep + 1);
+  return best + (keep < 0 ? saves : std::min(saves, keep + 1));
 }
 
 /// The leader's last preparations: fills the snapshot's tensors, and only then touches the run folder.
@@ -90,6 +86,7 @@ void begin_run(const Config& config, const Start& start, const ModelSource& sour
       .keys = result_keys(config),
       .data_fingerprint = inputs.train.fingerprint(),
       .model_commit = source.repository ? source.repository->commit() : start.state.model_commit,
+      .best = {},
       .components = {}};
   if (start.kind == Start::Kind::fresh) {
     load_first_weights(config, source, inputs, model.parameters());
@@ -100,58 +97,58 @@ void begin_run(const Config& config, const Start& start, const ModelSource& sour
   const RunFolder folder(config.save_folder);
   check_space(folder, snapshot, most_checkpoints(config, timeline));
   prepare_run_folder(start, config);
-  // A run that starts from another folder's checkpoint must find it here after a kill.
   const std::int64_t step = start.state.progress.step;
-  if (step > 0 && !fs::exists(folder.checkpoint(step))) save_checkpoint(folder, snapshot, -1);
+  if (step > 0 && !fs::exists(folder.checkpoint(step))) {
+    // A run that starts from another folder's checkpoint must find it here after a kill.
+    if (start.state.best && start.state.best->step == step) snapshot.state.best = start.state.best;
+    save_checkpoint(folder, snapshot, -1);
+  }
+  snapshot.state.best = inherit_best(config.save_best, start.state.best, folder);
+  activity::note_checkpoint(step);
 }
 
 }  // namespace
-
-void prepare_process(const RankEnvironment& place, const RunOptions& options) {
-  pool_cpu_tensors();
-  // oneDNN compiles a kernel for each new shape, and nearly every packed batch has one.
-  at::globalContext().setUserEnabledMkldnn(false);
-  const auto given = parse_integer(environment_variable("OMP_NUM_THREADS").value_or(""));
-  at::set_num_threads(
-      given > 0 ? static_cast<int>(*given)
-                : share_of_cores(Cores::detect(), place.local_rank, place.local_world_size).threads);
-  if (options.debug) enable_anomaly_detection();
-  log::info("Rank {} of {}: cpu, {} thread{}", place.rank, place.world_size, at::get_num_threads(),
-            at::get_num_threads() == 1 ? "" : "s");
-}
 
 int run_training(const Config& config, const RunOptions& options, Group& group) {
   const at::Device device = at::kCPU;
   const RunFolder folder(config.save_folder);
   const bool leader = group.is_leader();
+  require_agreement(group, shared_keys(config));
+  activity::enter("opening the model");
   const std::optional<File> lock = leader ? std::optional(folder.lock()) : std::nullopt;
-  const Start start = leader ? choose_start(config, options.resume) : Start{};
+  const Start start = leader ? choose_start(config, options.resume, options.history) : Start{};
   ModelSource source = leader ? open_model_source(config, start) : ModelSource{};
   group.broadcast_files(source.files);
   const Progress progress = share(group, start.state.progress);
 
+  activity::enter("reading the data");
   const Inputs inputs =
       read_inputs(config, source.files, progress.step > 0, options.debug ? 1 : at::get_num_threads());
-  require_same_data(group, inputs);
+  require_agreement(group, describe_data(inputs));
   const Dealer dealer = make_dealer(config, inputs, group.size());
   const BatchSource training{inputs.train, training_plan(config, inputs), dealer, group.rank(), device,
                              config.seed};
   const Timeline timeline(config.max_duration, training.plan, inputs.train);
   const bool finished = check_continuation(start, config, inputs.train.fingerprint(), timeline.total_steps());
   if (group.any(finished)) {
-    log::info("This run is finished. The model is in {}", folder.final_model().string());
+    if (leader) log::info("This run is finished. The model is in {}", folder.final_model().string());
     group.barrier();
     return exit_done;
   }
 
+  activity::enter("loading the weights");
   const Classifier model(inputs.architecture, inputs.labels.outputs());
+  const Classification objective(model, inputs.labels.outputs(), config.fused_kernels);
+  check_best_metric(config.save_best, objective.score(at::zeros({1, objective.outcome_size()}, at::kDouble)));
   const FlatParameters parameters(model.parameters(), device);
   Optimizer optimizer(config.optimizer, config.clipping, parameters);
   std::optional<Recorder> recorder;
   if (leader) {
     Snapshot snapshot{inputs.files, parameters.named_views(parameters.values()), optimizer.named_state(), {}};
     begin_run(config, start, source, inputs, model, timeline, snapshot);
-    recorder.emplace(config, timeline, std::move(snapshot));
+    options.history.mark_prepared(folder);
+    recorder.emplace(config, timeline, TimeLimit(config.time_limit, options.history.age()),
+                     std::move(snapshot));
   }
   group.broadcast(parameters.values());
   if (progress.step > 0) {
@@ -164,7 +161,6 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
         {.rows = inputs.eval->rows(), .batch_size = evaluation_rows_per_rank * group.size()});
     evaluation.emplace(*inputs.eval, plan, dealer, group.rank(), device, std::nullopt);
   }
-  const Classification objective(model, inputs.labels.outputs(), config.fused_kernels);
   const Trainer trainer{.group = group,
                         .training = training,
                         .evaluation = evaluation ? &*evaluation : nullptr,
@@ -174,7 +170,7 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
                         .schedule = make_schedule(config, timeline),
                         .recorder = recorder ? &*recorder : nullptr};
   const bool completed = trainer.train(progress);
-  if (!completed) {
+  if (!completed && leader) {
     const bool acts_again = config.save_overwrite || !config.autoresume || !options.resume.empty();
     log::info("Stopped. To continue, run {}",
               acts_again ? "lockstep train " + folder.config().string() : "the same command");

@@ -16,7 +16,7 @@ void note_signal(int signal) { (signal == SIGUSR1 ? save_requested : stop_reques
 }  // namespace
 
 void turn_signals_into_requests() {
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1}) {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) {
     struct sigaction action{};
     ::sigaction(signal, nullptr, &action);
     if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // nohup's choice stands

@@ -9,8 +9,8 @@ struct Requests {
   bool evaluate = false;
 };
 
-/// From here on, SIGTERM, SIGHUP and SIGINT ask to save and stop, and SIGUSR1 to save. A second SIGINT ends
-/// the process. Before this there is nothing to save, and signals have their usual effect.
+/// From here on, SIGTERM, SIGHUP, SIGINT and SIGUSR2 ask to save and stop, and SIGUSR1 to save. A second
+/// SIGINT ends the process. Before this there is nothing to save, and the first four have their usual effect.
 void turn_signals_into_requests();
 
 /// What signals have asked for since the last call. A request to stop stands.

@@ -41,7 +41,7 @@ void compare_keys(const Start& start, const Config& config) {
     only_schedule = only_schedule && is_schedule_key(key);
   }
   if (changes.empty()) return;
-  if (only_schedule && start.kind == Start::Kind::chosen) {
+  if (only_schedule && start.takes_new_schedule) {
     return log::warning("continuing although {}", join(changes, "; "));
   }
   const bool could_choose = only_schedule && start.kind == Start::Kind::automatic;
@@ -91,20 +91,30 @@ Start newest_start(const RunFolder& run) {
 
 }  // namespace
 
-Start choose_start(const Config& config, const std::string& resume) {
+Start choose_start(const Config& config, const std::string& resume, const JobHistory& history) {
   const RunFolder run(config.save_folder);
   refuse_foreign_files(run);
-  if (resume.empty() && config.save_overwrite) {
+  const bool repeated = history.saved_step() > 0 || history.has_prepared(run);
+  if (!repeated && resume.empty() && config.save_overwrite) {
     for (const std::string& source : {config.model.pretrained_model_name, config.tokenizer_name}) {
       if (!is_inside(source, run.final_model()) && !is_inside(source, run.checkpoints())) continue;
       throw InputError(
           "save_overwrite would remove {}, which this run starts from; choose another save_folder", source);
     }
-    return {};
+    Start start;
+    start.overwrites = true;
+    return start;
   }
-  Start start = resume.empty() ? newest_start(run) : chosen_start(resume);
-  if (start.kind == Start::Kind::fresh) return start;
-  if (resume.empty() && !config.autoresume) {
+  Start start = repeated || resume.empty() ? newest_start(run) : chosen_start(resume);
+  start.takes_new_schedule = !resume.empty();
+  if (start.kind == Start::Kind::fresh) {
+    if (!repeated || (history.saved_step() == 0 && resume.empty())) return start;
+    throw InputError(
+        "this job has had a checkpoint, but {} on {} has none now; rank 0 must see the same save_folder in "
+        "every attempt",
+        run.root().string(), host_name());
+  }
+  if (!repeated && resume.empty() && !config.autoresume) {
     throw InputError("{} holds a run, and autoresume is false; use --resume, {}", run.root().string(),
                      ways_out);
   }
@@ -127,7 +137,7 @@ bool check_continuation(const Start& start, const Config& config, const std::str
                   to_string(config.max_duration), total_steps);
   if (total_steps < saved.progress.step)
     throw InputError("{} is past the end: {}; {}", folder, change, ways_out);
-  if (total_steps < saved.total_steps && start.kind != Start::Kind::chosen) {
+  if (total_steps < saved.total_steps && !start.takes_new_schedule) {
     throw InputError("{} belongs to a longer run: {}\n       Restore it, accept it with --resume {}, {}",
                      folder, change, folder, ways_out);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/run_folder.hpp"
+#include "common/job_history.hpp"
 #include "worker/checkpoint/run_state.hpp"
 
 // Where a run starts from, given what its folder holds. Only the leader looks.
@@ -15,13 +15,16 @@ struct Start {
   };
 
   Kind kind = Kind::fresh;
-  fs::path folder;         ///< the checkpoint, or final/
-  RunState state;          ///< its record
-  bool has_final = false;  ///< whether final/ holds that very step, intact
+  fs::path folder;                  ///< the checkpoint, or final/
+  RunState state;                   ///< its record
+  bool has_final = false;           ///< whether final/ holds that very step, intact
+  bool overwrites = false;          ///< whether an earlier run in the folder is to go
+  bool takes_new_schedule = false;  ///< as with --resume
 };
 
 /// Changes nothing. Refuses a folder that holds somebody else's files, and a run with other settings.
-Start choose_start(const Config& config, const std::string& resume);
+/// `resume` and save_overwrite count only until an attempt of this job has acted on them.
+Start choose_start(const Config& config, const std::string& resume, const JobHistory& history);
 
 /// Refuses to go on with other data or a shorter duration. Returns whether the run is finished already.
 bool check_continuation(const Start& start, const Config& config, const std::string& data_fingerprint,

@@ -19,8 +19,8 @@ struct Trainer {
   Schedule schedule;
   Recorder* recorder;  ///< null on every rank but the leader
 
-  /// Trains from `progress` to the schedule's end. Returns false if it saved and stopped sooner, on request.
-  bool train(Progress progress) const;
+  /// Trains from `start` to the schedule's end. Returns false if it saved and stopped sooner, on request.
+  bool train(const Progress& start) const;
 };
 
 }  // namespace lockstep

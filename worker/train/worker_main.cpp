@@ -1,13 +1,18 @@
 #include "worker/train/worker_main.hpp"
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
+#include "common/error_file.hpp"
 #include "common/errors.hpp"
+#include "common/heartbeat.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "common/version.hpp"
+#include "worker/train/doctor.hpp"
 #include "worker/train/dry_run.hpp"
+#include "worker/train/process_setup.hpp"
 #include "worker/train/run.hpp"
 
 namespace lockstep {
@@ -15,8 +20,10 @@ namespace {
 
 constexpr const char* usage = R"(Usage: lockstep-worker CONFIG [key=value ...] [--resume CHECKPOINT] [--debug]
        lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N]
+       lockstep-worker --doctor
 
-One rank of a training job. `lockstep train` starts these; alone, it is a job of one worker.
+One rank of a training job. `lockstep train` starts these, and so can mpirun, srun and
+torchrun --no-python. Alone, it is a job of one worker.
 )";
 
 struct WorkerArguments {
@@ -63,52 +70,82 @@ int work(const std::vector<std::string>& words, const RankEnvironment& place, st
                stdout);
     return exit_done;
   }
+  if (words.size() == 1 && words[0] == "--doctor") {
+    log::set_level("warning");
+    group = set_up_process(place, false);
+    run_doctor(*group);
+    return exit_done;
+  }
   const WorkerArguments arguments = parse(words);
   const auto [config, notices] =
       load_config(arguments.positional[0], std::span(arguments.positional).subspan(1));
-  log::set_level(arguments.options.debug ? "debug" : config.log_level);
-  for (const std::string& notice : notices) log::warning("{}", notice);
+  // Without our launcher, all ranks write to one console.
+  const bool quiet =
+      place.rank > 0 && !environment_variable(heartbeat_variable) && config.log_level == "info";
+  log::set_level(arguments.options.debug ? "debug" : quiet ? "warning" : config.log_level);
+  if (place.rank == 0) {
+    for (const std::string& notice : notices) log::warning("{}", notice);
+  }
   if (config.device == "gpu")
     throw InputError("device: gpu was asked for, but this version has no GPU support");
   if (arguments.dry_run) {
     dry_run(config, arguments.options.resume, arguments.world_size);
     return exit_done;
   }
-  prepare_process(place, arguments.options);
-  group = join_group(place);
+  group = set_up_process(place, arguments.options.debug);
   return run_training(config, arguments.options, *group);
 }
 
-void report(const std::exception& error, const std::string& error_file) {
+LastWords describe(const std::exception& error) {
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   if (from_torch != nullptr) log::debug("{}", error.what());  // with its stack trace
-  const std::string message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+  return {exit_status_of(error), dynamic_cast<const LostPeer*>(&error) != nullptr,
+          from_torch != nullptr ? from_torch->what_without_backtrace() : error.what()};
+}
+
+/// Under mpirun, srun or torchrun, the first rank to exit gets the others killed and decides the job's
+/// status. Victims hold back for the cause, and other ranks for the leader, which may be saving or have the
+/// same error.
+void report_without_launcher(const LastWords& words, const RankEnvironment& place) {
+  const bool alone = place.world_size == 1;
+  if (!alone && (place.rank > 0 || words.lost_peer)) {
+    std::signal(SIGTERM, SIG_DFL);
+    std::this_thread::sleep_for(std::chrono::seconds(words.lost_peer ? 3 : 1));
+  }
+  log::write(log::Level::error,
+             alone ? words.message : fmt::format("rank {} ({}): {}", place.rank, host_name(), words.message));
   try {
-    if (!error_file.empty()) return write_file_atomically(error_file, message + "\n");
-  } catch (const std::exception& unwritable) {
+    if (const auto file = environment_variable(error_file_variable)) write_error_file(*file, words.message);
+  } catch (const Failure& unwritable) {
     log::warning("{}", unwritable.what());
   }
-  log::write(log::Level::error, message);
 }
 
 }  // namespace
 
 void worker_main(const std::vector<std::string>& arguments) {
+  std::signal(SIGUSR1, SIG_IGN);  // until there is something to save
+  std::signal(SIGPIPE, SIG_IGN);  // a closed console is no reason to lose the training
   RankEnvironment place;
+  std::unique_ptr<Heartbeat> heartbeat;
   std::unique_ptr<Group> group;  // outlives the report, so that the cause is on record before peers fail
-  int status = exit_failure;
+  LastWords words;
   try {
     place = RankEnvironment::read();
-    status = work(arguments, place, group);
-    group.reset();
+    heartbeat = Heartbeat::connect(place.rank);
+    words.status = work(arguments, place, group);
   } catch (const std::exception& error) {
-    report(error, place.error_file);
-    status = exit_status_of(error);
-    // The group's destructor would wait for collectives that can no longer finish.
-    std::fflush(nullptr);
-    if (group && group->size() > 1) std::_Exit(status);
+    words = describe(error);
   }
-  std::exit(status);
+  std::fflush(nullptr);
+  const bool failed = words.status != exit_done && words.status != exit_stopped;
+  const bool heard = heartbeat && heartbeat->say(words);
+  if (failed && !heard) report_without_launcher(words, place);
+  // The group's destructor would wait for collectives that can no longer finish.
+  if (failed && place.world_size > 1) std::_Exit(words.status);
+  group.reset();
+  heartbeat.reset();
+  std::exit(words.status);
 }
 
 }  // namespace lockstep

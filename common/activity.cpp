@@ -1,0 +1,66 @@
+#include "common/activity.hpp"
+
+#include <atomic>
+#include <mutex>
+
+namespace lockstep::activity {
+namespace {
+
+std::atomic<std::int64_t> ticks = 0;
+std::atomic<bool> abandoned = false;
+std::mutex mutex;
+Activity state{.phase = "start-up"};
+
+template <typename Change>
+void update(const Change& change) {
+  const std::scoped_lock lock(mutex);
+  change();
+  tick();
+}
+
+}  // namespace
+
+void tick() { ticks.fetch_add(1, std::memory_order_relaxed); }
+
+void enter(const char* phase, std::int64_t step) {
+  update([&] {
+    state.phase = phase;
+    state.step = step;
+  });
+}
+
+void count_collective() {
+  update([] { ++state.collectives; });
+}
+
+void count_step(double busy_seconds, std::int64_t tokens) {
+  update([&] {
+    ++state.timed_steps;
+    state.busy_seconds += busy_seconds;
+    state.tokens += tokens;
+  });
+}
+
+void note_checkpoint(std::int64_t step) {
+  update([&] { state.saved_step = step; });
+}
+
+Waiting::Waiting() {
+  update([] { state.waiting = true; });
+}
+
+Waiting::~Waiting() {
+  update([] { state.waiting = false; });
+}
+
+void abandon() { abandoned = true; }
+
+bool is_abandoned() { return abandoned; }
+
+Activity current() {
+  const std::scoped_lock lock(mutex);
+  state.ticks = ticks;
+  return state;
+}
+
+}  // namespace lockstep::activity

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace lockstep {
+
+/// What a worker is doing, as its heartbeat reports it.
+struct Activity {
+  std::string phase;
+  std::int64_t step = 0;
+  std::int64_t ticks = 0;        ///< rises with any progress
+  std::int64_t collectives = 0;  ///< issued so far
+  bool waiting = false;          ///< for other ranks
+  std::int64_t timed_steps = 0;
+  double busy_seconds = 0;  ///< of those steps, without waiting for other ranks
+  std::int64_t tokens = 0;  ///< this rank's, in those steps
+  std::int64_t saved_step = 0;
+};
+
+/// This process's activity. Like the log, it is a sink that any code on any thread may write to.
+namespace activity {
+
+/// Notes that work is moving, however slowly. Call it in any loop that may outlast --hang-timeout.
+void tick();
+/// `phase` must be a literal. Step 0 is the time before training.
+void enter(const char* phase, std::int64_t step = 0);
+void count_collective();
+void count_step(double busy_seconds, std::int64_t tokens);
+void note_checkpoint(std::int64_t step);
+
+/// Marks a wait for other ranks.
+class Waiting {
+ public:
+  Waiting();
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting();
+};
+
+/// The launcher knows that some rank is lost, so no wait for the others can end.
+void abandon();
+bool is_abandoned();
+
+Activity current();
+
+}  // namespace activity
+}  // namespace lockstep

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "common/activity.hpp"
+#include "common/files.hpp"
+
+// The channel between a worker and its launcher: lines over TCP, so that it crosses mpirun.
+namespace lockstep {
+
+/// Holds "ADDRESS PORT TOKEN".
+inline constexpr const char* heartbeat_variable = "LOCKSTEP_HEARTBEAT";
+
+/// Why a worker is about to exit.
+struct LastWords {
+  int status = 0;
+  bool lost_peer = false;  ///< it is the victim of another rank's end
+  std::string message{};
+};
+
+struct Beat {
+  std::string token;
+  int rank = 0;
+  int pid = 0;
+  std::string host;
+  Activity activity;
+  std::optional<LastWords> last_words;
+};
+
+std::string encode(const Beat& beat);
+std::optional<Beat> decode_beat(std::string_view line);
+
+/// The launcher's lines. A number in their place is a signal for the worker to raise.
+namespace heartbeat_commands {
+inline constexpr std::string_view heard = "heard";      ///< the last words have arrived
+inline constexpr std::string_view abandon = "abandon";  ///< see activity::abandon()
+}  // namespace heartbeat_commands
+
+/// The worker's end. Its thread reports the activity four times a second, and ends the process if the
+/// launcher is gone.
+class Heartbeat {
+ public:
+  /// Null if the environment names no launcher, or with a warning if that does not answer.
+  static std::unique_ptr<Heartbeat> connect(int rank);
+
+  Heartbeat(Descriptor socket, Beat identity);
+  Heartbeat(const Heartbeat&) = delete;
+  Heartbeat& operator=(const Heartbeat&) = delete;
+  ~Heartbeat();
+
+  /// Returns whether the launcher has them. Call it before closing any connection to a peer, so that a cause
+  /// is on record before its victims.
+  bool say(LastWords words);
+
+ private:
+  void send(std::optional<LastWords> words);
+  void listen();
+  void obey(std::string_view command);
+
+  Descriptor socket_;
+  Beat identity_;
+  std::mutex sending_;
+  std::atomic<bool> leaving_ = false;
+  std::promise<void> heard_;
+  std::jthread thread_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+#include "launcher/commands/train_command.hpp"
+
+#include <cstdio>
+
+#include "common/config/config.hpp"
+#include "common/log.hpp"
+#include "launcher/commands/mpi_hosts.hpp"
+#include "launcher/commands/worker_job.hpp"
+
+namespace lockstep {
+namespace {
+
+/// With as many workers on every node as on this one.
+int expected_world_size(const Flags& flags, const NodeOptions& options) {
+  int ranks = 0;
+  for (const MpiHost& host : read_mpi_hosts(flags, options.workers)) ranks += host.workers;
+  return ranks > 0 ? ranks : options.workers * options.rules.max_nodes;
+}
+
+/// --debug and --dry-run need no supervision, and so leave no logs.
+[[noreturn]] void become_lone_worker(const Flags& flags, int world_size, WorkerTask task) {
+  if (flags.has("debug")) task.flags.emplace_back("--debug");
+  if (flags.has("dry-run")) {
+    task.flags.insert(task.flags.end(),
+                      {"--dry-run", "--world-size", std::to_string(flags.has("debug") ? 1 : world_size)});
+  } else if (world_size > 1) {
+    log::warning("--debug runs one worker, not {}; the result is the same", world_size);
+  }
+  Variables alone = RankEnvironment{}.variables();
+  alone[heartbeat_variable] = "";
+  become_worker(task, alone);
+}
+
+}  // namespace
+
+int train(const Flags& flags) {
+  const std::span words(flags.positional());
+  if (words.empty()) throw InputError("lockstep train needs a config file; see its --help");
+  if (flags.text("resume") == "") throw InputError("--resume needs a checkpoint");
+  const NodeOptions options = read_node_options(flags);
+  const int world_size = expected_world_size(flags, options);
+  const std::optional<int> rank = rank_to_become(flags);
+  const auto [config, notices] = load_config(words.front(), words.subspan(1));
+  log::set_level(rank > 0 ? "error" : config.log_level);
+  for (const std::string& notice : notices) log::warning("{}", notice);
+
+  WorkerTask task{find_worker(flags), {}, to_yaml(config), RunFolder(config.save_folder)};
+  if (const auto resume = flags.text("resume")) task.flags = {"--resume", *resume};
+  if (flags.has("dry-run")) {
+    if (rank > 0) return exit_done;
+    std::fputs(task.yaml.c_str(), stdout);
+    become_lone_worker(flags, rank ? RankEnvironment::read().world_size : world_size, task);
+  }
+  log::info("{}", task.yaml);
+  if (flags.has("debug") && !rank) become_lone_worker(flags, world_size, task);
+  if (flags.has("debug")) task.flags.emplace_back("--debug");
+  return run_workers(flags, options, task);
+}
+
+int doctor(const Flags& flags) {
+  if (!flags.positional().empty())
+    throw InputError("lockstep doctor takes only flags, not '{}'", flags.positional().front());
+  return run_workers(flags, read_node_options(flags), {find_worker(flags), {"--doctor"}});
+}
+
+}  // namespace lockstep

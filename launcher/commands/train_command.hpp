@@ -1,0 +1,13 @@
+#pragma once
+
+#include "launcher/commands/flags.hpp"
+
+// The commands that run lockstep-worker. Each returns the exit status.
+namespace lockstep {
+
+/// Validates the config before it starts anything.
+int train(const Flags& flags);
+
+int doctor(const Flags& flags);
+
+}  // namespace lockstep

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+
+#include "common/log.hpp"
+#include "launcher/job/roster.hpp"
+#include "launcher/job/verdict.hpp"
+#include "launcher/job/watchdog.hpp"
+
+namespace lockstep {
+
+/// Makes every decision about a job: when an attempt starts and on which nodes, when it stops, and what comes
+/// next. It lives on node 0, and has no clock, socket or process of its own.
+class Coordinator {
+ public:
+  struct Hooks {
+    std::function<void(int member, const Order&)> send;
+    /// An attempt with its number and the store's address and port.
+    std::function<Attempt()> open_attempt;
+  };
+
+  Coordinator(JobRules rules, Hooks hooks);
+
+  /// Node 0 comes first, with the id 0. A node that is refused is told why.
+  bool admit(int id, const Hello& hello);
+  void receive(int id, const Report& report);
+  /// The connection to a member is gone.
+  void lose(int id, const std::string& reason);
+  void advance(double seconds);
+
+  bool is_finished() const { return stage_ == Stage::finished; }
+
+ private:
+  enum class Stage { gathering, running, ending, finished };
+
+  /// What is known about how the current attempt ends.
+  struct Ending {
+    std::vector<Casualty> casualties;
+    std::optional<std::string> lost_node;
+    std::optional<std::string> hang;
+    bool abandoned = false;
+    bool regrouping = false;  ///< it was stopped to change the nodes
+    int stop_signal = 0;      ///< it was stopped to end the job
+  };
+
+  void take_ended(Member& member, const Ended& ended);
+  void take_leaving(Member& member, int signal);
+
+  /// Moves on, if what is known by now allows it.
+  void decide();
+  void gather();
+  void watch();
+  void start();
+  void stop(const Stop& order);
+  void conclude();
+  void go_on(const Verdict& verdict, bool spends_restart);
+  void release_leavers();
+  void finish(const Finish& order);
+  void tell_all(log::Level level, const std::string& text);
+
+  JobRules rules_;
+  Hooks hooks_;
+  std::string launch_;
+  std::vector<Member> members_;
+  Stage stage_ = Stage::gathering;
+  double now_ = 0;
+  double gathering_since_ = 0;
+  std::optional<double> last_call_ends_;
+  int attempts_ = 0;
+  int restarts_ = 0;
+  std::int64_t saved_step_ = 0;
+  std::string last_loss_;
+  Watchdog watchdog_{0};
+  Ending ending_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "launcher/job/protocol.hpp"
+#include "launcher/job/rules.hpp"
+
+namespace lockstep {
+
+/// "rank 3 (node-b, pid 4121)".
+std::string describe(const RankName& name);
+
+/// A further line of a message, under the text after "error: ". Nothing if the rank has no log.
+std::string log_line(const RankName& name);
+
+struct Verdict {
+  Finish finish;
+  bool may_restart = false;
+};
+
+/// How an attempt ended, in terms of the rank that was the cause and not of those that then lost their peer.
+/// `asked_to_stop`: the attempt was ended on purpose, by a signal or to change the nodes.
+Verdict judge(std::span<const Casualty> casualties, const JobRules& rules, bool asked_to_stop);
+
+}  // namespace lockstep

@@ -1,0 +1,154 @@
+#include "launcher/node/crew.hpp"
+
+#include "common/error_file.hpp"
+#include "common/errors.hpp"
+#include "common/text.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t longest_message = 6000;
+
+std::string line_of(std::string_view command) { return std::string(command) + "\n"; }
+
+template <typename TimePoint>
+double seconds_since(TimePoint then) {
+  return std::chrono::duration<double>(TimePoint::clock::now() - then).count();
+}
+
+/// A call stack's two ends are what matters.
+std::string shorten(const std::string& message) {
+  if (message.size() <= longest_message) return message;
+  return message.substr(0, longest_message / 2) + "\n...\n" +
+         message.substr(message.size() - longest_message / 2);
+}
+
+}  // namespace
+
+Crew::Crew(EventLoop& loop, const std::string& address) : token_(unique_token()) {
+  BoundSocket listening = listen_on(address, 0);
+  channel_ = fmt::format("{} {} {}", address, listening.port, token_);
+  gate_.emplace(loop, std::move(listening.socket),
+                [this](std::unique_ptr<Link> link, std::string_view line) { greet(std::move(link), line); });
+}
+
+Crew::Rank* Crew::find(int rank) {
+  const std::int64_t index = std::int64_t{rank} - ranks.front().name.rank;
+  return index >= 0 && index < std::ssize(ranks) ? &ranks[index] : nullptr;
+}
+
+void Crew::greet(std::unique_ptr<Link> link, std::string_view line) {
+  const std::optional<Beat> first = decode_beat(line);
+  Rank* rank = first && first->token == token_ ? find(first->rank) : nullptr;
+  if (rank == nullptr || rank->ending) return;
+  if (rank->name.pid == 0) {
+    rank->name.pid = first->pid;
+    rank->name.host = first->host;
+  }
+  rank->last_words.reset();  // a script may run one worker after another
+  rank->link = std::move(link);
+  rank->link->trust({[rank](std::string_view text) {
+                       if (const auto beat = decode_beat(text)) hear(*rank, *beat);
+                     },
+                     [this, rank](const std::string& /*reason*/) {
+                       rank->link.reset();
+                       lost_link(*rank);
+                     }});
+  hear(*rank, *first);
+}
+
+void Crew::hear(Rank& rank, const Beat& beat) {
+  if (rank.last_words) return;
+  rank.activity = beat.activity;
+  rank.heard_at = Clock::now();
+  rank.last_words = beat.last_words;
+  if (rank.last_words) rank.link->send(line_of(heartbeat_commands::heard));
+}
+
+void Crew::stop(int signal) {
+  for (Rank& rank : ranks) rank.told_to_stop = rank.told_to_stop || !rank.ending;
+  signal_all(signal);
+}
+
+void Crew::abandon() {
+  for (Rank& rank : ranks) {
+    if (rank.link) rank.link->send(line_of(heartbeat_commands::abandon));
+  }
+}
+
+void Crew::kill(int rank) {
+  Rank* found = find(rank);
+  if (found == nullptr || found->ending) return;
+  found->killed = true;
+  kill_process(*found);
+}
+
+void Crew::kill_all() {
+  for (const Rank& rank : ranks) kill(rank.name.rank);
+}
+
+void Crew::show_unfinished_lines() {
+  for (Rank& rank : ranks) {
+    for (Transcript& transcript : rank.transcripts) transcript.show_unfinished_line();
+  }
+}
+
+std::optional<Trouble> Crew::trouble() const {
+  std::optional<Trouble> found;
+  for (const Rank& rank : ranks) {
+    if (!rank.ending || rank.ending->succeeded()) continue;
+    if (rank.ending->status != exit_stopped) return Trouble{.failed = true};
+    found = Trouble{};
+  }
+  return found;
+}
+
+Pulses Crew::pulses() const {
+  Pulses pulses;
+  for (const Rank& rank : ranks) {
+    if (rank.ending) continue;
+    Pulse& pulse = pulses.ranks.emplace_back(Pulse{.name = rank.name, .frozen = is_frozen(rank)});
+    for (const Transcript& transcript : rank.transcripts) pulse.output_bytes += transcript.bytes();
+    if (!rank.link || rank.last_words) continue;
+    pulse.activity = rank.activity;
+    pulse.silent_seconds = seconds_since(rank.heard_at);
+  }
+  return pulses;
+}
+
+Casualty Crew::casualty_of(const Rank& rank) {
+  Casualty casualty{.name = rank.name,
+                    .status = rank.ending->status,
+                    .signal = rank.ending->signal,
+                    .told_to_stop = rank.told_to_stop,
+                    .killed = rank.killed,
+                    .age = seconds_since(rank.ended_at)};
+  // What it said before it went counts for more than a signal that then overtook it.
+  const std::optional<LastWords>& words = rank.last_words;
+  if (words && words->status != exit_done && (casualty.signal != 0 || casualty.status == words->status)) {
+    casualty.status = words->status;
+    casualty.signal = 0;
+    casualty.message = shorten(words->message);
+    casualty.lost_peer = words->lost_peer;
+    casualty.age = seconds_since(rank.heard_at);
+  } else if (const auto message = read_error_file(rank.error_file)) {
+    std::error_code gone;
+    const auto written = fs::last_write_time(rank.error_file, gone);
+    casualty.message = shorten(*message);
+    if (!gone) casualty.age = std::max(casualty.age, seconds_since(written));
+  }
+  return casualty;
+}
+
+Ended Crew::report() {
+  Ended ended;
+  for (Rank& rank : ranks) {
+    for (Transcript& transcript : rank.transcripts) transcript.close();
+    if (rank.activity) ended.saved_step = std::max(ended.saved_step, rank.activity->saved_step);
+    if (rank.ending && !rank.ending->succeeded()) ended.casualties.push_back(casualty_of(rank));
+  }
+  complete(ended.casualties);
+  return ended;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+
+#include "common/heartbeat.hpp"
+#include "launcher/job/protocol.hpp"
+#include "launcher/net/link.hpp"
+#include "launcher/node/process.hpp"
+#include "launcher/node/transcript.hpp"
+
+namespace lockstep {
+
+/// What a node lends to the crews that it starts.
+struct Site {
+  EventLoop& loop;
+  Guardian& guardian;
+  int store_socket = -1;
+};
+
+/// The workers that one launcher runs in one attempt: what they report, what they print and how they end.
+/// A subclass starts and signals the processes.
+class Crew {
+ public:
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  virtual ~Crew() = default;
+
+  /// Asks all workers to end.
+  void stop(int signal);
+  /// Tells them not to wait for each other any longer.
+  void abandon();
+  /// Passes on a signal that is not meant to end them.
+  virtual void notify(int signal) = 0;
+  /// Does nothing for another node's rank.
+  void kill(int rank);
+  /// May be called again and again.
+  virtual void kill_all();
+
+  /// Collects the processes that have ended. True once all have.
+  virtual bool reap() = 0;
+  void show_unfinished_lines();
+
+  std::optional<Trouble> trouble() const;
+  Pulses pulses() const;
+  /// Once all have ended.
+  Ended report();
+
+ protected:
+  using Clock = std::chrono::steady_clock;
+
+  struct Rank {
+    RankName name;
+    fs::path error_file{};
+    std::deque<Transcript> transcripts{};
+    std::unique_ptr<Link> link{};
+    std::optional<Activity> activity{};
+    Clock::time_point heard_at{};
+    std::optional<LastWords> last_words{};
+    std::optional<Ending> ending{};
+    Clock::time_point ended_at{};
+    bool told_to_stop = false;
+    bool killed = false;
+  };
+
+  /// Listens for heartbeats at `address`. The subclass then adds consecutive ranks.
+  Crew(EventLoop& loop, const std::string& address);
+
+  virtual void signal_all(int signal) = 0;
+  virtual void kill_process(Rank& rank) = 0;
+  virtual bool is_frozen(const Rank& /*rank*/) const { return false; }
+  virtual void lost_link(Rank& /*rank*/) {}
+  /// May add or remove casualties.
+  virtual void complete(std::vector<Casualty>& /*casualties*/) const {}
+
+  /// The value of heartbeat_variable for the workers.
+  const std::string& channel() const { return channel_; }
+  Rank* find(int rank);
+
+  std::deque<Rank> ranks;
+
+ private:
+  void greet(std::unique_ptr<Link> link, std::string_view line);
+  static void hear(Rank& rank, const Beat& beat);
+  static Casualty casualty_of(const Rank& rank);
+
+  std::string token_;
+  std::string channel_;
+  std::optional<Gate> gate_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+#include "launcher/node/fork_crew.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "launcher/node/pipe.hpp"
+#include "launcher/node/process_table.hpp"
+
+namespace lockstep {
+namespace {
+
+class ForkCrew final : public Crew {
+ public:
+  ForkCrew(const Site& site, int first_rank, std::vector<WorkerSpec> workers)
+      : Crew(site.loop, loopback_address) {
+    for (WorkerSpec& worker : workers) {
+      Rank& rank =
+          ranks.emplace_back(Rank{.name = {first_rank++, host_name()}, .error_file = worker.error_file});
+      std::vector<Descriptor> inputs;
+      for (const Route& route : worker.routes) {
+        if (!route.file.empty()) rank.name.log = route.file;
+        Transcript& transcript = rank.transcripts.emplace_back(route);
+        pipes_.emplace_back(site.loop, [&transcript](std::string_view bytes) { transcript.write(bytes); });
+        inputs.push_back(pipes_.back().take_input());
+      }
+      if (!inputs.empty()) {
+        worker.process.output_fd = inputs.front().get();
+        worker.process.error_fd = inputs.back().get();
+      }
+      worker.process.variables[heartbeat_variable] = channel();
+      rank.name.pid = processes_.emplace_back(std::move(worker.process), site.guardian).pid();
+    }
+  }
+
+  void notify(int signal) override {
+    for (const Process& process : processes_) process.send(signal);
+  }
+
+  bool reap() override {
+    for (std::size_t index = 0; index < ranks.size(); ++index) {
+      if (!processes_[index].reap()) continue;
+      ranks[index].ending = processes_[index].ending();
+      ranks[index].ended_at = Clock::now();
+    }
+    if (!std::ranges::all_of(ranks, [](const Rank& rank) { return rank.ending.has_value(); })) return false;
+    for (Pipe& pipe : pipes_) pipe.drain();
+    return true;
+  }
+
+ private:
+  void signal_all(int signal) override {
+    for (const Process& process : processes_) {
+      process.send_to_group(signal);
+      process.send_to_group(SIGCONT);  // a stopped process would never act on it
+    }
+  }
+
+  void kill_process(Rank& rank) override {
+    processes_[rank.name.rank - ranks.front().name.rank].send(SIGKILL);
+  }
+
+  bool is_frozen(const Rank& rank) const override { return lockstep::is_frozen(rank.name.pid); }
+
+  std::deque<Pipe> pipes_;
+  std::deque<Process> processes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Crew> fork_workers(const Site& site, int first_rank, std::vector<WorkerSpec> workers) {
+  return std::make_unique<ForkCrew>(site, first_rank, std::move(workers));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,187 @@
+#include "launcher/node/node.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "common/log.hpp"
+#include "common/text.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds tick_period{50};
+/// A longer gap between ticks means that the launcher was suspended, which must not use up any timeout.
+constexpr double longest_tick = 1;
+constexpr double pulse_period = 0.25;
+/// How long node 0 waits for the others to hang up, so that its exit cannot overtake its last order.
+constexpr double farewell = 2;
+
+class Node {
+ public:
+  Node(const NodeOptions& options, Workload& workload) : options_(options), workload_(workload) {
+    signals_.add(SIGCHLD);
+    for (const int signal : {SIGUSR1, SIGUSR2}) signals_.add(signal);
+    for (const int signal : options.stop_signals) {
+      if (signal != SIGHUP || std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
+        signals_.add(signal);  // nohup's choice stands
+    }
+  }
+
+  Finish run() {
+    await_signal();
+    await_tick();
+    const auto obey_later = [this](const Order& order) {
+      asio::post(loop_, [this, order] { std::visit([this](const auto& it) { obey(it); }, order); });
+    };
+    uplink_ =
+        open_uplink(loop_, {options_.rules, options_.rendezvous, options_.workers, workload_.store_port(),
+                            [this] { return workload_.number_attempt(); }, obey_later});
+    loop_.run();
+    return *finish_;
+  }
+
+ private:
+  void obey(const Ping& /*ping*/) {}
+
+  void obey(const Notice& notice) { log::write(static_cast<log::Level>(notice.level), notice.text); }
+
+  void obey(const Start& start) {
+    const Attempt& attempt = start.attempt;
+    if (options_.rules.max_nodes > 1) {
+      log::info("Node {} of {}: {} from rank {}, of {} in all", attempt.node_rank, attempt.nodes,
+                counted(options_.workers, "worker"), attempt.first_rank, attempt.world_size);
+    }
+    kill_at_.reset();
+    trouble_.reset();
+    try {
+      crew_ = workload_.start({loop_, guardian_, uplink_->store_socket()}, attempt);
+    } catch (const std::exception& error) {
+      const std::string where =
+          options_.rules.max_nodes > 1 ? fmt::format("node {} ({}): ", attempt.node_rank, host_name()) : "";
+      uplink_->send(Ended{
+          {{.name = {-1, host_name()}, .status = exit_status_of(error), .message = where + error.what()}}});
+    }
+  }
+
+  void obey(const Stop& stop) {
+    if (!crew_) return;
+    for (const int rank : stop.kill_ranks) crew_->kill(rank);
+    if (stop.abandon) crew_->abandon();
+    stop_crew(SIGTERM);
+  }
+
+  void obey(const Finish& finish) {
+    if (finish_) return;
+    finish_ = finish;
+    exit_at_ = now_ + farewell;
+    if (!uplink_->is_needed()) loop_.stop();
+  }
+
+  void stop_crew(int signal) {
+    if (!crew_ || kill_at_) return;
+    kill_at_ = now_ + options_.shutdown_timeout;
+    crew_->stop(options_.rules.training ? SIGTERM : signal);
+  }
+
+  void await_signal() {
+    signals_.async_wait([this](error_code error, int signal) {
+      if (error) return;
+      await_signal();
+      if (signal == SIGCHLD) return check_crew();
+      if (std::ranges::count(options_.stop_signals, signal) > 0) return leave(signal);
+      if (crew_) crew_->notify(signal);
+    });
+  }
+
+  void leave(int signal) {
+    if (std::exchange(leaving_, true)) {
+      if (signal != SIGINT) return;
+      if (!crew_) return obey(Finish{options_.rules.status_after(signal)});
+      kill_at_ = now_;
+      return crew_->kill_all();
+    }
+    if (signal == SIGINT && crew_) {
+      log::info("{}", options_.rules.training
+                          ? "Stopping after this step. Press Ctrl-C again to stop without saving."
+                          : "Stopping. Press Ctrl-C again to kill the workers.");
+    }
+    stop_crew(signal);
+    uplink_->send(Leaving{signal});
+  }
+
+  void check_crew() {
+    const bool over = crew_ && crew_->reap();
+    guardian_.reap_orphans();
+    if (over) {
+      const Ended ended = std::exchange(crew_, nullptr)->report();
+      guardian_.kill_orphans();
+      return uplink_->send(ended);
+    }
+    const std::optional<Trouble> trouble = crew_ ? crew_->trouble() : std::nullopt;
+    if (!trouble || (trouble_ && trouble_->failed == trouble->failed)) return;
+    trouble_ = trouble;
+    uplink_->send(*trouble);
+  }
+
+  void await_tick() {
+    timer_.expires_after(tick_period);
+    timer_.async_wait([this, began = Clock::now()](error_code error) {
+      if (error) return;
+      await_tick();
+      tick(std::min(longest_tick, std::chrono::duration<double>(Clock::now() - began).count()));
+    });
+  }
+
+  void tick(double seconds) {
+    now_ += seconds;
+    check_crew();
+    if (crew_) {
+      crew_->show_unfinished_lines();
+      if (kill_at_ && now_ >= *kill_at_) crew_->kill_all();
+      if (now_ >= pulse_at_) {
+        pulse_at_ = now_ + pulse_period;
+        uplink_->send(crew_->pulses());
+      }
+    }
+    uplink_->advance(seconds);
+    if (finish_ && (!uplink_->is_needed() || now_ >= exit_at_)) loop_.stop();
+  }
+
+  const NodeOptions& options_;
+  Workload& workload_;
+  Guardian guardian_;
+  asio::io_context loop_;
+  asio::signal_set signals_{loop_};
+  asio::steady_timer timer_{loop_};
+  std::unique_ptr<Uplink> uplink_;
+  std::unique_ptr<Crew> crew_;
+  double now_ = 0;
+  double pulse_at_ = 0;
+  double exit_at_ = 0;
+  std::optional<double> kill_at_;
+  std::optional<Trouble> trouble_;  ///< as last reported
+  std::optional<Finish> finish_;
+  bool leaving_ = false;
+};
+
+}  // namespace
+
+int run_node(const NodeOptions& options, Workload& workload) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // an inherited SIG_IGN would discard exit statuses
+  raise_file_limit();
+  const Finish finish = Node(options, workload).run();
+  if (!finish.error.empty()) log::write(log::Level::error, finish.error);
+  return finish.status;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "launcher/net/uplink.hpp"
+#include "launcher/node/crew.hpp"
+
+namespace lockstep {
+
+/// What a command has its nodes run.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  virtual StorePort store_port() const = 0;
+  /// Called on node 0 before each attempt.
+  virtual int number_attempt() { return attempts_++; }
+  virtual std::unique_ptr<Crew> start(const Site& site, const Attempt& attempt) = 0;
+
+ private:
+  int attempts_ = 0;
+};
+
+struct NodeOptions {
+  JobRules rules;
+  Rendezvous rendezvous;
+  int workers = 1;
+  double shutdown_timeout = 30;   ///< from the signal to stop until SIGKILL
+  std::vector<int> stop_signals;  ///< SIGUSR1 and SIGUSR2, unless they are here, are only passed on
+};
+
+/// Takes part in a job until it ends, prints its error if it has one, and returns the exit status.
+int run_node(const NodeOptions& options, Workload& workload);
+
+}  // namespace lockstep

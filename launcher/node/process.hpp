@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/rank_environment.hpp"
+#include "launcher/node/guardian.hpp"
+
+namespace lockstep {
+
+struct ProcessSpec {
+  std::vector<std::string> command{};  ///< the program's path, then its arguments
+  Variables variables{};
+  std::vector<int> inherited_fds{};  ///< kept open under the same numbers
+  std::vector<int> cpus{};           ///< to pin it to; empty for all
+  bool reads_input = false;          ///< ours; otherwise /dev/null
+  bool saves_on_request = false;     ///< SIGUSR1 then must not kill it while it is starting
+  int output_fd = -1;                ///< -1: ours
+  int error_fd = -1;
+};
+
+/// How a process ended: by exit() with `status`, or else by `signal`.
+struct Ending {
+  int status = 0;
+  int signal = 0;
+
+  bool succeeded() const { return status == 0 && signal == 0; }
+};
+
+/// A child in a session of its own. It cannot outlive this object, nor the launcher even under SIGKILL,
+/// and its process group is killed when it ends.
+class Process {
+ public:
+  Process(ProcessSpec spec, Guardian& guardian);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  pid_t pid() const { return pid_; }
+  /// These do nothing once it has ended.
+  void send(int signal) const;
+  void send_to_group(int signal) const;
+  /// Collects it if it has ended. True the one time that it does.
+  bool reap();
+  const std::optional<Ending>& ending() const { return ending_; }
+
+ private:
+  bool collect(int wait_options);
+
+  Guardian& guardian_;
+  pid_t pid_ = -1;
+  std::optional<Ending> ending_;
+};
+
+/// Replaces this process with the program.
+[[noreturn]] void become(const ProcessSpec& spec);
+
+/// The path of a program, from PATH unless it has a slash. An InputError, "cannot run `what`", if there is
+/// none.
+std::string find_program(const std::string& name, std::string_view what);
+
+/// Lets the launcher open as many files as it may. Its children keep the limit that it started with.
+void raise_file_limit();
+
+}  // namespace lockstep

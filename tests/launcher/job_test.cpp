@@ -1,0 +1,156 @@
+#include <csignal>
+
+#include <gmock/gmock.h>
+
+#include "launcher/job/coordinator.hpp"
+
+// The decisions about a job, for orders of events that real processes cannot be made to keep.
+namespace lockstep {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+const JobRules training{.training = true};
+
+TEST(Verdicts, BlameTheCauseAndNotTheVictimThatEndedFirst) {
+  const std::vector<Casualty> casualties{
+      {.name = {0}, .status = 1, .message = "lost", .lost_peer = true, .age = 2},
+      {.name = {1}, .signal = SIGKILL, .age = 1},
+      {.name = {2}, .signal = SIGKILL, .told_to_stop = true, .killed = true, .age = 3}};
+  const Verdict verdict = judge(casualties, training, false);
+  EXPECT_THAT(verdict.finish.error, AllOf(HasSubstr("rank 1 ("), HasSubstr("memory ran out")));
+  EXPECT_TRUE(verdict.may_restart);
+}
+
+TEST(Verdicts, TakeAWorkerThatASignalReachedFirstForStopped) {
+  const std::vector<Casualty> casualties{{.name = {0}, .status = 1, .lost_peer = true},
+                                         {.name = {1}, .signal = SIGTERM}};
+  EXPECT_EQ(judge(casualties, training, true).finish.status, 75);
+  EXPECT_EQ(judge(casualties, training, false).finish.status, 1);
+}
+
+Pulse pulse(int rank, const Activity& activity) {
+  return {.name = {rank, "node", 100 + rank}, .activity = activity};
+}
+
+std::optional<Hang> after_stall(const std::vector<Pulse>& pulses, double seconds) {
+  Watchdog watchdog(60);
+  watchdog.hear(0, pulses);
+  watchdog.advance(seconds);
+  watchdog.hear(0, pulses);
+  return watchdog.find_hang();
+}
+
+TEST(Watchdogs, NameTheRankThatTheOthersWaitFor) {
+  const Activity waiting{.phase = "the all-reduce", .step = 812, .collectives = 9, .waiting = true};
+  const std::vector pulses{pulse(0, waiting), pulse(1, waiting),
+                           pulse(2, {.phase = "backward", .step = 812, .collectives = 9}), pulse(3, waiting)};
+  EXPECT_FALSE(after_stall(pulses, 59));
+  EXPECT_EQ(after_stall(pulses, 60)->message,
+            "rank 2 (node, pid 102) made no progress for 60 s in backward of step 812; ranks 0-1, 3 were "
+            "waiting for it");
+  EXPECT_THAT(after_stall({pulse(0, waiting), pulse(1, {.phase = "", .collectives = 8, .waiting = true})}, 60)
+                  ->culprits,
+              ElementsAre(1));
+  EXPECT_THAT(after_stall({pulse(0, waiting), pulse(1, waiting)}, 60)->message,
+              HasSubstr("check the network"));
+}
+
+/// Rank 1's work per step, beside two ranks that take 1 s for 100 tokens.
+std::vector<std::string> warnings_for(const std::function<std::pair<double, int>(int window)>& work) {
+  Watchdog watchdog(0);
+  std::vector pulses{pulse(0, {}), pulse(1, {}), pulse(2, {})};
+  std::vector<std::string> warnings;
+  for (int window = 0; window < 20; ++window) {
+    for (Pulse& it : pulses) {
+      const auto [seconds, tokens] = it.name.rank == 1 ? work(window) : std::pair(1.0, 100);
+      it.activity->timed_steps += 10;
+      it.activity->busy_seconds += 10 * seconds;
+      it.activity->tokens += std::int64_t{10} * tokens;
+    }
+    watchdog.advance(10);
+    watchdog.hear(0, pulses);
+    if (const auto warning = watchdog.find_straggler()) warnings.push_back(*warning);
+  }
+  return warnings;
+}
+
+TEST(Watchdogs, WarnOnceOfARankThatIsSteadilySlowerForTheSameWork) {
+  EXPECT_THAT(warnings_for([](int) { return std::pair(1.5, 100); }),
+              ElementsAre(AllOf(HasSubstr("rank 1 ("), HasSubstr("1.5x"))));
+  EXPECT_THAT(warnings_for([](int) { return std::pair(2.0, 200); }), ElementsAre());
+  EXPECT_THAT(warnings_for([](int) { return std::pair(0.9, 10); }), ElementsAre());
+  EXPECT_THAT(warnings_for([](int window) { return std::pair(window % 4 == 0 ? 1.0 : 3.0, 100); }),
+              ElementsAre());
+}
+
+class Coordination : public ::testing::Test {
+ protected:
+  void join(int id) {
+    coordinator.admit(id, {"1", "job", "", "host" + std::to_string(id), 1, id == 0 ? 0 : -1, 2, 3});
+  }
+
+  /// The orders of one kind that a node has had since the last call.
+  template <typename Kind>
+  std::vector<Kind> take(int id) {
+    std::vector<Kind> found;
+    for (const Order& order : std::exchange(orders[id], {})) {
+      if (const auto* it = std::get_if<Kind>(&order)) found.push_back(*it);
+    }
+    return found;
+  }
+
+  std::map<int, std::vector<Order>> orders;
+  Coordinator coordinator{
+      {.min_nodes = 2, .max_nodes = 3, .join_timeout = 600, .last_call = 30, .training = true},
+      {[this](int id, const Order& order) { orders[id].push_back(order); }, [] { return Attempt{}; }}};
+};
+
+TEST_F(Coordination, WaitsOutTheLastCallOnceEnoughNodesAreThere) {
+  join(0);
+  coordinator.advance(100);
+  join(1);
+  coordinator.advance(29);
+  EXPECT_TRUE(take<Start>(0).empty());
+  coordinator.advance(1);
+  EXPECT_EQ(take<Start>(1).at(0).attempt.world_size, 2);
+}
+
+TEST_F(Coordination, BlamesALostNodeForTheCrashesThatCameBeforeItsLoss) {
+  for (const int id : {0, 1, 2}) join(id);
+  coordinator.receive(0, Ended{{{.name = {0}, .status = 1}}, 40});
+  coordinator.receive(2, Ended{{{.name = {2}, .status = 1}}});
+  take<Start>(2);
+  coordinator.lose(1, "silence");
+  const Attempt next = take<Start>(2).at(0).attempt;
+  EXPECT_THAT((std::vector<std::int64_t>{next.node_rank, next.world_size, next.restarts, next.saved_step}),
+              ElementsAre(1, 2, 0, 40));
+}
+
+TEST_F(Coordination, DoesNotStopAJobThatIsFinishingForANewNode) {
+  for (const int id : {0, 1}) join(id);
+  coordinator.advance(30);
+  coordinator.receive(1, Ended{});
+  join(2);
+  coordinator.advance(100);
+  EXPECT_TRUE(take<Stop>(0).empty());
+  coordinator.receive(0, Ended{});
+  EXPECT_EQ(take<Finish>(2).at(0).status, 0);
+}
+
+TEST_F(Coordination, GivesUpWhenTooFewNodesAreLeftForTooLong) {
+  for (const int id : {0, 1}) join(id);
+  coordinator.advance(30);
+  coordinator.lose(1, "silence");
+  coordinator.receive(0, Ended{{{.name = {0}, .status = 1, .lost_peer = true}}});
+  coordinator.advance(599);
+  EXPECT_FALSE(coordinator.is_finished());
+  coordinator.advance(1);
+  EXPECT_THAT(take<Finish>(0).at(0).error,
+              AllOf(HasSubstr("only 1 of 2 nodes"), HasSubstr("lost node 1 (host1)")));
+}
+
+}  // namespace
+}  // namespace lockstep

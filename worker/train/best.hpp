@@ -1,0 +1,22 @@
+#pragma once
+
+#include "common/run_folder.hpp"
+#include "worker/checkpoint/run_state.hpp"
+#include "worker/telemetry/metrics.hpp"
+
+// The rules of `save_best`.
+namespace lockstep {
+
+/// Refuses a metric that is not among those which the task reports.
+void check_best_metric(const BestConfig& config, const Metrics& reported);
+
+/// What a resumed run keeps of its checkpoint's best: nothing, with a warning, if that is gone or damaged, or
+/// was the best by another measure.
+std::optional<Best> inherit_best(const BestConfig& config, const std::optional<Best>& saved,
+                                 const RunFolder& run);
+
+/// The new best, if this evaluation beats `best`. A tie does not, and neither does NaN.
+std::optional<Best> improve(const BestConfig& config, const std::optional<Best>& best, std::int64_t step,
+                            const Metrics& metrics);
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+#include "worker/train/process_setup.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+
+#include "common/activity.hpp"
+#include "common/cores.hpp"
+#include "common/log.hpp"
+#include "common/text.hpp"
+#include "common/version.hpp"
+#include "worker/ops/autograd.hpp"
+#include "worker/ops/pooled_memory.hpp"
+#include "worker/train/roll_call.hpp"
+
+namespace lockstep {
+namespace {
+
+/// mpirun and srun may give each rank cores of its own, or a socket to several, or everything to all.
+int count_sharers(const Cores& cores, Group& group) {
+  std::string mask = host_name();
+  for (const std::vector<int>& core : cores.physical) mask += " " + format_ranges(core);
+  return static_cast<int>(std::ranges::count(group.gather_texts(mask), mask));
+}
+
+void warn_if_confined(const Cores& cores, const RankEnvironment& place) {
+  const bool bound_by_starter = place.starter != Starter::nobody && place.starter != Starter::torchrun;
+  if (!bound_by_starter || cores.physical.size() != 1) return;
+  const auto present = static_cast<int>(std::thread::hardware_concurrency() / cores.physical.front().size());
+  if (place.local_rank != 0 || present < 2 * place.local_world_size) return;
+  log::warning("rank {} is pinned to one core, and {} has {}; give it more with {}", place.rank, host_name(),
+               present, place.starter == Starter::slurm ? "srun --cpus-per-task" : "mpirun --bind-to none");
+}
+
+}  // namespace
+
+std::unique_ptr<Group> set_up_process(const RankEnvironment& place, bool debug) {
+  pool_cpu_tensors();
+  // oneDNN compiles a kernel for each new shape, and nearly every packed batch has one.
+  at::globalContext().setUserEnabledMkldnn(false);
+  if (debug) enable_anomaly_detection();
+  const Cores cores = Cores::detect();
+
+  activity::enter("meeting the other ranks");
+  std::unique_ptr<Group> group = join_group(place);
+  require_agreement(*group, {{"Lockstep's version", version()}});
+
+  const int threads = count_threads(cores, count_sharers(cores, *group), place.local_world_size);
+  const auto given = parse_integer(environment_variable("OMP_NUM_THREADS").value_or(""));
+  at::set_num_threads(given > 0 ? static_cast<int>(*given) : threads);
+  remove_openmp_registration(::getpid());  // now, as a kill gives no later chance
+  log::info("Rank {} of {}: cpu, {}", place.rank, place.world_size, counted(at::get_num_threads(), "thread"));
+  warn_if_confined(cores, place);
+  return group;
+}
+
+}  // namespace lockstep
