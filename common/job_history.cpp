@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "common/errors.hpp"
+#include "common/process_table.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -13,6 +14,13 @@ namespace {
 
 std::optional<double> number_variable(const char* name) {
   return parse_number(environment_variable(name).value_or(""));
+}
+
+/// With its start time, since a container gives it the same id each time.
+std::string parent_identity() {
+  constexpr std::size_t start_time = 19;
+  const std::vector<std::string> status = process_status(::getppid());
+  return fmt::format("{} {}", ::getppid(), status.size() > start_time ? status[start_time] : "");
 }
 
 }  // namespace
@@ -28,14 +36,15 @@ Variables JobHistory::variables(const std::string& launch, double started_at, st
 }
 
 JobHistory::JobHistory()
-    : started_at_(number_variable("LOCKSTEP_STARTED_AT").value_or(wall_clock())),
+    : launch_(environment_variable("LOCKSTEP_LAUNCH").value_or("")),
+      started_at_(number_variable("LOCKSTEP_STARTED_AT").value_or(wall_clock())),
       saved_step_(static_cast<std::int64_t>(number_variable("LOCKSTEP_SAVED_STEP").value_or(0))) {
-  if (const auto launch = environment_variable("LOCKSTEP_LAUNCH")) {
-    names_.push_back({"lockstep " + *launch, true});
+  if (!launch_.empty()) {
+    names_.push_back({"lockstep " + launch_, true});
   } else if (const auto id = environment_variable("TORCHELASTIC_RUN_ID")) {
     // Users reuse ids. And torchrun does not count a restart for a node that joins, but stays our parent.
     names_.push_back({"torchrun " + *id, number_variable("TORCHELASTIC_RESTART_COUNT") > 0});
-    names_.push_back({fmt::format("torchrun {} {} {}", *id, host_name(), ::getppid()), true});
+    names_.push_back({fmt::format("torchrun {} {} {}", *id, host_name(), parent_identity()), true});
   }
   // One allocation may hold many commands, so its id counts only after a requeue.
   if (const auto id = environment_variable("SLURM_JOB_ID")) {

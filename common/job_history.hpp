@@ -22,6 +22,8 @@ class JobHistory {
   bool has_prepared(const RunFolder& run) const;
   void mark_prepared(const RunFolder& run) const;
 
+  /// The token that our launcher gave the job, or nothing.
+  const std::string& launch() const { return launch_; }
   /// The newest checkpoint that an earlier attempt reported, or 0.
   std::int64_t saved_step() const { return saved_step_; }
   /// Since the launcher started, or without one since this object was made.
@@ -35,6 +37,7 @@ class JobHistory {
   };
 
   std::vector<Name> names_;
+  std::string launch_;
   double started_at_;
   std::int64_t saved_step_;
 };

@@ -1,5 +1,6 @@
 #include "common/log.hpp"
 
+#include <spdlog/sinks/callback_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -18,6 +19,14 @@ spdlog::logger& logger() {
 }  // namespace
 
 void set_level(const std::string& level) { logger().set_level(spdlog::level::from_str(level)); }
+
+void redirect(const std::function<void(std::string_view)>& take) {
+  static const auto usual = logger().sinks();
+  logger().sinks() = usual;
+  if (!take) return;
+  logger().sinks() = {std::make_shared<spdlog::sinks::callback_sink_mt>(
+      [take](const auto& line) { take({line.payload.data(), line.payload.size()}); })};
+}
 
 void write(Level level, std::string_view message) {
   switch (level) {

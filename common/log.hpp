@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,9 @@ enum class Level { debug, info, warning, error };
 
 /// Drops lines below `level`, one of debug, info, warning and error.
 void set_level(const std::string& level);
+
+/// Passes each line to `take` in place of standard error, until it is called with nothing.
+void redirect(const std::function<void(std::string_view)>& take);
 
 /// Writes one line; warnings and errors start with "warning: " and "error: ".
 void write(Level level, std::string_view message);

@@ -10,6 +10,8 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* in_use = "another job is using it; wait for it, or choose another folder";
+
 [[noreturn]] void refuse(const fs::path& root, const std::string& reason) {
   throw InputError("cannot write to save_folder '{}': {}", root.string(), reason);
 }
@@ -32,7 +34,20 @@ std::vector<std::int64_t> RunFolder::checkpoint_steps() const {
   return steps;
 }
 
-File RunFolder::lock() const {
+File RunFolder::claim(const std::string& launch) const {
+  try {
+    File file = File::append(claim_file());
+    if (!file.try_lock()) refuse(root_, in_use);
+    fs::resize_file(claim_file(), 0);
+    file.write(launch);
+    file.sync();
+    return file;
+  } catch (const Failure& failure) {
+    refuse(root_, failure.what());
+  }
+}
+
+File RunFolder::lock(const std::string& launch) const {
   std::error_code error;
   fs::create_directories(root_, error);
   if (error) refuse(root_, error.message());
@@ -42,7 +57,9 @@ File RunFolder::lock() const {
   }
   try {
     File file = File::append(root_ / ".lock");
-    if (!file.try_lock()) refuse(root_, "another job is using it; wait for it, or choose another folder");
+    const bool claimed = fs::exists(claim_file()) && read_file(claim_file()) != launch &&
+                         !File::append(claim_file()).try_lock();
+    if (claimed || !file.try_lock()) refuse(root_, in_use);
     return file;
   } catch (const Failure& failure) {
     refuse(root_, failure.what());

@@ -26,7 +26,11 @@ class RunFolder {
   std::vector<std::int64_t> checkpoint_steps() const;
 
   /// Creates the folder and takes its lock. An InputError if it cannot be written or another job has it.
-  [[nodiscard]] File lock() const;
+  /// `launch` is the job's token, if our launcher started it.
+  [[nodiscard]] File lock(const std::string& launch) const;
+
+  /// A launcher's hold on the folder, for the times between attempts when no worker has the lock.
+  [[nodiscard]] File claim(const std::string& launch) const;
 
   /// Creates logs/attempt-N for the first N that is free, and returns N.
   int create_attempt() const;
@@ -37,6 +41,7 @@ class RunFolder {
   fs::path create_set_aside() const;
 
  private:
+  fs::path claim_file() const { return root_ / "logs" / ".launch"; }
   int create_numbered(const fs::path& parent, const std::string& prefix) const;
 
   fs::path root_;

@@ -9,8 +9,8 @@ lockstep_library(launcher_net
   PRIVATE Boost::headers Threads::Threads)
 
 lockstep_library(launcher_node
-  SOURCES node/crew.cpp node/fork_crew.cpp node/guardian.cpp node/mpi_crew.cpp node/node.cpp node/pipe.cpp
-          node/process.cpp node/process_table.cpp node/transcript.cpp
+  SOURCES node/console.cpp node/crew.cpp node/fork_crew.cpp node/guardian.cpp node/mpi_crew.cpp node/node.cpp
+          node/pipe.cpp node/process.cpp node/transcript.cpp
   PUBLIC lockstep::launcher_net
   PRIVATE Boost::headers)
 set_source_files_properties(node/mpi_crew.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_MPIRUN="${LOCKSTEP_MPIRUN}")

@@ -169,6 +169,8 @@ double to_seconds(const std::string& text, std::string_view what) {
   throw InputError("{} must be a number of seconds, not '{}'", what, text);
 }
 
+std::string name_of(Command command) { return about(command).name; }
+
 std::string usage(Command command) {
   std::vector<Flag> flags = all_flags();
   std::erase_if(flags, [&](const Flag& flag) { return !honours(command, flag); });

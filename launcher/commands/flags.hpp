@@ -36,6 +36,7 @@ class Flags {
 int to_integer(const std::string& text, std::string_view what, int low, int high);
 double to_seconds(const std::string& text, std::string_view what);
 
+std::string name_of(Command command);
 std::string usage(Command command);
 
 }  // namespace lockstep

@@ -159,6 +159,7 @@ std::optional<std::string> choose_interface(const Rendezvous& rendezvous, const 
 NodeOptions read_node_options(const Flags& flags) {
   NodeOptions options;
   JobRules& rules = options.rules;
+  rules.command = name_of(flags.command());
   rules.training = flags.command() != Command::run;
   options.workers = count_workers(flags.text("nproc-per-node").value_or("1"), rules.training);
   if (flags.has("standalone")) {
@@ -177,6 +178,9 @@ NodeOptions read_node_options(const Flags& flags) {
                                                                        : 0);
   if (rules.hang_timeout > 0 && rules.hang_timeout < 1)
     throw InputError("--hang-timeout must be 0, or at least 1 second");
+  constexpr const char* timeout_variable = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT";
+  if (const auto text = environment_variable(timeout_variable))
+    options.shutdown_timeout = to_seconds(*text, timeout_variable);
   options.shutdown_timeout = flags.seconds("shutdown-timeout").value_or(options.shutdown_timeout);
   options.stop_signals = read_signals(flags.text("signals-to-handle").value_or(usual_signals));
   if (rules.training) options.stop_signals.push_back(SIGUSR2);

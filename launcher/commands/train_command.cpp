@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "common/checksum.hpp"
 #include "common/config/config.hpp"
 #include "common/log.hpp"
 #include "launcher/commands/mpi_hosts.hpp"
@@ -37,12 +38,16 @@ int train(const Flags& flags) {
   const std::span words(flags.positional());
   if (words.empty()) throw InputError("lockstep train needs a config file; see its --help");
   if (flags.text("resume") == "") throw InputError("--resume needs a checkpoint");
-  const NodeOptions options = read_node_options(flags);
+  NodeOptions options = read_node_options(flags);
   const int world_size = expected_world_size(flags, options);
   const std::optional<int> rank = rank_to_become(flags);
   const auto [config, notices] = load_config(words.front(), words.subspan(1));
   log::set_level(rank > 0 ? "error" : config.log_level);
   for (const std::string& notice : notices) log::warning("{}", notice);
+
+  Checksum settings;
+  for (const auto& [key, value] : shared_keys(config)) settings.add(key + ": " + value + "\n");
+  options.rules.settings = settings.hex();
 
   WorkerTask task{find_worker(flags), {}, to_yaml(config), RunFolder(config.save_folder)};
   if (const auto resume = flags.text("resume")) task.flags = {"--resume", *resume};

@@ -46,6 +46,7 @@ class WorkerJob final : public Workload {
 
   std::unique_ptr<Crew> start(const Site& site, const Attempt& attempt) override {
     const fs::path logs = task_.folder ? task_.folder->open_attempt(attempt.number) : fs::path();
+    if (task_.folder && attempt.node_rank == 0 && !claim_) claim_ = task_.folder->claim(attempt.launch);
     const Variables history = JobHistory::variables(attempt.launch, started_at_, attempt.saved_step);
     return hosts_.empty() ? fork(site, attempt, logs, history) : spawn(site, logs, history);
   }
@@ -120,6 +121,7 @@ class WorkerJob final : public Workload {
   LogFlags logs_;
   std::vector<MpiHost> hosts_;
   std::string launcher_address_;
+  std::optional<File> claim_;
   double started_at_ = wall_clock();
 };
 

@@ -15,7 +15,8 @@ Coordinator::Coordinator(JobRules rules, Hooks hooks)
     : rules_(std::move(rules)), hooks_(std::move(hooks)), launch_(unique_token()) {}
 
 bool Coordinator::admit(int id, const Hello& hello) {
-  const auto objection = is_finished() ? "the job has ended" : find_objection(hello, members_, rules_);
+  const auto objection =
+      is_finished() ? "the job has ended" : find_objection(hello, members_, rules_, attempts_ > 0);
   if (objection) {
     hooks_.send(id, Finish{exit_bad_input, "node 0 turned this node away: " + *objection});
     hooks_.send(0, Notice{static_cast<int>(log::Level::warning), "turned a node away: " + *objection});
@@ -51,8 +52,8 @@ void Coordinator::take_ended(Member& member, const Ended& ended) {
   member.running = false;
   watchdog_.hear(member.id, {});
   if (ended.saved_step > 0) saved_step_ = ended.saved_step;
-  for (Casualty casualty : ended.casualties) {
-    casualty.age -= now_;  // the ages of all reports then count from one moment
+  ending_.has_begun = true;
+  for (const Casualty& casualty : ended.casualties) {
     ending_.casualties.push_back(casualty);
     stop({.abandon = casualty.status != exit_stopped});
   }
@@ -65,11 +66,12 @@ void Coordinator::take_leaving(Member& member, int signal) {
     ending_.stop_signal = signal;
     if (stage_ == Stage::gathering) return finish({rules_.status_after(signal)});
     stop({});
-  } else if (in_attempt) {
+  } else if (member.running) {
     tell_all(log::Level::info, member.describe() + " is leaving");
     ending_.regrouping = ending_.regrouping || stage_ == Stage::running;
     stop({});
   } else {
+    member.node_rank = -1;
     release_leavers();
   }
 }
@@ -77,10 +79,10 @@ void Coordinator::take_leaving(Member& member, int signal) {
 void Coordinator::lose(int id, const std::string& reason) {
   const auto member = std::ranges::find(members_, id, &Member::id);
   if (member == members_.end() || is_finished()) return;
-  const Member lost = *member;
+  const bool was_running = member->running;
+  if (was_running) last_loss_ = fmt::format("lost {}: {}", member->describe(), reason);
   members_.erase(member);
-  if (lost.running) {
-    last_loss_ = fmt::format("lost {}: {}", lost.describe(), reason);
+  if (was_running) {
     if (!ending_.lost_node) ending_.lost_node = last_loss_;
     stop({.abandon = true});
   }
@@ -122,8 +124,7 @@ void Coordinator::watch() {
   // A job with room takes spares in, unless some of its nodes have finished.
   const auto running = std::ranges::count_if(members_, &Member::running);
   const auto spares = std::ranges::count_if(members_, is_spare);
-  if (spares == 0 || running >= rules_.max_nodes || running + spares < std::ssize(members_) ||
-      !rules_.is_elastic()) {
+  if (spares == 0 || running >= rules_.max_nodes || ending_.has_begun || !rules_.is_elastic()) {
     return last_call_ends_.reset();
   }
   if (!last_call_ends_) last_call_ends_ = now_ + rules_.last_call;

@@ -23,6 +23,7 @@ class Coordinator {
 
   /// Node 0 comes first, with the id 0. A node that is refused is told why.
   bool admit(int id, const Hello& hello);
+  /// The ages of casualties must count from one moment in all reports.
   void receive(int id, const Report& report);
   /// The connection to a member is gone.
   void lose(int id, const std::string& reason);
@@ -38,6 +39,7 @@ class Coordinator {
     std::vector<Casualty> casualties;
     std::optional<std::string> lost_node;
     std::optional<std::string> hang;
+    bool has_begun = false;  ///< some node's workers are gone
     bool abandoned = false;
     bool regrouping = false;  ///< it was stopped to change the nodes
     int stop_signal = 0;      ///< it was stopped to end the job

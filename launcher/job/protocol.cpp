@@ -13,7 +13,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Casualty, name, status, signal, message, lost
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attempt, number, restarts, max_restarts, nodes, node_rank, first_rank,
                                    world_size, master_addr, master_port, launch, saved_step)
 // Hello and Finish must stay as they are, so that any two versions can tell each other that they differ.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, job, token, host, workers, node_rank, min_nodes, max_nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, job, token, host, workers, node_rank, min_nodes, max_nodes,
+                                   command, settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finish, status, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulses, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, failed)

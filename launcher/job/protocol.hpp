@@ -66,6 +66,8 @@ struct Hello {
   int node_rank = -1;  ///< -1: any
   int min_nodes = 1;
   int max_nodes = 1;
+  std::string command{};
+  std::string settings{};
 };
 
 struct Pulses {

@@ -66,15 +66,21 @@ Verdict judge(std::span<const Casualty> casualties, const JobRules& rules, bool 
   // Other programs answer a signal with any status, so only the order of their ends tells.
   const auto precedence = [&](const Casualty& it) {
     const Fate fate = fate_of(it, asked_to_stop);
-    return std::pair(rules.training ? static_cast<int>(fate) : int{it.lost_peer}, -it.age);
+    const int order = it.lost_peer ? 2 : int{it.told_to_stop && !asked_to_stop};
+    return std::pair(rules.training ? static_cast<int>(fate) : order, -it.age);
   };
   const Casualty& cause = *std::ranges::min_element(casualties, {}, precedence);
   const Fate fate = fate_of(cause, asked_to_stop);
   if (rules.training) return judge_training(cause, fate, rules);
 
   const int status = cause.signal != 0 ? 128 + cause.signal : cause.status;
-  if (fate == Fate::stopped || fate == Fate::interrupted) return {{status}};
-  return {{status, account(cause)}, status != exit_bad_input};
+  if (fate != Fate::stopped && fate != Fate::interrupted)
+    return {{status, account(cause)}, status != exit_bad_input};
+  // 75 says that the job has saved, which a rank that had to be killed has not.
+  const auto killed = std::ranges::find(casualties, Fate::killed,
+                                        [&](const Casualty& it) { return fate_of(it, asked_to_stop); });
+  if (killed == casualties.end()) return {{status}};
+  return {{status == exit_stopped ? 128 + SIGKILL : status, account(*killed)}};
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "launcher/net/host.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 
 #include "common/addresses.hpp"
@@ -29,7 +30,7 @@ class Host final : public Uplink {
     coordinator_.admit(0, introduce(terms_, 0));
   }
 
-  void send(const Report& report) override { coordinator_.receive(0, report); }
+  void send(const Report& report) override { pass_on(0, report); }
 
   void advance(double seconds) override {
     since_ping_ += seconds;
@@ -52,9 +53,19 @@ class Host final : public Uplink {
  private:
   struct Guest {
     std::unique_ptr<Link> link;
-    std::string token;
+    Hello hello;
     double silence = 0;
   };
+
+  /// A node that comes back, or is started again after a power cut, may be here before its old link times
+  /// out.
+  bool replaces(const Hello& hello, const Guest& old) const {
+    const bool same_place = hello.node_rank >= 0 && hello.node_rank == old.hello.node_rank &&
+                            hello.job == old.hello.job && hello.command == old.hello.command &&
+                            hello.settings == old.hello.settings;
+    return hello.token == old.hello.token ||
+           (same_place && old.silence > 5 * ping_interval(terms_.rendezvous));
+  }
 
   void greet(std::unique_ptr<Link> link, std::string_view line) {
     std::optional<Report> report = decode_report(line);
@@ -62,15 +73,17 @@ class Host final : public Uplink {
     if (hello == nullptr) return;
     make_printable(hello->host);
     make_printable(hello->version);
+    make_printable(hello->command);
     if (hello->job != terms_.rules.id) make_printable(hello->job);
-    const auto old = std::ranges::find(guests_, hello->token, [](const auto& it) { return it.second.token; });
-    if (old != guests_.end()) drop(old->first, "it had to connect anew");
+    const auto old =
+        std::ranges::find_if(guests_, [&](const auto& it) { return replaces(*hello, it.second); });
+    if (old != guests_.end()) drop(old->first, "it has connected anew");
 
     const int id = ++last_id_;
     link->trust({[this, id](std::string_view text) { hear(id, text); },
                  [this, id](const std::string& reason) { drop(id, reason); }});
     link->send(encode(Order(Ping{})));
-    guests_[id] = {std::move(link), hello->token};
+    guests_[id] = {std::move(link), *hello};
     if (!coordinator_.admit(id, *hello)) guests_.erase(id);
   }
 
@@ -78,7 +91,15 @@ class Host final : public Uplink {
     const std::optional<Report> report = decode_report(line);
     if (!report) return drop(id, "it sent a broken message");
     guests_.at(id).silence = 0;
-    coordinator_.receive(id, *report);
+    pass_on(id, *report);
+  }
+
+  void pass_on(int id, Report report) {
+    if (auto* ended = std::get_if<Ended>(&report)) {
+      const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+      for (Casualty& casualty : ended->casualties) casualty.age -= now.count();
+    }
+    coordinator_.receive(id, report);
   }
 
   void drop(int id, const std::string& reason) {

@@ -8,7 +8,7 @@
 
 // Only a few files include Asio, which is slow to compile.
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming)
 }
 
 namespace lockstep {

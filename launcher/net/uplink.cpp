@@ -38,8 +38,8 @@ std::optional<std::string> locate_host(const Rendezvous& rendezvous) {
 }
 
 Hello introduce(const Uplink::Terms& terms, int node_rank) {
-  return {version(),     terms.rules.id, unique_token(),        host_name(),
-          terms.workers, node_rank,      terms.rules.min_nodes, terms.rules.max_nodes};
+  return {version(), terms.rules.id,        unique_token(),        host_name(),         terms.workers,
+          node_rank, terms.rules.min_nodes, terms.rules.max_nodes, terms.rules.command, terms.rules.settings};
 }
 
 std::unique_ptr<Uplink> open_uplink(EventLoop& loop, Uplink::Terms terms) {

@@ -66,8 +66,13 @@ void Crew::hear(Rank& rank, const Beat& beat) {
 }
 
 void Crew::stop(int signal) {
-  for (Rank& rank : ranks) rank.told_to_stop = rank.told_to_stop || !rank.ending;
+  stopped_at_ = Clock::now();
   signal_all(signal);
+}
+
+void Crew::notify(int signal) {
+  for (Rank& rank : ranks)
+    rank.link ? rank.link->send(line_of(std::to_string(signal))) : signal_process(rank, signal);
 }
 
 void Crew::abandon() {
@@ -116,11 +121,11 @@ Pulses Crew::pulses() const {
   return pulses;
 }
 
-Casualty Crew::casualty_of(const Rank& rank) {
+Casualty Crew::casualty_of(const Rank& rank) const {
   Casualty casualty{.name = rank.name,
                     .status = rank.ending->status,
                     .signal = rank.ending->signal,
-                    .told_to_stop = rank.told_to_stop,
+
                     .killed = rank.killed,
                     .age = seconds_since(rank.ended_at)};
   // What it said before it went counts for more than a signal that then overtook it.
@@ -137,6 +142,7 @@ Casualty Crew::casualty_of(const Rank& rank) {
     casualty.message = shorten(*message);
     if (!gone) casualty.age = std::max(casualty.age, seconds_since(written));
   }
+  casualty.told_to_stop = stopped_at_ && casualty.age < seconds_since(*stopped_at_);
   return casualty;
 }
 
@@ -146,6 +152,11 @@ Ended Crew::report() {
     for (Transcript& transcript : rank.transcripts) transcript.close();
     if (rank.activity) ended.saved_step = std::max(ended.saved_step, rank.activity->saved_step);
     if (rank.ending && !rank.ending->succeeded()) ended.casualties.push_back(casualty_of(rank));
+    if (rank.ending || !rank.killed) continue;
+    ended.casualties.push_back(
+        {.name = rank.name,
+         .status = exit_failure,
+         .message = "not even SIGKILL ends it, so it is stuck in a driver or a file system"});
   }
   complete(ended.casualties);
   return ended;

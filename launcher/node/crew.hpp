@@ -15,6 +15,7 @@ namespace lockstep {
 struct Site {
   EventLoop& loop;
   Guardian& guardian;
+  Console& console;
   int store_socket = -1;
 };
 
@@ -31,7 +32,7 @@ class Crew {
   /// Tells them not to wait for each other any longer.
   void abandon();
   /// Passes on a signal that is not meant to end them.
-  virtual void notify(int signal) = 0;
+  void notify(int signal);
   /// Does nothing for another node's rank.
   void kill(int rank);
   /// May be called again and again.
@@ -43,7 +44,7 @@ class Crew {
 
   std::optional<Trouble> trouble() const;
   Pulses pulses() const;
-  /// Once all have ended.
+  /// Once all have ended, or have outlived SIGKILL.
   Ended report();
 
  protected:
@@ -59,7 +60,7 @@ class Crew {
     std::optional<LastWords> last_words{};
     std::optional<Ending> ending{};
     Clock::time_point ended_at{};
-    bool told_to_stop = false;
+
     bool killed = false;
   };
 
@@ -67,6 +68,8 @@ class Crew {
   Crew(EventLoop& loop, const std::string& address);
 
   virtual void signal_all(int signal) = 0;
+  /// For a rank that has no heartbeat.
+  virtual void signal_process(const Rank& /*rank*/, int /*signal*/) {}
   virtual void kill_process(Rank& rank) = 0;
   virtual bool is_frozen(const Rank& /*rank*/) const { return false; }
   virtual void lost_link(Rank& /*rank*/) {}
@@ -82,10 +85,11 @@ class Crew {
  private:
   void greet(std::unique_ptr<Link> link, std::string_view line);
   static void hear(Rank& rank, const Beat& beat);
-  static Casualty casualty_of(const Rank& rank);
+  Casualty casualty_of(const Rank& rank) const;
 
   std::string token_;
   std::string channel_;
+  std::optional<Clock::time_point> stopped_at_;
   std::optional<Gate> gate_;
 };
 

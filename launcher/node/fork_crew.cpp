@@ -1,10 +1,9 @@
 #include "launcher/node/fork_crew.hpp"
 
 #include <algorithm>
-#include <csignal>
 
+#include "common/process_table.hpp"
 #include "launcher/node/pipe.hpp"
-#include "launcher/node/process_table.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,8 +18,9 @@ class ForkCrew final : public Crew {
       std::vector<Descriptor> inputs;
       for (const Route& route : worker.routes) {
         if (!route.file.empty()) rank.name.log = route.file;
-        Transcript& transcript = rank.transcripts.emplace_back(route);
-        pipes_.emplace_back(site.loop, [&transcript](std::string_view bytes) { transcript.write(bytes); });
+        Transcript& transcript = rank.transcripts.emplace_back(route, site.console);
+        pipes_.emplace_back(site.loop, site.console,
+                            [&transcript](std::string_view bytes) { transcript.write(bytes); });
         inputs.push_back(pipes_.back().take_input());
       }
       if (!inputs.empty()) {
@@ -30,10 +30,6 @@ class ForkCrew final : public Crew {
       worker.process.variables[heartbeat_variable] = channel();
       rank.name.pid = processes_.emplace_back(std::move(worker.process), site.guardian).pid();
     }
-  }
-
-  void notify(int signal) override {
-    for (const Process& process : processes_) process.send(signal);
   }
 
   bool reap() override {
@@ -49,15 +45,12 @@ class ForkCrew final : public Crew {
 
  private:
   void signal_all(int signal) override {
-    for (const Process& process : processes_) {
-      process.send_to_group(signal);
-      process.send_to_group(SIGCONT);  // a stopped process would never act on it
-    }
+    for (Process& process : processes_) process.ask_to_stop(signal);
   }
 
-  void kill_process(Rank& rank) override {
-    processes_[rank.name.rank - ranks.front().name.rank].send(SIGKILL);
-  }
+  void signal_process(const Rank& rank, int signal) override { process_of(rank).send(signal); }
+  void kill_process(Rank& rank) override { process_of(rank).kill(); }
+  Process& process_of(const Rank& rank) { return processes_[rank.name.rank - ranks.front().name.rank]; }
 
   bool is_frozen(const Rank& rank) const override { return lockstep::is_frozen(rank.name.pid); }
 

@@ -12,8 +12,8 @@
 
 #include "common/cores.hpp"
 #include "common/errors.hpp"
+#include "common/process_table.hpp"
 #include "common/text.hpp"
-#include "launcher/node/process_table.hpp"
 
 namespace lockstep {
 namespace {
@@ -101,6 +101,11 @@ void Guardian::release(pid_t child) {
   tell(pipe_, -child);
 }
 
+void Guardian::spare(pid_t child) {
+  release(child);
+  spared_.insert(child);
+}
+
 void Guardian::reap_orphans() {
   while (true) {
     siginfo_t ended{};
@@ -117,7 +122,7 @@ void Guardian::kill_orphans() {
     found = false;
     for (const pid_t pid : own_children()) {
       if (spared_.contains(pid) || guarded_.contains(pid) || ::kill(pid, SIGKILL) != 0) continue;
-      TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
+      if (!soon([pid] { return ::waitpid(pid, nullptr, WNOHANG) != 0; })) spared_.insert(pid);
       found = true;
     }
   }

@@ -28,6 +28,8 @@ class Guardian {
   /// For a child that leads a process group, and that its owner will collect.
   void guard(pid_t child);
   void release(pid_t child);
+  /// Gives up on a child that cannot be killed.
+  void spare(pid_t child);
 
   /// Collects the orphans that have ended.
   void reap_orphans();

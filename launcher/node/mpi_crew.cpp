@@ -42,6 +42,7 @@ ProcessSpec mpirun_spec(const MpiJob& job, const std::string& channel, const fs:
   spec.variables["RANK"] = "";  // it would outrank MPI's
   spec.variables["PRTE_MCA_prte_local_tmpdir_base"] = temporary;
   std::vector<std::string> slots;
+  slots.reserve(job.hosts.size());
   for (const MpiHost& host : job.hosts) slots.push_back(fmt::format("{}:{}", host.name, host.workers));
   auto& words = spec.command;
   words.insert(words.end(), {"-np", std::to_string(job.routes.size()), "--host", join(slots, ","), "--map-by",
@@ -58,25 +59,19 @@ class MpiCrew final : public Crew {
   MpiCrew(const Site& site, const MpiJob& job)
       : Crew(site.loop, job.launcher_address),
         log_path_(job.log),
-        log_({.file = job.log}),
-        pipe_(site.loop, [this](std::string_view bytes) { sort_output(bytes); }) {
+        log_({.file = job.log}, site.console),
+        pipe_(site.loop, site.console, [this](std::string_view bytes) { sort_output(bytes); }) {
     for (const MpiHost& host : job.hosts) {
       for (int worker = 0; worker < host.workers; ++worker) {
         const Route& route = job.routes.at(ranks.size());
         ranks.emplace_back(Rank{.name = {static_cast<int>(ranks.size()), host.name, 0, route.file}})
-            .transcripts.emplace_back(route);
+            .transcripts.emplace_back(route, site.console);
       }
     }
     ProcessSpec spec = mpirun_spec(job, channel(), site.guardian.temporary_folder());
     const Descriptor input = pipe_.take_input();
     spec.output_fd = spec.error_fd = input.get();
     mpirun_.emplace(std::move(spec), site.guardian);
-  }
-
-  void notify(int signal) override {
-    for (const Rank& rank : ranks) {
-      if (rank.link) rank.link->send(fmt::format("{}\n", signal));
-    }
   }
 
   void kill_all() override {
@@ -130,7 +125,7 @@ class MpiCrew final : public Crew {
 
   /// A rank that went without a word died of the signal in mpirun's status, unless mpirun is what failed.
   void complete(std::vector<Casualty>& casualties) const override {
-    const Ending& ending = *mpirun_->ending();
+    const Ending ending = mpirun_->ending().value_or(Ending{.signal = SIGKILL});
     if (ending.succeeded()) return casualties.clear();
     const bool explained =
         std::ranges::any_of(casualties, [](const Casualty& it) { return it.signal == 0 && !it.lost_peer; });

@@ -24,10 +24,13 @@ constexpr double longest_tick = 1;
 constexpr double pulse_period = 0.25;
 /// How long node 0 waits for the others to hang up, so that its exit cannot overtake its last order.
 constexpr double farewell = 2;
+/// From SIGKILL until a worker that is still there counts as stuck for good.
+constexpr double longest_death = 30;
 
 class Node {
  public:
   Node(const NodeOptions& options, Workload& workload) : options_(options), workload_(workload) {
+    if (options.rules.training) console_.drop_excess();  // the logs have it all
     signals_.add(SIGCHLD);
     for (const int signal : {SIGUSR1, SIGUSR2}) signals_.add(signal);
     for (const int signal : options.stop_signals) {
@@ -36,7 +39,7 @@ class Node {
     }
   }
 
-  Finish run() {
+  int run() {
     await_signal();
     await_tick();
     const auto obey_later = [this](const Order& order) {
@@ -46,7 +49,7 @@ class Node {
         open_uplink(loop_, {options_.rules, options_.rendezvous, options_.workers, workload_.store_port(),
                             [this] { return workload_.number_attempt(); }, obey_later});
     loop_.run();
-    return *finish_;
+    return finish_->status;
   }
 
  private:
@@ -63,7 +66,7 @@ class Node {
     kill_at_.reset();
     trouble_.reset();
     try {
-      crew_ = workload_.start({loop_, guardian_, uplink_->store_socket()}, attempt);
+      crew_ = workload_.start({loop_, guardian_, console_, uplink_->store_socket()}, attempt);
     } catch (const std::exception& error) {
       const std::string where =
           options_.rules.max_nodes > 1 ? fmt::format("node {} ({}): ", attempt.node_rank, host_name()) : "";
@@ -83,7 +86,14 @@ class Node {
     if (finish_) return;
     finish_ = finish;
     exit_at_ = now_ + farewell;
-    if (!uplink_->is_needed()) loop_.stop();
+    if (!finish.error.empty()) log::write(log::Level::error, finish.error);
+    exit_if_done();
+  }
+
+  /// Output that a slow reader has yet to take is worth waiting for, unless we were told to stop.
+  void exit_if_done() {
+    if (!finish_ || (uplink_->is_needed() && now_ < exit_at_)) return;
+    if (console_.flush(tick_period / 2) || (leaving_ && now_ >= exit_at_)) loop_.stop();
   }
 
   void stop_crew(int signal) {
@@ -114,12 +124,13 @@ class Node {
                           ? "Stopping after this step. Press Ctrl-C again to stop without saving."
                           : "Stopping. Press Ctrl-C again to kill the workers.");
     }
+    console_.drop_excess();
     stop_crew(signal);
     uplink_->send(Leaving{signal});
   }
 
   void check_crew() {
-    const bool over = crew_ && crew_->reap();
+    const bool over = crew_ && (crew_->reap() || (kill_at_ && now_ > *kill_at_ + longest_death));
     guardian_.reap_orphans();
     if (over) {
       const Ended ended = std::exchange(crew_, nullptr)->report();
@@ -153,12 +164,13 @@ class Node {
       }
     }
     uplink_->advance(seconds);
-    if (finish_ && (!uplink_->is_needed() || now_ >= exit_at_)) loop_.stop();
+    exit_if_done();
   }
 
   const NodeOptions& options_;
   Workload& workload_;
   Guardian guardian_;
+  Console console_;
   asio::io_context loop_;
   asio::signal_set signals_{loop_};
   asio::steady_timer timer_{loop_};
@@ -179,9 +191,7 @@ int run_node(const NodeOptions& options, Workload& workload) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);  // an inherited SIG_IGN would discard exit statuses
   raise_file_limit();
-  const Finish finish = Node(options, workload).run();
-  if (!finish.error.empty()) log::write(log::Level::error, finish.error);
-  return finish.status;
+  return Node(options, workload).run();
 }
 
 }  // namespace lockstep

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "launcher/net/link.hpp"
+#include "launcher/node/console.hpp"
 
 namespace lockstep {
 
-/// A pipe from a child, whose bytes go to a function as they come.
+/// A pipe from a child, whose bytes go to a function as they come, but not while the console is backed up.
 class Pipe {
  public:
-  Pipe(EventLoop& loop, std::function<void(std::string_view)> take);
+  Pipe(EventLoop& loop, const Console& console, std::function<void(std::string_view)> take);
   Pipe(const Pipe&) = delete;
   Pipe& operator=(const Pipe&) = delete;
   ~Pipe();

@@ -13,8 +13,8 @@
 
 #include "common/cores.hpp"
 #include "common/errors.hpp"
+#include "common/process_table.hpp"
 #include "common/text.hpp"
-#include "launcher/node/process_table.hpp"
 
 namespace lockstep {
 namespace {
@@ -55,7 +55,7 @@ void execute(const ProcessSpec& spec) {
   ::execvp(arguments[0], arguments.data());
 }
 
-/// The child's side of fork(). The launcher has one thread, so it may allocate here.
+/// The child's side of fork(). The launcher's other thread takes no lock that this needs.
 [[noreturn]] void run_child(const ProcessSpec& spec, pid_t launcher) {
   ::setsid();  // a terminal's Ctrl-C then reaches the launcher alone, which passes it on once
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -87,31 +87,42 @@ Process::Process(ProcessSpec spec, Guardian& guardian) : guardian_(guardian) {
 }
 
 Process::~Process() {
-  send(SIGKILL);
-  collect(0);
+  kill();
+  if (!soon([this] { return reap() || ending_; })) guardian_.spare(pid_);
 }
 
 void Process::send(int signal) const {
-  if (!ending_) ::kill(pid_, signal);
+  if (!own_ending_) ::kill(pid_, signal);
 }
 
-void Process::send_to_group(int signal) const {
-  if (!ending_ && ::kill(-pid_, signal) != 0) send(signal);  // it may not have made its group yet
+void Process::ask_to_stop(int signal) {
+  stop_signal_ = signal;
+  for (const int it : {signal, SIGCONT}) {             // a stopped process would never act on it
+    if (!ending_ && ::kill(-pid_, it) != 0) send(it);  // it may not have made its group yet
+  }
 }
 
-bool Process::reap() { return collect(WNOHANG); }
+void Process::kill() {
+  ask_to_stop(SIGKILL);
+  stop_signal_ = 0;
+}
 
-bool Process::collect(int wait_options) {
+bool Process::reap() {
   if (ending_) return false;
-  siginfo_t info{};
-  TEMP_FAILURE_RETRY(::waitid(P_PID, pid_, &info, WEXITED | WNOWAIT | wait_options));
-  if (info.si_pid == 0) return false;
-  // Until it is collected, no other process can get its id, so the group is surely its own.
-  ::kill(-pid_, SIGKILL);
+  if (!own_ending_) {
+    siginfo_t info{};
+    TEMP_FAILURE_RETRY(::waitid(P_PID, pid_, &info, WEXITED | WNOWAIT | WNOHANG));
+    if (info.si_pid == 0) return false;
+    own_ending_ =
+        info.si_code == CLD_EXITED ? Ending{.status = info.si_status} : Ending{.signal = info.si_status};
+    // Until it is collected, no other process can get its id, so the group is surely its own.
+    if (own_ending_->signal == 0 || own_ending_->signal != stop_signal_) kill();
+    TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+    remove_openmp_registration(pid_);
+  }
+  if (stop_signal_ != 0 && ::kill(-pid_, 0) == 0) return false;
   guardian_.release(pid_);
-  remove_openmp_registration(pid_);
-  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
-  ending_ = info.si_code == CLD_EXITED ? Ending{.status = info.si_status} : Ending{.signal = info.si_status};
+  ending_ = own_ending_;
   return true;
 }
 

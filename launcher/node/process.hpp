@@ -40,17 +40,20 @@ class Process {
   pid_t pid() const { return pid_; }
   /// These do nothing once it has ended.
   void send(int signal) const;
-  void send_to_group(int signal) const;
+  /// Signals its whole group. If that kills it, as it does a wrapper script, the rest of the group gets its
+  /// time: it counts as running until they have ended too, or until kill().
+  void ask_to_stop(int signal);
+  void kill();
   /// Collects it if it has ended. True the one time that it does.
   bool reap();
   const std::optional<Ending>& ending() const { return ending_; }
 
  private:
-  bool collect(int wait_options);
-
   Guardian& guardian_;
   pid_t pid_ = -1;
-  std::optional<Ending> ending_;
+  int stop_signal_ = 0;
+  std::optional<Ending> own_ending_;
+  std::optional<Ending> ending_;  ///< once its group is gone too
 };
 
 /// Replaces this process with the program.

@@ -1,9 +1,6 @@
 #include "launcher/node/transcript.hpp"
 
-#include <poll.h>
 #include <unistd.h>
-
-#include <cerrno>
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
@@ -13,19 +10,6 @@ namespace {
 
 constexpr std::size_t longest_held_line = 16 << 20;
 
-void write_all(int console, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(console, bytes.data(), bytes.size()));
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-    } else if (pollfd ready{console, POLLOUT, 0}; errno == EAGAIN) {  // another program made it non-blocking
-      ::poll(&ready, 1, -1);
-    } else {
-      return;
-    }
-  }
-}
-
 /// A line ends with a line feed, or with a progress bar's carriage return once it is clear that none follows.
 bool ends_line(std::string_view text, std::size_t at) {
   return text[at] == '\n' || (text[at] == '\r' && at + 1 < text.size() && text[at + 1] != '\n');
@@ -33,8 +17,10 @@ bool ends_line(std::string_view text, std::size_t at) {
 
 }  // namespace
 
-Transcript::Transcript(Route route)
-    : route_(std::move(route)), shows_unfinished_(route_.exclusive || ::isatty(route_.console) == 1) {
+Transcript::Transcript(Route route, Console& console)
+    : route_(std::move(route)),
+      console_(console),
+      shows_unfinished_(route_.exclusive || ::isatty(route_.console) == 1) {
   if (!route_.file.empty()) file_ = File::append(route_.file);
 }
 
@@ -70,7 +56,7 @@ void Transcript::show(std::size_t count) {
     if (at == 0 ? at_line_start_ : ends_line(pending_, at - 1)) text += route_.prefix;
     text += pending_[at];
   }
-  write_all(route_.console, route_.prefix.empty() ? std::string_view(pending_).substr(0, count) : text);
+  console_.write(route_.console, route_.prefix.empty() ? pending_.substr(0, count) : std::move(text));
   at_line_start_ = ends_line(pending_, count - 1);
   idle_ = false;
   pending_.erase(0, count);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/files.hpp"
+#include "launcher/node/console.hpp"
 
 namespace lockstep {
 
@@ -16,10 +17,10 @@ struct Route {
 };
 
 /// Writes a stream along its route, and to the console only in whole lines, so that no two workers' mix.
-/// Neither a closed console nor a full disk is a reason to lose the job, so writing never throws.
+/// A full disk is no reason to lose the job, so writing never throws.
 class Transcript {
  public:
-  explicit Transcript(Route route);
+  Transcript(Route route, Console& console);
 
   void write(std::string_view bytes);
   /// Call now and then. It shows a prompt or a progress bar that has no line end, where that does no harm.
@@ -32,6 +33,7 @@ class Transcript {
   void show(std::size_t count);
 
   Route route_;
+  Console& console_;
   std::optional<File> file_;
   bool shows_unfinished_;
   bool file_failed_ = false;

@@ -85,6 +85,26 @@ TEST_F(Faults, ARestartThatFindsItsCheckpointsGoneDoesNotStartOver) {
   EXPECT_THAT(outcome.errors(), ElementsAre(::testing::_, HasSubstr("this job has had a checkpoint")));
 }
 
+TEST_F(Faults, AWorkerBehindAWrapperSavesForBothSignals) {
+  Job job(scratch.path(), command(endless + workers(2) + wrapped(worker_program() + " \"$@\"; exit")));
+  ASSERT_TRUE(reaches(2));
+  job.send(SIGUSR1);
+  ASSERT_TRUE(job.prints("Saved") && reaches(last_step() + 1));
+  job.send(SIGTERM);
+  EXPECT_EQ(job.wait().status, 75);
+  EXPECT_THAT(checkpoints(), ElementsAre(::testing::_, last_step()));
+}
+
+TEST_F(Faults, TheFolderStaysTakenBetweenAttempts) {
+  Job job(scratch.path(), command(endless + wrapped("((TORCHELASTIC_RESTART_COUNT)) && sleep 300") +
+                                  Words{"--max-restarts=1"}));
+  ASSERT_TRUE(reaches(2));
+  ::kill(job.worker(0).value(), SIGKILL);
+  ASSERT_TRUE(job.prints("Restarting"));
+  expect_refusal({"save_overwrite=true"}, "another job is using it");
+  expect_refusal({"save_overwrite=true", "--debug"}, "another job is using it");
+}
+
 TEST_F(Faults, ASignalToOneRankStopsAllAtOneStep) {
   Job job(scratch.path(), command(endless + workers(3) + Words{"--max-restarts=1"}));
   ASSERT_TRUE(reaches(2));

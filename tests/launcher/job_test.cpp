@@ -133,11 +133,21 @@ TEST_F(Coordination, DoesNotStopAJobThatIsFinishingForANewNode) {
   for (const int id : {0, 1}) join(id);
   coordinator.advance(30);
   coordinator.receive(1, Ended{});
+  coordinator.receive(1, Leaving{SIGTERM});
+  EXPECT_EQ(take<Finish>(1).at(0).status, 75);
   join(2);
   coordinator.advance(100);
   EXPECT_TRUE(take<Stop>(0).empty());
   coordinator.receive(0, Ended{});
   EXPECT_EQ(take<Finish>(2).at(0).status, 0);
+}
+
+TEST_F(Coordination, TurnsAwayALateNodeWithAnotherConfig) {
+  for (const int id : {0, 1}) join(id);
+  coordinator.advance(30);
+  EXPECT_FALSE(coordinator.admit(2, {"1", "job", "", "host2", 1, -1, 2, 3, "", "other"}));
+  EXPECT_THAT(take<Finish>(2).at(0).error, HasSubstr("the config on host2"));
+  EXPECT_TRUE(take<Stop>(0).empty());
 }
 
 TEST_F(Coordination, GivesUpWhenTooFewNodesAreLeftForTooLong) {

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <list>
+#include <thread>
 
 #include "common/sockets.hpp"
 #include "common/text.hpp"
@@ -85,6 +86,7 @@ TEST_F(Nodes, TurnStrangersAwayWithoutDisturbingTheJob) {
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.errors(), ElementsAre(HasSubstr(message)));
   }
+  EXPECT_THAT(run(Words{"doctor"} + fixed(2, 1)).errors(), ElementsAre(HasSubstr("the command is doctor")));
   scratch.write("end", "");
   for (Job& job : jobs) EXPECT_EQ(job.wait().status, 0);
 }
@@ -100,6 +102,25 @@ TEST_F(Nodes, AllRestartAndAllNameTheRankThatFailed) {
     EXPECT_THAT(outcome.output, HasSubstr("start 1"));
     EXPECT_THAT(outcome.errors(), AllOf(::testing::SizeIs(2), ::testing::Each(HasSubstr("rank 1 ("))));
   }
+}
+
+TEST_F(Nodes, NeverBlameAWorkerThatWasToldToStop) {
+  for (int round = 0; round < 12; ++round) {
+    jobs.clear();
+    for (const int rank : {0, 1})
+      start(fixed(2, rank), "((RANK == " + std::to_string(round % 2) + ")) && exit 7; exec sleep 300");
+    for (Job& job : jobs) EXPECT_EQ(job.wait().status, 7);
+  }
+}
+
+TEST_F(Nodes, LetANewOneTakeTheRankOfOneThatHasGoneSilent) {
+  const Words restarts{"--max-restarts=1"};
+  start(fixed(2, 0) + restarts, steady);
+  const Job& silent = start(fixed(2, 1), steady);
+  ASSERT_TRUE(silent.prints("rank 1"));
+  silent.send(SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::seconds(7));
+  EXPECT_TRUE(start(fixed(2, 1), steady).prints("rank 1 of 2 after 1"));
 }
 
 TEST_F(Nodes, FailWhenAnyIsLostAndNoRestartIsLeft) {

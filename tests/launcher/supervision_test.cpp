@@ -75,6 +75,40 @@ TEST_F(Supervision, GivesTheShutdownTimeoutAfterASignalAndAfterACrash) {
   }
 }
 
+TEST_F(Supervision, GivesTheShutdownTimeoutToAProgramBehindAWrapper) {
+  scratch.write("inner", "trap 'sleep 1; touch saved; exit' TERM; echo $$ > pid; sleep 300 & wait");
+  Job job(scratch.path(), shell({}, "bash inner; echo over"));
+  number_in("pid");
+  job.send(SIGTERM);
+  job.wait();
+  EXPECT_TRUE(fs::exists(scratch / "saved"));
+}
+
+TEST_F(Supervision, DoesNotClaimToHaveSavedWhenARankWasKilled) {
+  const ScopedVariable timeout("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "0.2");
+  const Outcome outcome = run(shell(two,
+                                    "trap '' TERM; ((RANK)) || { touch ready; exec sleep 20; }; until [[ -e "
+                                    "ready ]]; do sleep 0.01; done; exit 75"));
+  EXPECT_EQ(outcome.status, 128 + SIGKILL);
+  EXPECT_THAT(outcome.errors(), ElementsAre(AllOf(HasSubstr("rank 0 ("), HasSubstr("did not stop in time"))));
+}
+
+TEST_F(Supervision, LosesNoOutputToASlowReaderAndStillHearsSignalsBehindAStuckOne) {
+  const auto behind = [](const std::string& reader) {
+    return Words{"bash", "-c", reader, "-", lockstep_program()};
+  };
+  EXPECT_EQ(
+      Job(scratch.path(), shell(two, "seq 2000000"), behind("\"$@\" | { sleep 2; wc -l; }")).wait().output,
+      "4000000\n");
+
+  Job job(scratch.path(),
+          shell(two, "trap 'seq 100000; exit 75' TERM; yes & sleep 1; echo $$ > pid-$RANK; wait"),
+          behind("exec \"$@\" > >(sleep 300) 2>&1"));
+  for (const char* name : {"pid-0", "pid-1"}) number_in(name);
+  job.send(SIGTERM);
+  EXPECT_EQ(job.wait().status, 75);
+}
+
 TEST_F(Supervision, PassesSignalsOnAsThemselves) {
   Job job(scratch.path(),
           shell({}, "trap 'echo user' USR1; trap 'exit 75' HUP; echo ready; while :; do sleep 0.01; done"));

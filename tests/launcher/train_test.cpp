@@ -105,11 +105,12 @@ TEST_F(Launcher, KillsWorkersAtASecondInterrupt) {
 }
 
 TEST_F(Launcher, GivesConcurrentJobsTheirOwnPorts) {
-  const Words words = command("((RANK)) || echo $MASTER_PORT > port-$(basename $(dirname $1)); sleep 300");
+  const Words words = command("((RANK)) || echo $MASTER_PORT > port-${1%%/*}; sleep 300");
   std::list<Job> jobs;
-  for (int job = 0; job < 4; ++job) jobs.emplace_back(scratch.path(), words);
+  for (int job = 0; job < 4; ++job)
+    jobs.emplace_back(scratch.path(), words + Words{"save_folder=" + std::to_string(job)});
   std::set<int> ports;
-  for (int job = 0; job < 4; ++job) ports.insert(number_in("port-attempt-" + std::to_string(job)));
+  for (int job = 0; job < 4; ++job) ports.insert(number_in("port-" + std::to_string(job)));
   EXPECT_EQ(ports.size(), 4U);
   for (Job& job : jobs) {
     job.send(SIGTERM);

@@ -62,7 +62,13 @@ def test_environment_and_logs_are_those_of_torchrun(launchers):
     flags = ["--nproc_per_node=2", "--max-restarts=1", "--role=coach", "-t", "1", "-r", "1:2"]
     seen = {}
     for name, command in launchers.items():
-        program = ["--no-python", "sh", "-c", f"env -0 > {name}.env$RANK; echo out $0", "${local_rank}"]
+        program = [
+            "--no-python",
+            "sh",
+            "-c",
+            f"env -0 > {name}.env$RANK; echo out $0",
+            "${local_rank}",
+        ]
         done = launch(command, *flags, f"--log-dir={name}", *program)
         [run] = Path(name).iterdir()
         files = {str(it.relative_to(run)): it.read_text() for it in run.rglob("*.log")}
@@ -74,7 +80,10 @@ def test_environment_and_logs_are_those_of_torchrun(launchers):
     assert seen["ours"][:2] == seen["torchrun"][:2]
     ours, theirs = seen["ours"][2], seen["torchrun"][2]
     added = {name for name in theirs if os.environ.get(name) != theirs[name]}
-    own = {"MASTER_PORT", *(f"TORCHELASTIC_{it}" for it in ("RUN_ID", "ERROR_FILE", "USE_AGENT_STORE"))}
+    own = {
+        "MASTER_PORT",
+        *(f"TORCHELASTIC_{it}" for it in ("RUN_ID", "ERROR_FILE", "USE_AGENT_STORE")),
+    }
     contract = {name for name in added if not name.startswith(("KMP_", "TORCHINDUCTOR_"))}
     assert len(contract) > 15
     assert {name for name in contract if ours.get(name) != theirs[name]} == own

@@ -13,6 +13,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/process_table.hpp"
 #include "common/text.hpp"
 
 namespace lockstep::test {
@@ -68,13 +69,12 @@ Job::~Job() {
 
 std::vector<pid_t> Job::processes_with(const std::string& variable) const {
   std::vector<pid_t> pids;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
-    const auto pid = parse_integer(entry.path().filename().string());
-    std::ifstream file(entry.path() / "environ");
+  for (const pid_t pid : all_processes()) {
+    std::ifstream file("/proc/" + std::to_string(pid) + "/environ");
     std::set<std::string> variables{""};
-    for (std::string it; pid && std::getline(file, it, '\0');) variables.insert(it);
+    for (std::string it; std::getline(file, it, '\0');) variables.insert(it);
     if (variables.contains("TEST_JOB=" + scratch_.path().string()) && variables.contains(variable)) {
-      pids.push_back(static_cast<pid_t>(*pid));
+      pids.push_back(pid);
     }
   }
   return pids;
@@ -102,14 +102,12 @@ bool Job::prints(const std::string& text) const {
 }
 
 std::vector<pid_t> Job::children() const {
-  std::vector<pid_t> pids;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
-    std::string stat;
-    std::getline(std::ifstream(entry.path() / "stat"), stat);
-    const Words fields = split(stat.substr(stat.rfind(')') + 1), ' ');
-    const bool guardian = stat.find("(guardian)") != std::string::npos;
-    if (fields.size() > 2 && fields[2] == std::to_string(pid_) && !guardian) pids.push_back(std::stoi(stat));
-  }
+  std::vector<pid_t> pids = all_processes();
+  std::erase_if(pids, [&](pid_t pid) {
+    std::string name;
+    std::ifstream("/proc/" + std::to_string(pid) + "/comm") >> name;
+    return process_status(pid)[1] != std::to_string(pid_) || name == "guardian";
+  });
   return pids;
 }
 
@@ -136,9 +134,8 @@ bool eventually(const std::function<bool()>& condition, double seconds) {
 }
 
 bool is_running(pid_t pid) {
-  std::string stat;
-  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), stat);
-  return !stat.empty() && stat[stat.rfind(')') + 2] != 'Z';
+  const std::string state = process_status(pid)[0];
+  return !state.empty() && state != "Z";
 }
 
 std::vector<Row> metrics_rows(const fs::path& run, const std::string& key) {

@@ -1,5 +1,7 @@
 #include "worker/distributed/buckets.hpp"
 
+#include <ranges>
+
 #include "worker/ops/autograd.hpp"
 
 namespace lockstep {
@@ -10,14 +12,14 @@ GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group,
   const std::span<const Segment> segments = parameters.segments();
   std::int64_t end = gradients.numel();
   int members = 0;
-  for (auto segment = segments.rbegin(); segment != segments.rend(); ++segment) {
-    hooks_.push_back(on_gradient_ready(segment->parameter.value,
-                                       [this, bucket = buckets_.size()] { mark_ready(bucket); }));
+  for (const Segment& segment : segments | std::views::reverse) {
+    hooks_.push_back(
+        on_gradient_ready(segment.parameter.value, [this, bucket = buckets_.size()] { mark_ready(bucket); }));
     ++members;
-    const std::int64_t size = end - segment->offset;
-    if (size * gradients.element_size() < bucket_bytes && segment->offset > 0) continue;
-    buckets_.push_back({gradients.narrow(0, segment->offset, size), std::exchange(members, 0)});
-    end = segment->offset;
+    const std::int64_t size = end - segment.offset;
+    if (size * gradients.element_size() < bucket_bytes && segment.offset > 0) continue;
+    buckets_.push_back({gradients.narrow(0, segment.offset, size), std::exchange(members, 0)});
+    end = segment.offset;
   }
 }
 

@@ -115,7 +115,8 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
   const bool leader = group.is_leader();
   require_agreement(group, shared_keys(config));
   activity::enter("opening the model");
-  const std::optional<File> lock = leader ? std::optional(folder.lock()) : std::nullopt;
+  const std::optional<File> lock =
+      leader ? std::optional(folder.lock(options.history.launch())) : std::nullopt;
   const Start start = leader ? choose_start(config, options.resume, options.history) : Start{};
   ModelSource source = leader ? open_model_source(config, start) : ModelSource{};
   group.broadcast_files(source.files);

@@ -1,4 +1,5 @@
-lockstep_test(hub SOURCES loopback_server.cpp repository_test.cpp LIBRARIES lockstep::hub Threads::Threads)
+lockstep_library(loopback_server SOURCES loopback_server.cpp PUBLIC lockstep::common Threads::Threads)
+lockstep_test(hub SOURCES repository_test.cpp LIBRARIES lockstep::hub lockstep::loopback_server)
 
 # For tests/parity/test_hub_cache.py.
 add_executable(hub_fetch hub_fetch.cpp)

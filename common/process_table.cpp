@@ -1,4 +1,4 @@
-#include "launcher/node/process_table.hpp"
+#include "common/process_table.hpp"
 
 #include <unistd.h>
 
@@ -10,18 +10,14 @@
 #include "common/text.hpp"
 
 namespace lockstep {
-namespace {
 
-/// What follows the name in /proc/PID/stat: the state, the parent, and more. Empty words if it is gone.
-std::vector<std::string> status_of(pid_t pid) {
+std::vector<std::string> process_status(pid_t pid) {
   std::string line;
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
   std::vector<std::string> fields = split(trim(std::string_view(line).substr(line.rfind(')') + 1)), ' ');
-  fields.resize(2);
+  if (fields.size() < 2) fields.resize(2);
   return fields;
 }
-
-}  // namespace
 
 std::vector<pid_t> all_processes() {
   std::vector<pid_t> pids;
@@ -41,11 +37,20 @@ std::vector<pid_t> own_children() {
     return pids;
   }
   pids = all_processes();
-  std::erase_if(pids, [own = std::to_string(::getpid())](pid_t pid) { return status_of(pid)[1] != own; });
+  std::erase_if(pids,
+                [own = std::to_string(::getpid())](pid_t pid) { return process_status(pid)[1] != own; });
   return pids;
 }
 
-bool is_frozen(pid_t pid) { return lowercase(status_of(pid)[0]) == "t"; }
+bool is_frozen(pid_t pid) { return lowercase(process_status(pid)[0]) == "t"; }
+
+bool soon(const std::function<bool()>& condition) {
+  for (int poll = 0; poll < 2000; ++poll) {
+    if (condition()) return true;
+    ::usleep(1000);
+  }
+  return false;
+}
 
 pid_t fork_with_signals_blocked() {
   sigset_t all;

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+#include <string>
 #include <vector>
 
 // The kernel's view of processes.
@@ -10,8 +12,15 @@ namespace lockstep {
 std::vector<pid_t> all_processes();
 std::vector<pid_t> own_children();
 
+/// What follows the name in /proc/PID/stat: the state, the parent, and more. Two empty words if it is gone.
+std::vector<std::string> process_status(pid_t pid);
+
 /// Whether a signal or a debugger has stopped it.
 bool is_frozen(pid_t pid);
+
+/// Polls for two seconds at most: for a killed process to go, which one that is stuck in the kernel never
+/// does.
+bool soon(const std::function<bool()>& condition);
 
 /// fork(), after which the child has every signal blocked, so that it never runs one of the launcher's
 /// handlers.
