@@ -5,7 +5,7 @@ FAULTS ?= 100
 SEED ?= 17
 IN := scripts/with-env
 
-.PHONY: build programs demo test parity lint format docs fixtures drill bench bench-launcher accuracy clean
+.PHONY: build programs demo test parity lint format docs fixtures drill bench bench-launcher bench-memory accuracy clean
 .NOTPARALLEL:
 
 build: configured
@@ -47,6 +47,9 @@ drill: build
 
 bench-launcher: programs
 	$(IN) peers python benchmarks/launcher.py
+
+bench-memory: programs
+	$(IN) peers python benchmarks/memory.py
 
 bench: programs
 	$(IN) peers python benchmarks/speed.py --data "$(DATA)/sst2"

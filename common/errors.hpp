@@ -36,6 +36,12 @@ class LostPeer : public Failure {
   using Failure::Failure;
 };
 
+/// A failure that leaves the model sound, and that other settings can get past.
+class OutOfMemory : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 inline int exit_status_of(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? exit_bad_input : exit_failure;
 }

@@ -104,6 +104,17 @@ std::string format_bytes(std::int64_t bytes) {
   return fmt::format("{:.0f} kB", std::ceil(value / 1e3));
 }
 
+std::optional<std::int64_t> parse_bytes(std::string_view text) {
+  const std::string spelling = lowercase(trim(text));
+  const std::size_t unit_at = std::min(spelling.find_first_of("kmgt"), spelling.size());
+  const std::string unit = spelling.substr(unit_at);
+  const auto amount = parse_number(trim(spelling.substr(0, unit_at)));
+  if (!amount || unit.empty() || (unit.substr(1) != "b" && unit.substr(1) != "ib")) return std::nullopt;
+  const double bytes =
+      *amount * std::pow(unit.size() == 3 ? 1024 : 1000, std::string_view("kmgt").find(unit[0]) + 1);
+  return bytes >= 1 && bytes < 1e18 ? std::optional(std::llround(bytes)) : std::nullopt;
+}
+
 std::string format_ranges(std::span<const int> numbers) {
   std::vector<std::string> ranges;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

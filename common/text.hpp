@@ -31,6 +31,9 @@ std::string did_you_mean(std::string_view word, std::span<const std::string> can
 /// "1.5 GB", "310 MB".
 std::string format_bytes(std::int64_t bytes);
 
+/// `12GB`, `1.5 GiB`, `400kB`. The unit is required, as a bare number could mean any.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
+
 /// Sorted numbers as "0-2, 5".
 std::string format_ranges(std::span<const int> numbers);
 

@@ -21,6 +21,7 @@ struct ModelConfig {
   std::optional<std::int64_t> num_labels;
   std::vector<std::string> labels;
   std::string problem_type;
+  bool gradient_checkpointing{};
   std::map<std::string, std::string> model_config;  ///< each value is JSON text
 };
 
@@ -39,6 +40,7 @@ struct OptimizerConfig {
   double eps{};
   double weight_decay{};
   double momentum{};
+  bool shard{};
 };
 
 struct SchedulerConfig {
@@ -53,6 +55,11 @@ struct ClippingConfig {
   double threshold{};
 };
 
+struct LossScaleConfig {
+  double initial{};
+  std::int64_t growth_interval{};
+};
+
 struct BestConfig {
   std::string metric;  ///< empty for none
   std::string mode;
@@ -64,6 +71,8 @@ struct Config {
   std::string task;
   std::string device;
   std::string precision;
+  LossScaleConfig loss_scale;
+  std::string max_memory;  ///< empty, or a size for parse_bytes()
   bool fused_kernels{};
   std::string log_level;
   std::string tokenizer_name;

@@ -26,7 +26,19 @@ void declare_run(Keys& keys, Config& c) {
   keys.add("device", &c.device, "auto", "Where to compute. This version has no GPU support.")
       .one_of({"auto", "cpu", "gpu"})
       .per_node();
-  keys.add("precision", &c.precision, "fp32", "The number format of the computation.").one_of({"fp32"});
+  keys.add("precision", &c.precision, "fp32",
+           "With `amp_`, matrix products are in 16 bits. Weights and their updates stay fp32.")
+      .one_of({"fp32", "amp_bf16", "amp_fp16"});
+  const auto scaled = [&c] { return c.precision == "amp_fp16"; };
+  keys.add("loss_scale.initial", &c.loss_scale.initial, "65536", "The loss is multiplied by this at first.")
+      .between(1, 1e30)
+      .only_with("precision: amp_fp16", scaled);
+  keys.add("loss_scale.growth_interval", &c.loss_scale.growth_interval, "2000",
+           "The scale doubles after this many steps without an overflow.")
+      .at_least(1)
+      .only_with("precision: amp_fp16", scaled);
+  keys.add("max_memory", &c.max_memory, "", "A limit on each worker's tensors, such as `12GB` or `8GiB`.")
+      .per_node();
   keys.add("fused_kernels", &c.fused_kernels, "true",
            "`false` takes the plain ATen reference path, which gives the same result to rounding.")
       .free_on_resume();
@@ -55,6 +67,9 @@ void declare_model(Keys& keys, ModelConfig& m) {
   keys.add("model.problem_type", &m.problem_type, "auto",
            "`auto` means regression when a label is a fractional number.")
       .one_of({"auto", "single_label_classification", "regression"});
+  keys.add("model.gradient_checkpointing", &m.gradient_checkpointing, "false",
+           "Keep only each block's input, and compute the block again in backward.")
+      .free_on_resume();
   keys.add("model.model_config", &m.model_config, "",
            "Overrides of config.json, such as `{hidden_dropout_prob: 0}`.");
 }
@@ -83,7 +98,8 @@ void declare_data(Keys& keys, Config& c) {
            "Samples per optimizer step, over all workers. It need not divide by their number.")
       .between(1, largest_count);
   keys.add("device_train_microbatch_size", &c.device_train_microbatch_size, "auto",
-           "The most samples in one forward pass, in evaluation too. `auto` takes about 4,096 tokens.")
+           "The most samples in one forward pass, in evaluation too. `auto` takes about 4,096 tokens, or "
+           "fewer if memory runs out.")
       .between(1, largest_count)
       .free_on_resume();
   keys.add("max_duration", &c.max_duration, "3ep", "How long to train, in `ep`, `ba`, `sp` or `tok`.")
@@ -114,6 +130,10 @@ void declare_optimization(Keys& keys, Config& c) {
   keys.add("optimizer.momentum", &o.momentum, "0", "Without dampening.")
       .between(0, 1)
       .only_with("optimizer.name: sgd", [&o] { return o.name == "sgd"; });
+
+  keys.add("optimizer.shard", &o.shard, "false",
+           "Each worker keeps the optimizer's state for an equal part of the weights.")
+      .free_on_resume();
 
   SchedulerConfig& s = c.scheduler;
   keys.add("scheduler.name", &s.name, "constant_with_warmup", "What the rate does after the warm-up.")
@@ -199,14 +219,10 @@ std::vector<Key> declare_keys(Config& config) {
 }
 
 const std::map<std::string, std::string>& unsupported_keys() {
-  static const std::map<std::string, std::string> keys{{"callbacks", ""},
-                                                       {"deterministic", "false"},
-                                                       {"load_path", ""},
-                                                       {"loggers", ""},
-                                                       {"optimizer.shard", "false"},
-                                                       {"test_loader", ""},
-                                                       {"save_dtype", "fp32"},
-                                                       {"model.gradient_checkpointing", "false"}};
+  static const std::map<std::string, std::string> keys{{"callbacks", ""},   {"deterministic", "false"},
+                                                       {"load_path", ""},   {"loggers", ""},
+
+                                                       {"test_loader", ""}, {"save_dtype", "fp32"}};
   return keys;
 }
 

@@ -62,6 +62,8 @@ void check_together(const Config& c, const Settings& settings, const fs::path& f
           "must be an evaluation's, such as eval/accuracy");
   require(best.empty() || (!c.eval_loader.path.empty() && c.eval_interval), "save_best.metric",
           "needs eval_loader.path, and an eval_interval other than never");
+  require(c.max_memory.empty() || parse_bytes(c.max_memory), "max_memory",
+          "must be a size such as 12GB or 8GiB");
   const auto limit = parse_time(c.time_limit);
   require(c.time_limit.empty() || lowercase(c.time_limit) == "auto" ||
               (limit && limit->unit == TimeUnit::seconds && limit->value > 0),

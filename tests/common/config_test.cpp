@@ -136,7 +136,8 @@ TEST_F(Configs, MistakesNameTheirPlaceAndCause) {
       {"run_name: ${run_name}", "refers to itself"},
       {"model: {labels: &a [*a]}", "refers to itself"},
       {"loggers: {wandb: }", "does not support 'loggers'"},
-      {"optimizer: {shard: true}", "does not support 'optimizer.shard'"}};
+      {"save_dtype: bf16", "does not support 'save_dtype'"},
+      {"max_memory: 12", "must be a size such as"}};
   for (const auto& [yaml, message] : cases) EXPECT_THAT(error(yaml), HasSubstr(message)) << yaml;
   EXPECT_THAT(error("", {"seed"}), HasSubstr("argument 'seed': expected key=value"));
   EXPECT_THAT(error("", {"train_loader.path="}), HasSubstr("'train_loader.path' is required"));

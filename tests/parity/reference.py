@@ -53,11 +53,17 @@ def train(model, tokenizer, config):
     schedule = get_scheduler(SCHEDULES[config["scheduler"]["name"]], optimizer, warmup, steps)
     clipping = config.get("algorithms", {}).get("gradient_clipping", {})
 
+    precision = config.get("precision", "fp32")
+    half = {"amp_bf16": torch.bfloat16, "amp_fp16": torch.float16}.get(precision)
+    scaler = torch.amp.GradScaler("cpu", enabled=precision == "amp_fp16")
+
     model.train()
     history = []
     for step in range(steps):
-        loss = model(**encode(model, tokenizer, batches[step % len(batches)], config)).loss
-        loss.backward()
+        with torch.autocast("cpu", half, enabled=half is not None):
+            loss = model(**encode(model, tokenizer, batches[step % len(batches)], config)).loss
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
         # clip_grad_norm_ sums in fp32, which over a large embedding table is off by more than 1e-4.
         norm = torch.stack([p.grad.double().norm() for p in model.parameters()]).norm().float()
         if clipping:
@@ -71,7 +77,10 @@ def train(model, tokenizer, config):
                 "train/lr": schedule.get_last_lr()[0],
             }
         )
-        optimizer.step()
+        if scaler.is_enabled():
+            history[-1]["train/loss_scale"] = scaler.get_scale()
+        scaler.step(optimizer)
+        scaler.update()
         schedule.step()
         optimizer.zero_grad()
     return history

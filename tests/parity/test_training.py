@@ -75,6 +75,24 @@ def test_small_models_train_alike_and_load_in_transformers(case, lockstep, monke
         assert_same(rows[-1], reference.evaluate(*load_whole(saved), config))
 
 
+@pytest.mark.parametrize("precision", ["amp_bf16", "amp_fp16"])
+@pytest.mark.parametrize("case", ["bert_adamw", "roberta_adamw", "distilbert_adamw"])
+def test_mixed_precision_follows_autocast(case, precision, lockstep, monkeypatch):
+    monkeypatch.chdir(FIXTURES)
+    config = RECORDED[case]["config"] | {"precision": precision}
+    _, rows = lockstep(config)
+    model, tokenizer = reference.load(
+        config["model"]["pretrained_model_name"], **config["model"]["model_config"]
+    )
+    model.config.label2id = {name: id_ for id_, name in model.config.id2label.items()}
+    steps = [row for row in rows if "train/loss" in row]
+    pairs = list(zip(steps, reference.train(model, tokenizer, config), strict=True))
+    worst = max(abs(a["train/loss"] - b["train/loss"]) / max(1, b["train/loss"]) for a, b in pairs)
+    print(f"largest difference in train/loss: {worst:.1e}")
+    assert worst <= 2e-2
+    assert all(a.get("train/loss_scale") == b.get("train/loss_scale") for a, b in pairs)
+
+
 @pytest.mark.parametrize(
     ("model", "tokenizer"),
     [

@@ -5,15 +5,17 @@
 
 namespace lockstep {
 
-void CheckpointWriter::start(const Snapshot& snapshot) {
+void CheckpointWriter::start(Snapshot snapshot) {
   wait();
-  Snapshot copy = snapshot;
-  for (std::vector<NamedTensor>* tensors : {&copy.weights, &copy.optimizer_state}) {
-    for (NamedTensor& named : *tensors) {
-      named.tensor = named.tensor.detach().to(at::kCPU, named.tensor.scalar_type(), false, /*copy=*/true);
-    }
-  }
-  writing_ = std::async(std::launch::async, [this, copy = std::move(copy)] { write(copy); });
+  const auto copy = [](std::vector<NamedTensor>& tensors) {
+    for (auto& [name, tensor] : tensors)
+      tensor = host_tensor(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
+  };
+  copy(snapshot.weights);
+  if (!snapshot.optimizer_state.is_copy) copy(snapshot.optimizer_state.tensors);
+  // Moved out again, so that its memory is free as soon as it is written.
+  writing_ = std::async(std::launch::async,
+                        [this, held = std::move(snapshot)]() mutable { write(Snapshot(std::move(held))); });
 }
 
 void CheckpointWriter::write_now(const Snapshot& snapshot) {

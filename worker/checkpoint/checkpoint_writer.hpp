@@ -15,7 +15,7 @@ class CheckpointWriter {
       : folder_(std::move(folder)), keep_(keep), before_commit_(std::move(before_commit)) {}
 
   /// Copies the tensors, and writes the copy while training goes on. Waits only for the write before.
-  void start(const Snapshot& snapshot);
+  void start(Snapshot snapshot);
   /// Writes from the live tensors, for when training is over and a copy would only take memory.
   void write_now(const Snapshot& snapshot);
 

@@ -8,6 +8,7 @@
 
 namespace lockstep {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adaptation, micro_batch_tokens, loss_scale, steady_steps, skipped_updates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, samples, tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Component, bytes, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Best, step, metric, mode, value)
@@ -27,6 +28,7 @@ std::string checksum_of(json record) {
 
 std::string format_run_state(const RunState& state) {
   json record = state;
+  record["adapted"] = state.progress.adapted;
   if (state.best) record["best"] = *state.best;
   record["format_version"] = RunState::format_version;
   record["lockstep_version"] = version();
@@ -45,6 +47,7 @@ std::optional<RunState> parse_run_state(const std::string& text, const std::stri
     }
     if (record.at("checksum") != checksum_of(record)) return std::nullopt;
     auto state = record.get<RunState>();
+    state.progress.adapted = record.value("adapted", Adaptation{});
     if (record.contains("best")) state.best = record.at("best").get<Best>();
     return state;
   } catch (const json::exception&) {

@@ -4,11 +4,20 @@
 
 namespace lockstep {
 
+/// What a run has found out about its hardware's limits. 0 stands for not yet set.
+struct Adaptation {
+  std::int64_t micro_batch_tokens = 0;  ///< for `auto`
+  double loss_scale = 0;
+  std::int64_t steady_steps = 0;  ///< since the loss scale changed
+  std::int64_t skipped_updates = 0;
+};
+
 /// How much has been trained on.
 struct Progress {
   std::int64_t step = 0;
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
+  Adaptation adapted{};
 };
 
 /// One file of a saved folder.

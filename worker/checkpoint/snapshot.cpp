@@ -39,7 +39,7 @@ void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_
   StagedFolder folder(run.checkpoint(snapshot.state.progress.step));
   RunState state = write_model(folder, snapshot);
   state.components[file_names::optimizer] =
-      write_tensors(folder, file_names::optimizer, snapshot.optimizer_state);
+      write_tensors(folder, file_names::optimizer, snapshot.optimizer_state.tensors);
   folder.write(file_names::checkpoint_state, format_run_state(state));
   folder.commit();
   sync_folder(run.root());
@@ -59,13 +59,13 @@ void save_final(const RunFolder& run, const Snapshot& snapshot) {
 
 void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot) {
   read_tensors(checkpoint / file_names::weights, snapshot.weights);
-  read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state);
+  read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state.tensors);
 }
 
 void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints) {
   std::int64_t model = bytes_of(snapshot.weights);
   for (const auto& [name, content] : snapshot.files) model += std::ssize(content);
-  const std::int64_t checkpoint = model + bytes_of(snapshot.optimizer_state);
+  const std::int64_t checkpoint = model + bytes_of(snapshot.optimizer_state.tensors);
   const auto available = static_cast<std::int64_t>(fs::space(run.root()).available);
   const std::int64_t least = checkpoints > 0 ? checkpoint : model;
   if (available < least) {

@@ -6,11 +6,16 @@
 
 namespace lockstep {
 
+struct OptimizerState {
+  std::vector<NamedTensor> tensors{};
+  bool is_copy = false;  ///< gathered from the shards, and so safe from the next update
+};
+
 /// Everything that a run saves. The tensors are views of the live ones.
 struct Snapshot {
   FileSet files;  ///< config.json and the tokenizer's
   std::vector<NamedTensor> weights;
-  std::vector<NamedTensor> optimizer_state;
+  OptimizerState optimizer_state;
   RunState state;
 };
 

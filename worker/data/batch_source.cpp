@@ -49,14 +49,14 @@ MicroBatch pack(const BatchSource& source, std::int64_t step, std::span<const st
 
 }  // namespace
 
-Step BatchSource::step(std::int64_t number) const {
+Step BatchSource::step(std::int64_t number, std::int64_t micro_batch_tokens) const {
   const std::vector<std::int64_t> rows = plan.rows_of(number);
   std::vector<std::int64_t> lengths(rows.size());
   std::ranges::transform(rows, lengths.begin(), [&](std::int64_t row) { return store.length(row); });
   Step result{.micro_batches = {},
               .samples = std::ssize(rows),
               .tokens = std::reduce(lengths.begin(), lengths.end())};
-  for (const Hand& hand : dealer.deal(lengths, rank))
+  for (const Hand& hand : dealer.deal(lengths, rank, micro_batch_tokens))
     result.micro_batches.push_back(pack(*this, number, rows, hand));
   return result;
 }

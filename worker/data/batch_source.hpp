@@ -31,7 +31,7 @@ struct BatchSource {
   at::Device device = at::kCPU;
   std::optional<std::int64_t> dropout_seed;  ///< empty in evaluation, which has no dropout
 
-  Step step(std::int64_t number) const;
+  Step step(std::int64_t number, std::int64_t micro_batch_tokens = Dealer::auto_tokens) const;
 };
 
 }  // namespace lockstep

@@ -30,7 +30,8 @@ std::vector<Hand> balance(Hand places, std::span<const std::int64_t> costs, std:
 
 }  // namespace
 
-std::vector<Hand> Dealer::deal(std::span<const std::int64_t> lengths, int rank) const {
+std::vector<Hand> Dealer::deal(std::span<const std::int64_t> lengths, int rank,
+                               std::int64_t micro_batch_tokens) const {
   const std::int64_t samples = std::ssize(lengths);
   std::vector<std::int64_t> costs(samples);
   std::ranges::transform(lengths, costs.begin(),
@@ -45,8 +46,9 @@ std::vector<Hand> Dealer::deal(std::span<const std::int64_t> lengths, int rank) 
 
   std::int64_t tokens = 0;
   for (const std::int64_t place : own) tokens += lengths[place];
-  const std::int64_t passes = micro_batch_size ? divide_up(std::ssize(own), size)
-                                               : std::min(std::ssize(own), divide_up(tokens, auto_tokens));
+  const std::int64_t passes = micro_batch_size
+                                  ? divide_up(std::ssize(own), size)
+                                  : std::min(std::ssize(own), divide_up(tokens, micro_batch_tokens));
   return balance(own, costs, passes, size);
 }
 

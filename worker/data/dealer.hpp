@@ -12,8 +12,8 @@ using Hand = std::vector<std::int64_t>;
 
 /// Splits global batches over ranks and micro-batches by cost. Every rank computes the same split.
 struct Dealer {
-  /// The tokens that an `auto` micro-batch aims at: enough for full-speed matrix products, and a bound on
-  /// activation memory that, unlike a probe of free memory, is the same in every run.
+  /// The tokens that an `auto` micro-batch aims at first: enough for full-speed matrix products, and a bound
+  /// on activation memory that, unlike a probe of free memory, is the same in every run.
   static constexpr std::int64_t auto_tokens = 4096;
 
   int world_size = 1;
@@ -22,7 +22,9 @@ struct Dealer {
   std::int64_t attention_parity = 4608;
 
   /// One rank's micro-batches, for a global batch whose samples have these lengths. There may be none.
-  std::vector<Hand> deal(std::span<const std::int64_t> lengths, int rank) const;
+  /// `micro_batch_tokens` is for `auto`, and does not change which rank gets a sample.
+  std::vector<Hand> deal(std::span<const std::int64_t> lengths, int rank,
+                         std::int64_t micro_batch_tokens = auto_tokens) const;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,5 @@
 lockstep_library(distributed
-  SOURCES buckets.cpp gloo_group.cpp group.cpp meeting.cpp mpi_bootstrap.cpp
+  SOURCES buckets.cpp gloo_group.cpp group.cpp meeting.cpp mpi_bootstrap.cpp shards.cpp
   PUBLIC lockstep::common lockstep::parameters
   PRIVATE lockstep::ops MPI::MPI_CXX)
 

@@ -26,7 +26,6 @@ GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group,
 void GradientBuckets::backward(const at::Tensor& loss, bool last) {
   in_last_pass_ = last;
   loss.backward();
-  in_last_pass_ = false;
 }
 
 void GradientBuckets::mark_ready(std::size_t bucket) {

@@ -63,9 +63,11 @@ class GlooGroup final : public Group {
     return track(backend_->allreduce(tensors));
   }
 
-  void broadcast(const at::Tensor& tensor) override {
+  void broadcast_from(int rank, const at::Tensor& tensor) override {
+    c10d::BroadcastOptions options;
+    options.rootRank = rank;
     std::vector tensors{tensor};
-    track(backend_->broadcast(tensors))();
+    track(backend_->broadcast(tensors, options))();
   }
 
  private:

@@ -14,7 +14,7 @@ class SingleRank final : public Group {
   Wait start_sum(const at::Tensor& /*tensor*/) override {
     return [] {};
   }
-  void broadcast(const at::Tensor& /*tensor*/) override {}
+  void broadcast_from(int /*rank*/, const at::Tensor& /*tensor*/) override {}
 };
 
 std::int64_t broadcast_count(Group& group, std::int64_t count) {

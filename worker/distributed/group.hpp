@@ -31,10 +31,11 @@ class Group {
 
   /// Starts to replace `tensor` by its sum over all ranks.
   [[nodiscard]] virtual Wait start_sum(const at::Tensor& tensor) = 0;
-  /// Replaces `tensor` by the leader's.
-  virtual void broadcast(const at::Tensor& tensor) = 0;
+  /// Replaces `tensor` by that rank's.
+  virtual void broadcast_from(int rank, const at::Tensor& tensor) = 0;
 
   void sum(const at::Tensor& tensor) { start_sum(tensor)(); }
+  void broadcast(const at::Tensor& tensor) { broadcast_from(0, tensor); }
   void broadcast_files(FileSet& files);
   /// Every rank's text, by rank.
   std::vector<std::string> gather_texts(const std::string& own);

@@ -12,12 +12,12 @@ Classifier::Classifier(const Architecture& architecture, std::int64_t outputs)
       output_(factory_.linear({architecture.names.head_output}, architecture.hidden_size, outputs,
                               Role::output)) {}
 
-at::Tensor Classifier::forward(const PackedTokens& tokens, bool fused) const {
+at::Tensor Classifier::forward(const PackedTokens& tokens, const Execution& execution) const {
   constexpr ReadRows rows = ReadRows::first_of_each_sample;
-  const Pass pass = pass_over(tokens, rows, fused);
-  const at::Tensor first = dropout_add(body_.forward(tokens, rows, fused), input_dropout_, pass);
+  const Pass pass = pass_over(tokens, rows, execution);
+  const at::Tensor first = dropout_add(body_.forward(tokens, rows, execution), input_dropout_, pass);
   const at::Tensor pooled = activate(dense_(first, pass), factory_.architecture().head_activation);
-  return output_(dropout_add(pooled, dropout_, pass), pass);
+  return output_(dropout_add(pooled, dropout_, pass), pass).to(at::kFloat);
 }
 
 }  // namespace lockstep

@@ -10,7 +10,7 @@ class Classifier {
   Classifier(const Architecture& architecture, std::int64_t outputs);
 
   /// The logits: [samples, outputs].
-  at::Tensor forward(const PackedTokens& tokens, bool fused) const;
+  at::Tensor forward(const PackedTokens& tokens, const Execution& execution) const;
 
   /// In the order of the forward pass.
   const std::vector<Parameter>& parameters() const { return factory_.parameters(); }

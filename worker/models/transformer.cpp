@@ -1,8 +1,10 @@
 #include "worker/models/transformer.hpp"
 
 #include <numeric>
+#include <span>
 
 #include "worker/ops/attention.hpp"
+#include "worker/ops/autograd.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,9 +20,11 @@ at::Tensor positions_after_pad(const PackedTokens& tokens, std::int64_t pad_id) 
 
 }  // namespace
 
-Pass pass_over(const PackedTokens& tokens, ReadRows rows, bool fused) {
+Pass pass_over(const PackedTokens& tokens, ReadRows rows, const Execution& execution) {
   const at::Tensor& keys = tokens.dropout_keys;
-  return {fused, rows == ReadRows::all || !keys.defined() ? keys : keys.index_select(0, tokens.first_tokens)};
+  return {execution.fused,
+          rows == ReadRows::all || !keys.defined() ? keys : keys.index_select(0, tokens.first_tokens),
+          execution.product_type};
 }
 
 Transformer::Transformer(LayerFactory& factory) : architecture_(factory.architecture()) {
@@ -36,7 +40,12 @@ Transformer::Transformer(LayerFactory& factory) : architecture_(factory.architec
     segments_ = factory.embedding(names.prefix + names.segments, a.segments, factory.normal());
   embedding_norm_ = factory.norm(names.prefix + names.embedding_norm);
   embedding_dropout_ = factory.dropout(a.embedding_dropout);
-  for (std::int64_t layer = 0; layer < a.layers; ++layer) blocks_.push_back(make_block(factory, layer));
+  for (std::int64_t layer = 0; layer < a.layers; ++layer) {
+    const std::size_t before = factory.parameters().size();
+    Block& block = blocks_.emplace_back(make_block(factory, layer));
+    for (const Parameter& it : std::span(factory.parameters()).subspan(before))
+      block.parameters.push_back(it.value);
+  }
 }
 
 Transformer::Block Transformer::make_block(LayerFactory& factory, std::int64_t layer) {
@@ -55,10 +64,14 @@ Transformer::Block Transformer::make_block(LayerFactory& factory, std::int64_t l
           .mlp_norm = factory.norm(at + names.mlp_norm)};
 }
 
-at::Tensor Transformer::forward(const PackedTokens& tokens, ReadRows read, bool fused) const {
-  at::Tensor x = embed(tokens, pass_over(tokens, ReadRows::all, fused));
+at::Tensor Transformer::forward(const PackedTokens& tokens, ReadRows read, const Execution& execution) const {
+  at::Tensor x = embed(tokens, pass_over(tokens, ReadRows::all, execution));
   for (const Block& block : blocks_) {
-    x = run_block(block, x, tokens, &block == &blocks_.back() ? read : ReadRows::all, fused);
+    const ReadRows rows = &block == &blocks_.back() ? read : ReadRows::all;
+    const auto run = [this, &block, tokens, rows, execution](const at::Tensor& input) {
+      return run_block(block, input, tokens, rows, execution);
+    };
+    x = execution.recomputes_blocks ? recompute_in_backward(x, block.parameters, run) : run(x);
   }
   return x;
 }
@@ -74,8 +87,8 @@ at::Tensor Transformer::embed(const PackedTokens& tokens, const Pass& pass) cons
 }
 
 at::Tensor Transformer::run_block(const Block& block, const at::Tensor& input, const PackedTokens& tokens,
-                                  ReadRows read, bool fused) const {
-  const Pass pass = pass_over(tokens, read, fused);
+                                  ReadRows read, const Execution& execution) const {
+  const Pass pass = pass_over(tokens, read, execution);
   const std::int64_t hidden = architecture_.hidden_size;
   AttentionLayout layout{tokens.offsets, tokens.offsets, architecture_.heads};
   at::Tensor x = input;

@@ -14,7 +14,7 @@ class Transformer {
 
   /// [tokens, hidden], or [samples, hidden]. The last block computes nothing for the other rows but their
   /// keys and values.
-  at::Tensor forward(const PackedTokens& tokens, ReadRows read, bool fused) const;
+  at::Tensor forward(const PackedTokens& tokens, ReadRows read, const Execution& execution) const;
 
  private:
   struct Block {
@@ -27,12 +27,13 @@ class Transformer {
     Linear mlp_out;
     Dropout mlp_dropout;
     LayerNorm mlp_norm;
+    std::vector<at::Tensor> parameters{};  ///< of all the above
   };
 
   static Block make_block(LayerFactory& factory, std::int64_t layer);
   at::Tensor embed(const PackedTokens& tokens, const Pass& pass) const;
   at::Tensor run_block(const Block& block, const at::Tensor& input, const PackedTokens& tokens, ReadRows read,
-                       bool fused) const;
+                       const Execution& execution) const;
 
   Architecture architecture_;
   Embedding words_;
@@ -44,6 +45,6 @@ class Transformer {
 };
 
 /// The pass for those rows of `tokens`. Dropout stays keyed by each row's original position.
-Pass pass_over(const PackedTokens& tokens, ReadRows rows, bool fused);
+Pass pass_over(const PackedTokens& tokens, ReadRows rows, const Execution& execution);
 
 }  // namespace lockstep

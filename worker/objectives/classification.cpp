@@ -15,7 +15,7 @@ at::Tensor Classification::run(const Step& step, const Backward& backward) const
   at::Tensor total;
   for (const MicroBatch& batch : step.micro_batches) {
     const at::Tensor loss =
-        losses(model_.forward(batch.tokens, fused_), batch.targets).sum().div(step.samples);
+        losses(model_.forward(batch.tokens, execution_), batch.targets).sum().div(step.samples);
     backward(loss, &batch == &step.micro_batches.back());
     const at::Tensor part = loss.detach().to(at::kDouble);
     total = total.defined() ? total.add(part) : part;
@@ -24,7 +24,7 @@ at::Tensor Classification::run(const Step& step, const Backward& backward) const
 }
 
 at::Tensor Classification::outcomes(const MicroBatch& batch) const {
-  const at::Tensor logits = model_.forward(batch.tokens, fused_);
+  const at::Tensor logits = model_.forward(batch.tokens, execution_);
   const at::Tensor predictions = outputs_ == 1 ? logits.squeeze(1) : logits.argmax(1).to(logits.dtype());
   return at::stack({losses(logits, batch.targets), predictions, batch.targets}, 1);
 }

@@ -8,8 +8,8 @@ namespace lockstep {
 /// Cross-entropy over `outputs` classes, or squared error for a single output.
 class Classification final : public Objective {
  public:
-  Classification(const Classifier& model, std::int64_t outputs, bool fused)
-      : model_(model), outputs_(outputs), fused_(fused) {}
+  Classification(const Classifier& model, std::int64_t outputs, const Execution& execution)
+      : model_(model), outputs_(outputs), execution_(execution) {}
 
   at::Tensor run(const Step& step, const Backward& backward) const override;
   /// The loss, the prediction and the target.
@@ -23,7 +23,7 @@ class Classification final : public Objective {
 
   const Classifier& model_;
   std::int64_t outputs_;
-  bool fused_;
+  Execution execution_;
 };
 
 }  // namespace lockstep

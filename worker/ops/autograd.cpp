@@ -1,6 +1,7 @@
 #include "worker/ops/autograd.hpp"
 
 #include <torch/csrc/autograd/anomaly_mode.h>
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
@@ -43,6 +44,22 @@ at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()
                          BackwardFunction backward) {
   if (!at::GradMode::is_enabled()) return forward();
   return LockstepOp::apply(inputs, Closures{&forward, &backward});
+}
+
+at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,
+                                 const std::function<at::Tensor(const at::Tensor&)>& block) {
+  variable_list inputs{x};
+  std::ranges::copy_if(parameters, std::back_inserter(inputs), &at::Tensor::requires_grad);
+  return with_backward(
+      inputs, [&] { return block(x); },
+      [inputs, block](const at::Tensor& gradient) {
+        const at::AutoGradMode record(true);
+        variable_list leaves = inputs;
+        leaves[0] = inputs[0].detach().requires_grad_(true);
+        // Not backward(), which would run the parameters' accumulators, and so their hooks, a second time.
+        return torch::autograd::grad({block(leaves[0])}, leaves, {gradient}, /*retain_graph=*/false,
+                                     /*create_graph=*/false, /*allow_unused=*/true);
+      });
 }
 
 std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter, std::function<void()> ready) {

@@ -17,6 +17,11 @@ using BackwardFunction = std::function<std::vector<at::Tensor>(const at::Tensor&
 at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
                          BackwardFunction backward);
 
+/// `block(x)`, keeping only `x` for backward, which runs the block again. `parameters` are all that it uses:
+/// they get their gradients also when `x` needs none. What `block` refers to must live until then.
+at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,
+                                 const std::function<at::Tensor(const at::Tensor&)>& block);
+
 /// Calls `ready` in each backward pass once the gradient of `parameter` is complete, whether autograd or an
 /// op wrote it, for as long as the returned handle lives.
 [[nodiscard]] std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,

@@ -48,6 +48,7 @@ at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, std::
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& pass,
                        const at::Tensor& residual) {
+  if (is_16_bit(x)) return dropout_add(x.to(at::kFloat), dropout, pass, residual);
   const at::Tensor& keys = pass.dropout_keys;
   if (!is_active(dropout, pass) || !pass.uses_cpu_kernel(x)) {
     const at::Tensor kept =

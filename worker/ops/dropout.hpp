@@ -5,7 +5,8 @@
 
 namespace lockstep {
 
-/// Dropout on x [rows, columns], plus `residual` of the same shape if it is defined.
+/// Dropout on x [rows, columns], plus `residual` of the same shape if it is defined. From 16 bits it
+/// returns fp32, in which the residual stream and the norms stay.
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& pass,
                        const at::Tensor& residual = {});
 

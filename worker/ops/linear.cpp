@@ -11,14 +11,17 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
   const auto part = [outputs](const at::Tensor& whole) {
     return whole.narrow(0, outputs.first, outputs.count);
   };
-  const auto forward = [&] { return part(bias).addmm(x, part(weight).t()); };
+  const at::ScalarType type = pass.product_type;
+  const at::Tensor input = x.to(type);
+  const auto forward = [&] { return part(bias).to(type).addmm(input, part(weight).to(type).t()); };
   if (!pass.fused || !weight.grad().defined() || !bias.grad().defined()) return forward();
-  return with_backward({x, weight, bias}, forward,
-                       [=](const at::Tensor& gradient) -> std::vector<at::Tensor> {
-                         part(weight.grad()).addmm_(gradient.t(), x);
-                         part(bias.grad()).add_(gradient.sum(0));
-                         return {x.requires_grad() ? gradient.mm(part(weight)) : at::Tensor(), {}, {}};
-                       });
+  return with_backward(
+      {input, weight, bias}, forward, [=](const at::Tensor& gradient) -> std::vector<at::Tensor> {
+        const at::Tensor total = part(weight.grad());
+        type == total.scalar_type() ? total.addmm_(gradient.t(), input) : total.add_(gradient.t().mm(input));
+        part(bias.grad()).add_(gradient.sum(0, false, total.scalar_type()));
+        return {input.requires_grad() ? gradient.mm(part(weight).to(type)) : at::Tensor(), {}, {}};
+      });
 }
 
 at::Tensor embedding(const at::Tensor& table, const at::Tensor& ids, std::optional<std::int64_t> frozen_row,

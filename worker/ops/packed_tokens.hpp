@@ -18,10 +18,21 @@ struct PackedTokens {
   at::Tensor dropout_keys;
 };
 
+inline bool is_16_bit(const at::Tensor& tensor) { return tensor.element_size() == 2; }
+
+/// How a model computes. None of it changes the result beyond rounding.
+struct Execution {
+  bool fused = true;
+  bool recomputes_blocks = false;
+  at::ScalarType product_type = at::kFloat;
+};
+
 /// What every op needs to know about the forward pass that it is part of.
 struct Pass {
   bool fused = true;        ///< false: the reference path, composed from ATen
   at::Tensor dropout_keys;  ///< [rows]: of the rows that the op is given
+
+  at::ScalarType product_type = at::kFloat;  ///< of a linear layer's operands and result
 
   bool uses_cpu_kernel(const at::Tensor& input) const {
     return fused && input.is_cpu() && input.scalar_type() == at::kFloat;

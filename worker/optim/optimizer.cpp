@@ -7,10 +7,11 @@
 
 namespace lockstep {
 
-Optimizer::Optimizer(OptimizerConfig config, ClippingConfig clipping, const FlatParameters& parameters)
-    : config_(std::move(config)), clipping_(std::move(clipping)), parameters_(parameters) {
+Optimizer::Optimizer(OptimizerConfig config, ClippingConfig clipping, const FlatParameters& parameters,
+                     Slice slice)
+    : config_(std::move(config)), clipping_(std::move(clipping)), parameters_(parameters), slice_(slice) {
   state_.resize(state_names(config_).size());
-  for (at::Tensor& buffer : state_) buffer = at::zeros_like(parameters.values());
+  for (at::Tensor& buffer : state_) buffer = at::zeros_like(slice.of(parameters.values()));
 }
 
 std::vector<std::string> Optimizer::state_names(const OptimizerConfig& config) {
@@ -19,13 +20,14 @@ std::vector<std::string> Optimizer::state_names(const OptimizerConfig& config) {
   return {};
 }
 
-void Optimizer::update(std::int64_t step, double rate, double gradient_norm) {
-  const at::Tensor& values = parameters_.values();
-  const at::Tensor& gradients = parameters_.gradients();
+void Optimizer::update(std::int64_t step, double rate, double gradient_norm, double loss_scale) {
+  const at::Tensor values = slice_.of(parameters_.values());
+  const at::Tensor gradients = slice_.of(parameters_.gradients());
   // The fused kernels divide the gradients by this. 1e-6 is clip_grad_norm_'s.
   std::optional<at::Tensor> divisor;
   const double excess = (gradient_norm + 1e-6) / clipping_.threshold;
-  if (clipping_.enabled && excess > 1) divisor = at::full({}, excess, values.options());
+  const double factor = loss_scale * (clipping_.enabled && excess > 1 ? excess : 1);
+  if (factor != 1) divisor = at::full({}, factor, values.options());
 
   if (config_.name == "adamw") {
     at::_fused_adamw_({values}, {gradients}, {state_[0]}, {state_[1]}, {},
@@ -38,14 +40,14 @@ void Optimizer::update(std::int64_t step, double rate, double gradient_norm) {
                     /*dampening=*/0,
                     /*nesterov=*/false, /*maximize=*/false, /*is_first_step=*/false, divisor);
   }
-  gradients.zero_();
+  parameters_.gradients().zero_();
 }
 
-std::vector<NamedTensor> Optimizer::named_state() const {
+std::vector<NamedTensor> Optimizer::name(const std::vector<at::Tensor>& whole) const {
   const std::vector<std::string> names = state_names(config_);
   std::vector<NamedTensor> views;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    std::ranges::move(parameters_.named_views(state_[i], "." + names[i]), std::back_inserter(views));
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    std::ranges::move(parameters_.named_views(whole[i], "." + names[i]), std::back_inserter(views));
   }
   return views;
 }

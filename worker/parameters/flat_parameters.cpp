@@ -22,13 +22,13 @@ at::Tensor view_of(const at::Tensor& buffer, const Segment& segment) {
 
 }  // namespace
 
-FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device device) {
+FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device device, int slices) {
   std::int64_t size = 0;
   for (const Parameter& parameter : parameters) {
     segments_.push_back({parameter, size});
     size += round_up(parameter.value.numel(), segment_alignment);
   }
-  values_ = at::zeros({round_up(size, norm_row)}, at::TensorOptions(at::kFloat).device(device));
+  values_ = at::zeros({round_up(size, norm_row * slices)}, at::TensorOptions(at::kFloat).device(device));
   gradients_ = at::zeros(values_.sizes(), values_.options());
   for (const Segment& segment : segments_) {
     const at::Tensor& value = segment.parameter.value;

@@ -12,12 +12,21 @@ struct Segment {
   std::int64_t offset = 0;  ///< in elements
 };
 
+/// One of `count` equal parts of a flat buffer.
+struct Slice {
+  int index = 0;
+  int count = 1;
+
+  at::Tensor of(const at::Tensor& buffer) const { return buffer.view({count, -1}).select(0, index); }
+};
+
 /// Holds all parameters in one fp32 buffer and their gradients in another, so that an update, a norm, a
 /// broadcast or a bucket is one operation on a range. Gaps between segments stay zero.
 class FlatParameters {
  public:
-  /// Rebinds each parameter, and its `.grad()`, to zeroed views; the old values are not kept.
-  FlatParameters(std::span<const Parameter> parameters, at::Device device);
+  /// Rebinds each parameter, and its `.grad()`, to zeroed views; the old values are not kept. The buffers
+  /// divide into `slices`.
+  FlatParameters(std::span<const Parameter> parameters, at::Device device, int slices = 1);
 
   const at::Tensor& values() const { return values_; }
   const at::Tensor& gradients() const { return gradients_; }

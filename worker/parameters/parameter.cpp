@@ -1,9 +1,11 @@
 #include "worker/parameters/parameter.hpp"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/pow.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/CPUAllocator.h>
 
 #include "common/checksum.hpp"
 #include "common/random.hpp"
@@ -27,6 +29,11 @@ std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Ten
   parts.reserve(views.size());
   for (std::size_t i = 0; i < views.size(); ++i) parts.push_back({parameter.names[i], views[i]});
   return parts;
+}
+
+at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType type) {
+  const c10::DispatchKeySet on_cpu(c10::DispatchKey::CPU);
+  return at::detail::empty_generic(shape, c10::GetDefaultCPUAllocator(), on_cpu, type, std::nullopt);
 }
 
 void initialise(const NamedTensor& part, const Init& init, std::int64_t seed) {

@@ -41,6 +41,10 @@ struct NamedTensor {
 /// `tensor`, which is shaped like the parameter, as one view per saved name.
 std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor);
 
+/// An uninitialised tensor for data on its way to or from the disk. It is outside the pool, so that it counts
+/// toward no budget and its memory goes back to the system.
+at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType type);
+
 /// Fills `part` with values that depend only on the seed and its name.
 void initialise(const NamedTensor& part, const Init& init, std::int64_t seed);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ struct StepReport {
   double rate = 0;
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
-  double seconds = 0;  ///< since the step before ended, less evaluation and saving
+  double seconds = 0;                  ///< since the step before ended, less evaluation and saving
+  std::optional<double> loss_scale{};  ///< that this step used
 };
 
 }  // namespace lockstep

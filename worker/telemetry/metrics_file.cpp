@@ -29,13 +29,14 @@ MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step, bool redo
 }
 
 void MetricsFile::write_step(const StepReport& report) {
-  write(report.step, "",
-        {{"train/loss", report.loss},
-         {"train/grad_norm", report.gradient_norm},
-         {"train/lr", report.rate},
-         {"train/samples", static_cast<double>(report.samples)},
-         {"train/tokens", static_cast<double>(report.tokens)},
-         {"time/step_seconds", report.seconds}});
+  Metrics row{{"train/loss", report.loss},
+              {"train/grad_norm", report.gradient_norm},
+              {"train/lr", report.rate},
+              {"train/samples", static_cast<double>(report.samples)},
+              {"train/tokens", static_cast<double>(report.tokens)},
+              {"time/step_seconds", report.seconds}};
+  if (report.loss_scale) row.push_back({"train/loss_scale", *report.loss_scale});
+  write(report.step, "", row);
 }
 
 void MetricsFile::write_evaluation(std::int64_t step, const Metrics& metrics) {

@@ -44,8 +44,10 @@ Load load_of(const TokenStore& store, const BatchPlan& plan, const Dealer& deale
 
 /// A block keeps 8 hidden-sized and 2 intermediate-sized rows per token for backward. The last block keeps
 /// less, which leaves room for the backward pass's own tensors.
-std::int64_t activation_bytes(const Architecture& a, std::int64_t tokens) {
-  return tokens * a.layers * (8 * a.hidden_size + 2 * a.intermediate_size) * float_bytes;
+/// With checkpointing it keeps its input, and one block at a time has the rest, and its gradients.
+std::int64_t activation_bytes(const Architecture& a, std::int64_t tokens, bool checkpointing) {
+  const std::int64_t block = 8 * a.hidden_size + 2 * a.intermediate_size;
+  return tokens * (checkpointing ? a.layers * a.hidden_size + block * 3 / 2 : a.layers * block) * float_bytes;
 }
 
 }  // namespace
@@ -82,9 +84,11 @@ void dry_run(const Config& config, const std::string& resume, int world_size) {
   for (std::int64_t step = 1; step <= std::min(steps_sampled, timeline.total_steps()); ++step) {
     tokens = std::max(tokens, load_of(inputs.train, plan, dealer, step, 0).largest_micro_batch);
   }
-  const std::int64_t state =
-      parameters * float_bytes * (2 + std::ssize(Optimizer::state_names(config.optimizer)));
-  const std::int64_t activations = activation_bytes(inputs.architecture, tokens);
+  const std::int64_t state = parameters * float_bytes * 2 +
+                             parameters * float_bytes * std::ssize(Optimizer::state_names(config.optimizer)) /
+                                 (config.optimizer.shard ? world_size : 1);
+  const std::int64_t activations =
+      activation_bytes(inputs.architecture, tokens, config.model.gradient_checkpointing);
   print(fmt::format("Memory estimate per worker: {} of tensors", format_bytes(state + activations)));
   print(fmt::format("  {} weights, gradients and optimizer state; {} activations for {} tokens",
                     format_bytes(state), format_bytes(activations), tokens));

@@ -17,7 +17,9 @@ Recorder::Recorder(const Config& config, const Timeline& timeline, const TimeLim
       print_(config.console_log_interval, timeline, snapshot_.state.progress),
       console_(timeline.total_steps(), timeline.steps_per_epoch()),
       metrics_(folder_.metrics(), snapshot_.state.progress.step, snapshot_.state.owes_evaluation),
-      writer_(folder_, config.save_num_checkpoints_to_keep, [this] { metrics_.sync(); }) {}
+      writer_(folder_, config.save_num_checkpoints_to_keep, [this] { metrics_.sync(); }) {
+  snapshot_.optimizer_state = {};  // each save brings its own
+}
 
 Requests Recorder::due(const Progress& progress) {
   writer_.check();
@@ -43,23 +45,24 @@ void Recorder::evaluation(const Progress& progress, const Metrics& metrics) {
   if (auto best = improve(best_, snapshot_.state.best, progress.step, metrics)) snapshot_.state.best = best;
 }
 
-bool Recorder::advance(const Progress& progress, bool owes_evaluation) {
-  if (progress.step == snapshot_.state.progress.step) return false;
-  activity::enter("saving", progress.step);
+std::optional<Snapshot> Recorder::advance(const Progress& progress, OptimizerState state,
+                                          bool owes_evaluation) {
+  if (progress.step == snapshot_.state.progress.step) return std::nullopt;
   snapshot_.state.owes_evaluation = owes_evaluation;
   snapshot_.state.progress = progress;
-  return true;
+  return Snapshot{snapshot_.files, snapshot_.weights, std::move(state), snapshot_.state};
 }
 
-void Recorder::save_if(bool requested, const Progress& progress) {
-  const bool is_best = snapshot_.state.best && snapshot_.state.best->step == progress.step;
-  if (!(requested || is_best) || !advance(progress, false)) return;
-  progress.step == total_steps_ ? writer_.write_now(snapshot_) : writer_.start(snapshot_);
+void Recorder::save(const Progress& progress, OptimizerState state) {
+  auto snapshot = advance(progress, std::move(state), false);
+  if (snapshot)
+    progress.step == total_steps_ ? writer_.write_now(*snapshot) : writer_.start(std::move(*snapshot));
 }
 
-void Recorder::save_to_stop(const Progress& progress, bool owes_evaluation) {
+void Recorder::save_to_stop(const Progress& progress, OptimizerState state, bool owes_evaluation) {
   writer_.wait();
-  if (advance(progress, owes_evaluation)) writer_.write_now(snapshot_);
+  if (const auto snapshot = advance(progress, std::move(state), owes_evaluation))
+    writer_.write_now(*snapshot);
 }
 
 void Recorder::finish(const Progress& progress) {

@@ -25,16 +25,20 @@ class Recorder {
 
   void step(const StepReport& report, const Progress& progress);
   void evaluation(const Progress& progress, const Metrics& metrics);
-  /// Saves in the background if `requested`, or if this step's evaluation is the best so far.
-  void save_if(bool requested, const Progress& progress);
+  /// Whether this step's evaluation is the best so far.
+  bool is_best(const Progress& progress) const {
+    return snapshot_.state.best && snapshot_.state.best->step == progress.step;
+  }
+  /// In the background.
+  void save(const Progress& progress, OptimizerState state);
   /// Returns once the checkpoint is on the disk.
-  void save_to_stop(const Progress& progress, bool owes_evaluation);
+  void save_to_stop(const Progress& progress, OptimizerState state, bool owes_evaluation);
   /// Writes final/.
   void finish(const Progress& progress);
 
  private:
-  /// Moves the snapshot's record to this step. False if that is saved already.
-  bool advance(const Progress& progress, bool owes_evaluation);
+  /// Moves the snapshot's record to this step, and returns what to write. Nothing if that is saved already.
+  std::optional<Snapshot> advance(const Progress& progress, OptimizerState state, bool owes_evaluation);
 
   RunFolder folder_;
   BestConfig best_;

@@ -1,14 +1,18 @@
 #include "worker/train/run.hpp"
 
+#include <cstring>
+
 #include <ATen/Parallel.h>
-#include <ATen/ops/tensor.h>
+
 #include <ATen/ops/zeros.h>
 
 #include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "common/text.hpp"
 #include "worker/checkpoint/pretrained.hpp"
 #include "worker/objectives/classification.hpp"
+#include "worker/ops/pooled_memory.hpp"
 #include "worker/train/best.hpp"
 #include "worker/train/folder_setup.hpp"
 #include "worker/train/inputs.hpp"
@@ -22,11 +26,29 @@ namespace {
 constexpr std::int64_t evaluation_rows_per_rank = 32;
 
 /// The leader's progress, on every rank.
-Progress share(Group& group, const Progress& progress) {
-  const at::Tensor counts = at::tensor({progress.step, progress.samples, progress.tokens}, at::kLong);
-  group.broadcast(counts);
-  const auto* values = counts.const_data_ptr<std::int64_t>();
-  return {values[0], values[1], values[2]};
+Progress share(Group& group, Progress progress) {
+  const at::Tensor bytes = at::zeros({sizeof progress}, at::kByte);
+  std::memcpy(bytes.data_ptr(), &progress, sizeof progress);
+  group.broadcast(bytes);
+  std::memcpy(&progress, bytes.data_ptr(), sizeof progress);
+  return progress;
+}
+
+Execution choose_execution(const Config& config) {
+  Execution execution{config.fused_kernels, config.model.gradient_checkpointing};
+  if (config.precision == "fp32") return execution;
+  execution.product_type = config.precision == "amp_bf16" ? at::kBFloat16 : at::kHalf;
+  log::warning("{} is slower than fp32 on most CPUs, often by far", config.precision);
+  return execution;
+}
+
+/// Call once the weights, gradients and optimizer state exist.
+void check_memory(Group& group, std::optional<std::int64_t> max_memory) {
+  if (max_memory && tensor_bytes() >= *max_memory) {
+    throw InputError("max_memory is {}, but the weights, gradients and optimizer state alone take {}",
+                     format_bytes(*max_memory), format_bytes(tensor_bytes()));
+  }
+  group.barrier();  // the leader must not touch the run folder before all have passed
 }
 
 /// Each rank reads the data itself, perhaps from its own node's copy.
@@ -139,22 +161,27 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
 
   activity::enter("loading the weights");
   const Classifier model(inputs.architecture, inputs.labels.outputs());
-  const Classification objective(model, inputs.labels.outputs(), config.fused_kernels);
+  const Classification objective(model, inputs.labels.outputs(), choose_execution(config));
   check_best_metric(config.save_best, objective.score(at::zeros({1, objective.outcome_size()}, at::kDouble)));
-  const FlatParameters parameters(model.parameters(), device);
-  Optimizer optimizer(config.optimizer, config.clipping, parameters);
+  const Shards shards(group, config.optimizer.shard);
+  const FlatParameters parameters(model.parameters(), device, shards.count());
+  const std::int64_t model_bytes = tensor_bytes();
+  Optimizer optimizer(config.optimizer, config.clipping, parameters, shards.own());
+  const std::int64_t resting_bytes = tensor_bytes();
+  check_memory(group, parse_bytes(config.max_memory));
+  std::vector<at::Tensor> whole_state = shards.make_whole(optimizer.state());
   std::optional<Recorder> recorder;
   if (leader) {
-    Snapshot snapshot{inputs.files, parameters.named_views(parameters.values()), optimizer.named_state(), {}};
+    Snapshot snapshot{
+        inputs.files, parameters.named_views(parameters.values()), {optimizer.name(whole_state)}, {}};
     begin_run(config, start, source, inputs, model, timeline, snapshot);
     options.history.mark_prepared(folder);
     recorder.emplace(config, timeline, TimeLimit(config.time_limit, options.history.age()),
                      std::move(snapshot));
   }
   group.broadcast(parameters.values());
-  if (progress.step > 0) {
-    for (const at::Tensor& buffer : optimizer.state()) group.broadcast(buffer);
-  }
+  if (progress.step > 0) shards.distribute(whole_state, optimizer.state());
+  whole_state.clear();
 
   std::optional<BatchSource> evaluation;
   if (inputs.eval) {
@@ -162,15 +189,21 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
         {.rows = inputs.eval->rows(), .batch_size = evaluation_rows_per_rank * group.size()});
     evaluation.emplace(*inputs.eval, plan, dealer, group.rank(), device, std::nullopt);
   }
-  const Trainer trainer{.group = group,
-                        .training = training,
-                        .evaluation = evaluation ? &*evaluation : nullptr,
-                        .objective = objective,
-                        .parameters = parameters,
-                        .optimizer = optimizer,
-                        .schedule = make_schedule(config, timeline),
-                        .recorder = recorder ? &*recorder : nullptr};
+  const Trainer trainer{
+      .group = group,
+      .training = training,
+      .evaluation = evaluation ? &*evaluation : nullptr,
+      .objective = objective,
+      .parameters = parameters,
+      .optimizer = optimizer,
+      .shards = shards,
+      .schedule = make_schedule(config, timeline),
+      .loss_scale = config.precision == "amp_fp16" ? std::optional(config.loss_scale) : std::nullopt,
+      .max_memory = parse_bytes(config.max_memory),
+      .recorder = recorder ? &*recorder : nullptr};
   const bool completed = trainer.train(progress);
+  log::debug("tensors: {} bytes of weights and gradients, {} bytes of optimizer state, and at most {} more",
+             model_bytes, resting_bytes - model_bytes, peak_tensor_bytes() - resting_bytes);
   if (!completed && leader) {
     const bool acts_again = config.save_overwrite || !config.autoresume || !options.resume.empty();
     log::info("Stopped. To continue, run {}",

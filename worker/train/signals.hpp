@@ -7,6 +7,10 @@ struct Requests {
   bool stop = false;
   bool save = false;
   bool evaluate = false;
+
+  Requests& operator|=(const Requests& other) {
+    return *this = {stop || other.stop, save || other.save, evaluate || other.evaluate};
+  }
 };
 
 /// From here on, SIGTERM, SIGHUP, SIGINT and SIGUSR2 ask to save and stop, and SIGUSR1 to save. A second

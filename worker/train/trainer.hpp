@@ -1,6 +1,8 @@
 #pragma once
 
+#include "common/errors.hpp"
 #include "worker/distributed/buckets.hpp"
+#include "worker/distributed/shards.hpp"
 #include "worker/objectives/objective.hpp"
 #include "worker/optim/optimizer.hpp"
 #include "worker/optim/schedule.hpp"
@@ -16,7 +18,10 @@ struct Trainer {
   const Objective& objective;
   const FlatParameters& parameters;
   Optimizer& optimizer;
+  const Shards& shards;
   Schedule schedule;
+  std::optional<LossScaleConfig> loss_scale;
+  std::optional<std::int64_t> max_memory;
   Recorder* recorder;  ///< null on every rank but the leader
 
   /// Trains from `start` to the schedule's end. Returns false if it saved and stopped sooner, on request.

@@ -16,7 +16,7 @@ struct RecordingGroup : Group {
     issued.emplace_back(tensor, tensor.clone());
     return [this] { ++awaited; };
   }
-  void broadcast(const at::Tensor& /*tensor*/) override {}
+  void broadcast_from(int /*rank*/, const at::Tensor& /*tensor*/) override {}
 
   std::vector<std::int64_t> offsets() const {
     std::vector<std::int64_t> result;
@@ -29,7 +29,7 @@ struct RecordingGroup : Group {
   std::size_t awaited = 0;
 };
 
-class Buckets : public ::testing::TestWithParam<bool> {
+class Buckets : public ::testing::TestWithParam<Execution> {
  protected:
   Buckets() {
     for (const NamedTensor& part : parameters.named_views(parameters.values()))
@@ -47,7 +47,7 @@ class Buckets : public ::testing::TestWithParam<bool> {
 
   at::Tensor loss() const {
     const at::Tensor ids = at::arange(6, at::kLong);
-    return model.forward({ids, ids, ids, at::zeros({1}, at::kLong), {0, 6}, {}}, /*fused=*/GetParam()).sum();
+    return model.forward({ids, ids, ids, at::zeros({1}, at::kLong), {0, 6}, {}}, GetParam()).sum();
   }
 
   Classifier model{architecture(), 2};
@@ -81,7 +81,13 @@ TEST_P(Buckets, LeaveInTheSameOrderFromARankWithoutSamples) {
   EXPECT_EQ(group.offsets(), with_samples);
 }
 
-INSTANTIATE_TEST_SUITE_P(FusedOrNot, Buckets, ::testing::Bool());
+INSTANTIATE_TEST_SUITE_P(FusedOrNot, Buckets,
+                         ::testing::Values(Execution{true, false}, Execution{false, false},
+                                           Execution{true, true}, Execution{false, true}),
+                         [](const auto& it) {
+                           return std::string(it.param.fused ? "fused" : "reference") +
+                                  (it.param.recomputes_blocks ? "_recomputed" : "");
+                         });
 
 }  // namespace
 }  // namespace lockstep

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "worker/distributed/group.hpp"
+#include "worker/parameters/flat_parameters.hpp"
+
+namespace lockstep {
+
+/// Which part of the flat buffers this rank updates, and keeps optimizer state for: all, or with
+/// `optimizer.shard` an equal slice (ZeRO stage 1). Checkpoints hold whole buffers either way. All ranks must
+/// make the same calls.
+class Shards {
+ public:
+  Shards(Group& group, bool split) : group_(group), count_(split ? group.size() : 1) {}
+
+  int count() const { return count_; }
+  bool is_split() const { return count_ > 1; }
+  Slice own() const { return {is_split() ? group_.rank() : 0, count_}; }
+
+  /// Gives every rank the slices of `values` that the others have updated.
+  void exchange(const at::Tensor& values) const;
+
+  /// On the leader, whole buffers to load into: `own` itself, or new ones on the host.
+  std::vector<at::Tensor> make_whole(const std::vector<at::Tensor>& own) const;
+  /// Fills each rank's `own` from the leader's `whole`.
+  void distribute(const std::vector<at::Tensor>& whole, const std::vector<at::Tensor>& own) const;
+  /// The reverse. Only the leader gets buffers.
+  std::vector<at::Tensor> collect(const std::vector<at::Tensor>& own) const;
+
+ private:
+  /// Calls `move` for each bucket of each slice, with a tensor of that size to carry it.
+  void for_each_bucket(
+      const at::Tensor& own,
+      const std::function<void(int rank, std::int64_t offset, const at::Tensor& carrier)>& move) const;
+
+  Group& group_;
+  int count_;
+};
+
+}  // namespace lockstep
