@@ -7,7 +7,7 @@ namespace lockstep {
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankName, rank, host, pid, log)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulse, name, activity, silent_seconds, frozen, output_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pulse, name, activity, silent_seconds, frozen, output_bytes, held_up)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Casualty, name, status, signal, message, lost_peer, told_to_stop, killed,
                                    age)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Attempt, number, restarts, max_restarts, nodes, node_rank, first_rank,

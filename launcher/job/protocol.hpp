@@ -27,6 +27,7 @@ struct Pulse {
   double silent_seconds = 0;           ///< since its last beat
   bool frozen = false;                 ///< by SIGSTOP or a debugger
   std::int64_t output_bytes = 0;
+  bool held_up = false;  ///< by a console that nobody reads, which is no hang
 };
 
 /// A worker that ended other than with status 0.

@@ -48,7 +48,7 @@ void Watchdog::hear(int node, std::span<const Pulse> pulses) {
   for (const Pulse& pulse : pulses) {
     const auto known = ranks_.find(pulse.name.rank);
     Watched& rank = running[pulse.name.rank] = known != ranks_.end() ? known->second : Watched{};
-    if (known == ranks_.end() || progress_of(pulse) != progress_of(rank.pulse))
+    if (known == ranks_.end() || pulse.held_up || progress_of(pulse) != progress_of(rank.pulse))
       rank.moved_at = moved_at_ = now_;
     rank.node = node;
     rank.pulse = pulse;

@@ -160,7 +160,9 @@ class Node {
       if (kill_at_ && now_ >= *kill_at_) crew_->kill_all();
       if (now_ >= pulse_at_) {
         pulse_at_ = now_ + pulse_period;
-        uplink_->send(crew_->pulses());
+        Pulses pulses = crew_->pulses();
+        for (Pulse& pulse : pulses.ranks) pulse.held_up = console_.is_backed_up();
+        uplink_->send(pulses);
       }
     }
     uplink_->advance(seconds);

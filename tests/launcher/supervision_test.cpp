@@ -97,9 +97,11 @@ TEST_F(Supervision, LosesNoOutputToASlowReaderAndStillHearsSignalsBehindAStuckOn
   const auto behind = [](const std::string& reader) {
     return Words{"bash", "-c", reader, "-", lockstep_program()};
   };
-  EXPECT_EQ(
-      Job(scratch.path(), shell(two, "seq 2000000"), behind("\"$@\" | { sleep 2; wc -l; }")).wait().output,
-      "4000000\n");
+  EXPECT_EQ(Job(scratch.path(), shell(two + Words{"--hang-timeout=2"}, "seq 2000000"),
+                behind("\"$@\" | { sleep 4; wc -l; }"))
+                .wait()
+                .output,
+            "4000000\n");
 
   Job job(scratch.path(),
           shell(two, "trap 'seq 100000; exit 75' TERM; yes & sleep 1; echo $$ > pid-$RANK; wait"),

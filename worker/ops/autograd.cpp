@@ -74,6 +74,9 @@ std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter, std::functi
   return std::make_shared<decltype(accumulator)>(std::move(accumulator));
 }
 
+// The tasks that were ready stay in this thread's queue, until the next pass pops them.
+void release_failed_backward() { at::zeros({}).requires_grad_(true).neg().backward(); }
+
 void enable_anomaly_detection() { torch::autograd::AnomalyMode::set_enabled(true); }
 
 }  // namespace lockstep

@@ -27,6 +27,9 @@ at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,
 [[nodiscard]] std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
                                                       std::function<void()> ready);
 
+/// After a backward pass has thrown, frees the graph that the engine still holds.
+void release_failed_backward();
+
 /// Makes a backward pass fail at the op that first yields a NaN.
 void enable_anomaly_detection();
 

@@ -60,7 +60,7 @@ void Recorder::save(const Progress& progress, OptimizerState state) {
 }
 
 void Recorder::save_to_stop(const Progress& progress, OptimizerState state, bool owes_evaluation) {
-  writer_.wait();
+  await_save();
   if (const auto snapshot = advance(progress, std::move(state), owes_evaluation))
     writer_.write_now(*snapshot);
 }

@@ -29,6 +29,8 @@ class Recorder {
   bool is_best(const Progress& progress) const {
     return snapshot_.state.best && snapshot_.state.best->step == progress.step;
   }
+  /// Until the last checkpoint is on the disk.
+  void await_save() { writer_.wait(); }
   /// In the background.
   void save(const Progress& progress, OptimizerState state);
   /// Returns once the checkpoint is on the disk.

@@ -10,6 +10,7 @@
 
 #include "common/activity.hpp"
 #include "common/log.hpp"
+#include "worker/ops/autograd.hpp"
 #include "worker/ops/pooled_memory.hpp"
 #include "worker/optim/loss_scale.hpp"
 
@@ -53,6 +54,7 @@ Passes run_passes(const Trainer& trainer, GradientBuckets& buckets, const Step& 
       activity::enter(last ? "the all-reduce" : "forward", progress.step);
     });
   } catch (const c10::OutOfMemoryError&) {
+    release_failed_backward();
     passes = {.out_of_memory = true,
               .smaller_tokens = halve_micro_batches(trainer.training, step, adapted.micro_batch_tokens)};
   }

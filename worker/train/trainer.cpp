@@ -11,6 +11,7 @@ namespace {
 /// A collective if the optimizer is sharded. Only the leader gets tensors.
 OptimizerState state_to_save(const Trainer& trainer, const Progress& progress) {
   activity::enter("saving", progress.step);
+  if (trainer.recorder != nullptr) trainer.recorder->await_save();  // so that there is never a second copy
   return {trainer.optimizer.name(trainer.shards.collect(trainer.optimizer.state())),
           trainer.shards.is_split()};
 }

@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 
 #include "worker/models/classifier.hpp"
+#include "worker/ops/autograd.hpp"
+#include "worker/ops/pooled_memory.hpp"
 
 namespace lockstep {
 namespace {
@@ -79,6 +81,24 @@ TEST_P(Buckets, LeaveInTheSameOrderFromARankWithoutSamples) {
   group.issued.clear();
   buckets.finish();
   EXPECT_EQ(group.offsets(), with_samples);
+}
+
+TEST_P(Buckets, ABackwardPassThatRunsOutOfMemoryLeavesNoTensorBehind) {
+  pool_cpu_tensors();
+  const std::int64_t before = tensor_bytes();
+  int failures = 0;
+  for (const Segment& segment : parameters.segments()) {
+    try {
+      std::optional<MemoryBudget> budget;
+      const auto hook = on_gradient_ready(segment.parameter.value, [&] { budget.emplace(0); });
+      buckets.backward(loss(), /*last=*/false);
+    } catch (const c10::OutOfMemoryError&) {
+      ++failures;
+      release_failed_backward();
+    }
+    ASSERT_EQ(tensor_bytes(), before) << segment.parameter.names.front();
+  }
+  EXPECT_GT(failures, 20);
 }
 
 INSTANTIATE_TEST_SUITE_P(FusedOrNot, Buckets,
