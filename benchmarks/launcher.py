@@ -55,8 +55,8 @@ def print_lines(launcher: list[str], workers: int, lines: int) -> tuple[float, i
     return seconds, sum(seen[line] != 1 for line in wanted)
 
 
-def meeting_seconds(launcher: list[str], nodes: int) -> float:
-    """From the start of the first launcher until the last worker has run."""
+def meeting_seconds(launcher: list[str], nodes: int, patience: float) -> float | None:
+    """From the start of the first launcher until the last worker has run, if they all do."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,9 +64,13 @@ def meeting_seconds(launcher: list[str], nodes: int) -> float:
         flags += ["--local-addr=127.0.0.1", "--no-python", "sh", "-c", f"touch {scratch}/$RANK"]
         began = time.time()
         processes = [subprocess.Popen([*launcher, *flags], stderr=QUIET) for _ in range(nodes)]
+        while time.time() < began + patience and any(it.poll() is None for it in processes):
+            time.sleep(0.1)
         for process in processes:
+            process.kill()
             process.wait()
-        return max(Path(scratch, str(rank)).stat().st_mtime for rank in range(nodes)) - began
+        times = [mark.stat().st_mtime for mark in Path(scratch).iterdir()]
+        return max(times) - began if len(times) == nodes else None
 
 
 def main() -> None:
@@ -75,6 +79,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=64)
     parser.add_argument("--lines", type=int, default=100_000)
     parser.add_argument("--nodes", type=int, default=64, help="each torchrun takes about 0.2 GB")
+    parser.add_argument("--patience", type=float, default=120, help="seconds, for the nodes")
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,7 +88,7 @@ def main() -> None:
         start = [statistics.median(column) for column in zip(*turns, strict=True)]
         memory = [launcher_bytes(it) for it in LAUNCHERS.values()]
         output = [print_lines(it, args.workers, args.lines) for it in LAUNCHERS.values()]
-        meeting = [meeting_seconds(it, args.nodes) for it in LAUNCHERS.values()]
+        meeting = [meeting_seconds(it, args.nodes, args.patience) for it in LAUNCHERS.values()]
 
     rows = {
         "Launch and reap two workers": [f"{1e3 * seconds:.1f} ms" for seconds in start],
@@ -91,7 +96,10 @@ def main() -> None:
         f"{args.workers} workers print {args.lines:,} lines each": [
             f"{seconds:.1f} s, {broken:,} lost or mixed" for seconds, broken in output
         ],
-        f"{args.nodes} nodes meet": [f"{seconds:.2f} s" for seconds in meeting],
+        f"{args.nodes} nodes meet": [
+            f"{seconds:.2f} s" if seconds else f"not within {args.patience} s"
+            for seconds in meeting
+        ],
     }
     print(f"{describe_machine()}\n\n| | {' | '.join(LAUNCHERS)} |\n|---|---|---|")
     for name, cells in rows.items():
