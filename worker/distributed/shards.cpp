@@ -13,7 +13,7 @@ std::vector<at::Tensor> Shards::make_whole(const std::vector<at::Tensor>& own) c
   if (!is_split()) return own;
   std::vector<at::Tensor> whole(group_.is_leader() ? own.size() : 0);
   for (at::Tensor& buffer : whole)
-    buffer = host_tensor({own.front().numel() * count_}, own.front().scalar_type()).zero_();
+    buffer = host_tensor({own.front().numel() * count_}, own.front().scalar_type());
   return whole;
 }
 

@@ -19,7 +19,7 @@ class Shards {
   /// Gives every rank the slices of `values` that the others have updated.
   void exchange(const at::Tensor& values) const;
 
-  /// On the leader, whole buffers to load into: `own` itself, or zeroed ones on the host.
+  /// On the leader, whole buffers to load into: `own` itself, or uninitialised ones on the host.
   std::vector<at::Tensor> make_whole(const std::vector<at::Tensor>& own) const;
   /// Fills each rank's `own` from the leader's `whole`.
   void distribute(const std::vector<at::Tensor>& whole, const std::vector<at::Tensor>& own) const;

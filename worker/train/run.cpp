@@ -170,6 +170,10 @@ int run_training(const Config& config, const RunOptions& options, Group& group) 
   const std::int64_t resting_bytes = tensor_bytes();
   check_memory(group, parse_bytes(config.max_memory));
   std::vector<at::Tensor> whole_state = shards.make_whole(optimizer.state());
+  // Loading leaves the gaps between segments alone. A fresh run needs only the sizes, and so takes no memory.
+  for (const at::Tensor& buffer : whole_state) {
+    if (progress.step > 0) buffer.zero_();
+  }
   std::optional<Recorder> recorder;
   if (leader) {
     Snapshot snapshot{
