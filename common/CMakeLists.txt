@@ -1,6 +1,6 @@
 lockstep_library(common
   SOURCES
-    config/describe.cpp config/keys.cpp config/load.cpp config/loader_keys.cpp config/recipe_keys.cpp config/settings.cpp
+    config/describe.cpp config/keys.cpp config/load.cpp config/loader_keys.cpp config/recipe_keys.cpp config/settings.cpp config/task_keys.cpp
     config/values.cpp config/yaml.cpp
     activity.cpp addresses.cpp checksum.cpp cores.cpp error_file.cpp files.cpp gpus.cpp heartbeat.cpp job_history.cpp
     log.cpp process_table.cpp progress.cpp rank_environment.cpp run_folder.cpp slurm.cpp sockets.cpp text.cpp time.cpp version.cpp

@@ -14,7 +14,11 @@ enum class Stream : std::uint64_t {
   row_sample = 4,
   held_out = 5,
   source_order = 6,
-  synthetic_rows = 7
+  synthetic_rows = 7,
+  evaluation_masks = 8,
+  validation = 9,
+  active_blocks = 10,
+  generation = 11
 };
 
 /// The finalizer of SplitMix64: a bijection in which every input bit reaches every output bit.

@@ -39,6 +39,8 @@ class Dataset {
   virtual std::int64_t length(std::int64_t /*row*/) const { return 1; }
   /// The summed losses of some rows are divided by the sum of these.
   virtual double weight(std::int64_t /*row*/) const { return 1; }
+  /// The same in training, where it may depend on the row's Draw key, as a count of masked tokens does.
+  virtual double drawn_weight(std::int64_t row, std::uint64_t /*key*/) const { return weight(row); }
   /// A checksum of the content. Ranks, and a resumed run, compare it and the size.
   virtual std::string fingerprint() const { return {}; }
 };

@@ -9,6 +9,7 @@
 
 #include "common/config/loader.hpp"
 #include "common/config/monitoring.hpp"
+#include "common/config/tasks.hpp"
 #include "common/files.hpp"
 #include "common/time.hpp"
 
@@ -25,6 +26,9 @@ struct ModelConfig {
   std::string problem_type;
   bool gradient_checkpointing{};
   std::map<std::string, std::string> model_config;  ///< each value is JSON text
+  std::int64_t resize_embeddings{};
+  LoraConfig lora{};
+  LisaConfig lisa{};
 };
 
 struct LoaderConfig {
@@ -98,12 +102,14 @@ struct Config {
   bool fused_kernels{};
   std::string log_level;
   std::string tokenizer_name;
+  std::map<std::string, std::string> special_tokens;  ///< `tokenizer.special_tokens`, as JSON text
   std::optional<std::int64_t> max_seq_len;
   ModelConfig model;
   LoaderConfig train_loader;
   /// Reading keys that a set leaves out hold train_loader's. Columns that both leave out are empty.
   std::vector<LoaderConfig> eval_loaders;
   LoaderConfig test_loader;  ///< none if it has no path
+  LoaderConfig val_loader;   ///< what `task: reweight` aims at
   LoaderConfig input;        ///< what `lockstep predict` reads
   std::string token_cache;   ///< see token_cache_folder()
   /// Empty only with gradient_accumulation_steps, until a worker settles it.
@@ -127,6 +133,13 @@ struct Config {
   OptimizerConfig optimizer;
   SchedulerConfig scheduler;
   ClippingConfig clipping;
+  AlibiConfig alibi;
+  GatedLinearUnitsConfig gated_linear_units;
+  MlmConfig mlm;
+  ContrastiveConfig contrastive;
+  CausalLmConfig causal_lm;
+  ReweightConfig reweight;
+  GenerationConfig generation;
   std::string save_folder;
   Interval save_interval;
   std::int64_t save_num_checkpoints_to_keep{};
@@ -137,6 +150,8 @@ struct Config {
   std::string load_path;
   bool load_weights_only{};
   std::map<std::string, std::string> user;  ///< each value is JSON text
+
+  bool is_causal() const { return task == "causal_lm" || task == "reweight"; }
 };
 
 /// Decides which keys a config needs, and which it may have.

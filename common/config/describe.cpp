@@ -113,7 +113,11 @@ std::string to_yaml(const Config& config) {
   return yaml;
 }
 
-ResultKeys result_keys(const Config& config) { return values_of(config, &Key::affects_result); }
+ResultKeys result_keys(const Config& config) {
+  Config plain = config;
+  if (plain.model.name.starts_with("hf_")) plain.model.name = "auto";  // which means the same
+  return values_of(plain, &Key::affects_result);
+}
 
 ResultKeys shared_keys(const Config& config) { return values_of(config, &Key::is_shared); }
 

@@ -1,10 +1,11 @@
 #include "common/config/keys.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "common/config/recipe_keys.hpp"
-
+#include "common/config/task_keys.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -15,8 +16,9 @@ constexpr double largest_count = 1e9;
 void declare_run(Keys& keys, Config& c) {
   keys.add("run_name", &c.run_name, "", "Names the run. Default: the config file's name.").per_node();
   keys.add("seed", &c.seed, "17", "Decides fresh weights, data order and dropout.").at_least(0);
-  keys.add("task", &c.task, "classification", "`classification` covers single texts, pairs and regression.")
-      .one_of({"classification"});
+  keys.add("task", &c.task, "classification",
+           "See [Tasks](tasks.md). `classification` covers regression too.")
+      .one_of({"classification", "mlm", "contrastive", "causal_lm", "reweight"});
   keys.add("device", &c.device, "auto", "`auto` is a GPU if the CUDA build sees one.")
       .one_of({"auto", "cpu", "gpu"})
       .per_node();
@@ -48,6 +50,8 @@ void declare_run(Keys& keys, Config& c) {
       .one_of({"debug", "info", "warning", "error"})
       .per_node();
   keys.add("tokenizer_name", &c.tokenizer_name, "", "A hub id, a folder, or `bytes`. Default: the model's.");
+  keys.add("tokenizer.special_tokens", &c.special_tokens, "",
+           "Sets or adds some, such as `{mask_token: \"<mask>\"}`.");
   keys.add("max_seq_len", &c.max_seq_len, "auto",
            "Longer rows are cut, a pair's longer text first; nothing is padded. `auto` is the model's limit, "
            "at most 2048.")
@@ -55,9 +59,9 @@ void declare_run(Keys& keys, Config& c) {
 }
 
 void declare_model(Keys& keys, ModelConfig& m) {
-  keys.add("model.name", &m.name, "auto", "Both choices take the architecture from config.json.")
-      .one_of({"auto", "hf_bert"})
-      .free_on_resume();
+  keys.add("model.name", &m.name, "auto",
+           "The first three take the architecture from config.json; see [Models](models.md).")
+      .one_of({"auto", "hf_bert", "hf_causal_lm", "mosaic_bert", "flex_bert"});
   keys.add("model.pretrained_model_name", &m.pretrained_model_name, "",
            "A hub id or a folder. Without one, `model.model_config` describes a model with fresh weights.");
   keys.add("model.revision", &m.revision, "main", "A branch, tag or commit. Checkpoints record the commit.");
@@ -185,6 +189,8 @@ std::vector<Key> declare_keys(Config& config, ConfigUse use) {
   Keys keys;
   declare_run(keys, config);
   declare_model(keys, config.model);
+  declare_model_changes(keys, config);
+  declare_tasks(keys, config);
   declare_data(keys, config);
   declare_optimization(keys, config);
   declare_monitoring(keys, config);
@@ -196,19 +202,26 @@ std::vector<Key> declare_keys(Config& config, ConfigUse use) {
   std::erase_if(all, [](const Key& key) { return !serves_prediction(key.name); });
   const std::vector<Key> input = declare_input(config.input);
   all.insert(all.end(), input.begin(), input.end());
+  Keys generation;
+  declare_generation(generation, config.generation);
+  std::ranges::move(generation.take(), std::back_inserter(all));
   return all;
 }
 
 bool serves_prediction(const std::string& name) {
   static const std::set<std::string> names{
       "device",    "precision",      "max_memory",  "fused_kernels",  "deterministic",
-      "log_level", "tokenizer_name", "max_seq_len", "model.revision", "device_train_microbatch_size"};
+      "log_level", "tokenizer_name", "max_seq_len", "model.revision", "device_train_microbatch_size",
+      "seed"};
   return names.contains(name);
 }
 
 std::optional<std::string> synonym_of(const std::string& name) {
   static const std::map<std::string, std::string> synonyms{
+      {"classification.class_weights", "loss.class_weights"},
+      {"classification.label_smoothing", "loss.label_smoothing"},
       {"device_eval_batch_size", "device_eval_microbatch_size"},
+      {"resize_embeddings", "model.resize_embeddings"},
       {"model.pretrained_checkpoint", "load_path"},
       {"model.tokenizer_name", "tokenizer_name"}};
   if (const auto found = synonyms.find(name); found != synonyms.end()) return found->second;

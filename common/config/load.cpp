@@ -4,6 +4,7 @@
 
 #include "common/config/recipe_keys.hpp"
 #include "common/config/settings.hpp"
+#include "common/config/task_keys.hpp"
 #include "common/config/values.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
@@ -27,7 +28,8 @@ void fill_in_path(std::string& path, const std::string& run_name) {
 void check_model(const Config& c, ConfigUse use, const Require& require) {
   const ModelConfig& model = c.model;
   const bool named = !model.pretrained_model_name.empty() || !c.load_path.empty() || use != ConfigUse::train;
-  const bool described = model.model_config.contains("model_type");
+  const bool described =
+      model.model_config.contains("model_type") || model.name == "mosaic_bert" || model.name == "flex_bert";
   require(named || described, "model.pretrained_model_name",
           "is required, unless model.model_config has a model_type");
   require(named || !c.tokenizer_name.empty(), "tokenizer_name",
@@ -137,6 +139,7 @@ void fill_in_paths(Config& c) {
   }
   for (std::string& path : c.train_loader.source.paths) fill_in_path(path, c.run_name);
   for (std::string& path : c.test_loader.source.paths) fill_in_path(path, c.run_name);
+  for (std::string& path : c.val_loader.source.paths) fill_in_path(path, c.run_name);
   for (LoaderConfig& set : c.eval_loaders) {
     for (std::string& path : set.source.paths) fill_in_path(path, c.run_name);
   }
@@ -174,6 +177,8 @@ LoadedConfig load_config(const fs::path& file, std::span<const std::string> over
   };
   for (const auto& [key, yaml] : dependent_defaults(name_of("optimizer.name"), name_of("scheduler.name")))
     settings.supply(key, parse_yaml_value(yaml, "default"));
+  if (name_of("task") == "reweight")
+    settings.supply("reweight.lr_u", {.kind = Value::Kind::text, .text = "${optimizer.lr}"});
   read_values(settings, config, use);
   if (!config.gradient_accumulation_steps)
     config.global_train_batch_size = config.global_train_batch_size.value_or(32);
@@ -184,6 +189,7 @@ LoadedConfig load_config(const fs::path& file, std::span<const std::string> over
   const Require require = rules_of(settings, file.string());
   settle_loaders(loaded.config, use, require);
   check_model(loaded.config, use, require);
+  check_task(loaded.config, use, require);
   check_run(loaded.config, use, require);
   return loaded;
 }

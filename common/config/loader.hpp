@@ -26,6 +26,8 @@ struct ReadConfig {
   std::string header = "auto";   ///< or `true`, `false`
   std::string quoting = "auto";  ///< or `true`, `false`
   std::string on_bad_row = "error";
+  std::string format = "auto";     ///< of a language model's rows
+  std::string sample_by = "auto";  ///< what a row of plain text is
 };
 
 }  // namespace lockstep

@@ -42,7 +42,7 @@ void append(std::vector<std::string>& parts, const std::vector<std::string>& lis
 std::vector<std::string> describe_loader(const SourceConfig& source, const ReadConfig& read, bool trains) {
   // A structured binding stops compiling when a field is added, which must then enter the key.
   const auto& [text_columns, label_column, label_separator, text_template, delimiter, encoding, header,
-               quoting, on_bad_row] = read;
+               quoting, on_bad_row, format, sample_by] = read;
   std::vector<std::string> parts{label_column, label_separator, text_template, delimiter,    encoding,
                                  header,       quoting,         on_bad_row,    source.subset};
   parts.push_back(source.split.empty() ? fmt::format("trains: {}", trains) : source.split);

@@ -31,6 +31,8 @@ struct Parameter {
   std::vector<std::string> names;
   Init init;
   Role role = Role::body;
+  std::int64_t block = -1;  ///< the transformer block that it is in, if any
+  bool frozen = false;      ///< for the whole run
 };
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.

@@ -1,0 +1,156 @@
+#include "common/config/task_keys.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+namespace lockstep {
+namespace {
+
+/// The keys under one name, which have an effect together.
+class Family {
+ public:
+  Family(Keys& keys, std::string name, std::string needs, std::function<bool()> condition)
+      : keys_(keys), name_(std::move(name)), needs_(std::move(needs)), condition_(std::move(condition)) {}
+
+  /// Of a section that its bare name switches on.
+  Family(Keys& keys, const std::string& name, bool& enabled, std::string help)
+      : Family(keys, name, name, [&enabled] { return enabled; }) {
+    keys.add(name, Switch{&enabled}, "false", std::move(help));
+  }
+
+  Key& add(const std::string& leaf, Field field, std::string fallback, std::string help) const {
+    return keys_.add(name_ + "." + leaf, field, std::move(fallback), std::move(help))
+        .only_with(needs_, condition_);
+  }
+
+ private:
+  Keys& keys_;
+  std::string name_;
+  std::string needs_;
+  std::function<bool()> condition_;
+};
+
+constexpr const char* long_documents_help =
+    "`split` cuts a long text into consecutive rows of `max_seq_len`.";
+
+void declare_encoder_tasks(Keys& keys, Config& c) {
+  const auto is_contrastive = [&c] { return c.task == "contrastive"; };
+  const Family masking(keys, "mlm", "task: mlm or contrastive",
+                       [&c] { return c.task == "mlm" || c.task == "contrastive"; });
+  masking.add("probability", &c.mlm.probability, "0.15", "The share of tokens to predict.").between(1e-6, 1);
+  const Family mlm(keys, "mlm", "task: mlm", [&c] { return c.task == "mlm"; });
+  mlm.add("eval_probability", &c.mlm.eval_probability, "0.15", "The same in evaluation.")
+      .between(1e-6, 1)
+      .free_on_resume();
+  mlm.add("long_documents", &c.mlm.long_documents, "split", long_documents_help)
+      .one_of({"split", "truncate"});
+
+  const Family contrastive(keys, "contrastive", "task: contrastive", is_contrastive);
+  contrastive
+      .add("alpha", &c.contrastive.alpha, "0.4",
+           "The weight of the masked and next-segment losses; the contrastive one has the rest.")
+      .between(0, 1);
+  contrastive.add("view_probability", &c.contrastive.view_probability, "0.2", "Masks the second view.")
+      .between(0, 1);
+  contrastive.add("projection", &c.contrastive.projection, "false", "Embeds through a two-layer head.");
+  contrastive
+      .add("negatives", &c.contrastive.negatives, "global",
+           "`local` keeps to the micro-batch, so the result depends on the layout.")
+      .one_of({"global", "local"});
+}
+
+void declare_decoder_tasks(Keys& keys, Config& c) {
+  const Family causal(keys, "causal_lm", "task: causal_lm or reweight", [&c] { return c.is_causal(); });
+  CausalLmConfig& lm = c.causal_lm;
+  causal.add("template", &lm.prompt_template, "",
+             "Replaces the Alpaca layout, as in `\"Q: {instruction} {input}\\nA: \"`.");
+  causal.add("chat_template", &lm.chat_template, "auto", "`auto` is the model's own, or else `plain`.")
+      .one_of({"auto", "chatml", "llama3", "plain"});
+  causal.add("response_loss_only", &lm.response_loss_only, "true",
+             "Learn only from responses and the assistant's turns.");
+  causal.add("long_documents", &lm.long_documents, "split", long_documents_help)
+      .one_of({"split", "truncate"});
+
+  const Family reweight(keys, "reweight", "task: reweight", [&c] { return c.task == "reweight"; });
+  ReweightConfig& r = c.reweight;
+  reweight.add("alpha", &r.alpha, "10", "The weight of the training losses, beside the validation loss.")
+      .between(1e-12, 1e12);
+  reweight.add("outer_iterations", &r.outer_iterations, "1", "Splits the run into equal parts.")
+      .between(1, 1e6);
+  reweight.add("tau", &r.tau, "1", "Each part multiplies `alpha` by this, and divides the rates by it.")
+      .between(1e-6, 1e6);
+  reweight.add("lr_weights", &r.lr_weights, "1.0e-2", "The peak rate of the sources' logits.").at_least(0);
+  reweight.add("lr_u", &r.lr_u, "0", "The peak rate of the second model. Unless set, `optimizer.lr`.")
+      .at_least(0);
+}
+
+}  // namespace
+
+void declare_model_changes(Keys& keys, Config& c) {
+  keys.add("model.resize_embeddings", &c.model.resize_embeddings, "0",
+           "Rounds the vocabulary up to a multiple of this.")
+      .between(0, 1 << 20);
+
+  LoraConfig& l = c.model.lora;
+  const Family lora(keys, "model.lora", l.enabled, "Trains [adapters](models.md#lora) on frozen weights.");
+  lora.add("rank", &l.rank, "16", "Of each adapter.").between(1, 1 << 16);
+  lora.add("alpha", &l.alpha, "32", "An adapter's output is multiplied by `alpha / rank`.")
+      .between(1e-12, 1e12);
+  lora.add("dropout", &l.dropout, "0.05", "On an adapter's input.").between(0, 0.999);
+  lora.add("target_modules", &l.target_modules, "",
+           "Such as `[q_proj, v_proj]`. Default: every linear layer of the blocks.");
+
+  const Family lisa(keys, "model.lisa", c.model.lisa.enabled,
+                    "Trains [a few blocks at a time](models.md#lisa).");
+  lisa.add("layers", &c.model.lisa.layers, "2", "How many.").at_least(1);
+  lisa.add("interval", &c.model.lisa.interval, "20", "The steps until others are drawn.").at_least(1);
+
+  const Family alibi(keys, "algorithms.alibi", c.alibi.enabled,
+                     "Replaces the position table by [ALiBi](models.md#algorithms).");
+  alibi.add("max_sequence_length", &c.alibi.max_sequence_length, "auto", "The model's new limit.")
+      .between(1, 1 << 24);
+  alibi
+      .add("train_sequence_length_scaling", &c.alibi.train_sequence_length_scaling, "1",
+           "Training texts are cut into pieces of this times `max_seq_len`.")
+      .between(1e-6, 1);
+
+  GatedLinearUnitsConfig& g = c.gated_linear_units;
+  const Family gated(keys, "algorithms.gated_linear_units", g.enabled,
+                     "Gives BERT fresh, gated feed-forward layers.");
+  gated.add("gated_layer_bias", &g.gated_layer_bias, "false", "Before the activation.");
+  gated.add("non_gated_layer_bias", &g.non_gated_layer_bias, "false", "In the other half.");
+}
+
+void declare_tasks(Keys& keys, Config& config) {
+  declare_encoder_tasks(keys, config);
+  declare_decoder_tasks(keys, config);
+}
+
+void declare_generation(Keys& keys, GenerationConfig& g) {
+  keys.add("max_new_tokens", &g.max_new_tokens, "128", "").between(1, 1 << 24);
+  keys.add("temperature", &g.temperature, "0", "").at_least(0);
+  keys.add("top_p", &g.top_p, "1", "").between(1e-12, 1);
+}
+
+void check_task(const Config& c, ConfigUse use, const Require& require) {
+  if (use == ConfigUse::own_worker) return;
+  const ModelConfig& model = c.model;
+  require(!model.lora.enabled || c.task == "causal_lm", "model.lora", "needs task: causal_lm");
+  require(!model.lora.enabled || !model.lisa.enabled, "model.lisa", "and model.lora exclude each other");
+  require(c.task != "reweight" || use != ConfigUse::train || !c.val_loader.source.paths.empty(),
+          "val_loader.path", "is required for task: reweight; it is the data that the weights should suit");
+  require(c.task != "reweight" || c.train_loader.weights.empty(), "train_loader.weights",
+          "cannot be set for task: reweight, which learns them");
+  const bool cuts_texts = c.task == "mlm" || c.is_causal();
+  require(cuts_texts || c.alibi.train_sequence_length_scaling == 1,
+          "algorithms.alibi.train_sequence_length_scaling", fmt::format("must be 1 for task: {}", c.task));
+  if (c.task == "classification") return;
+  for (const auto& [key, is_set] : {std::pair{"model.num_labels", model.num_labels.has_value()},
+                                    {"model.labels", !model.labels.empty()},
+                                    {"model.problem_type", model.problem_type != "auto"},
+                                    {"loss.class_weights", !c.loss.class_weights.empty()},
+                                    {"loss.label_smoothing", c.loss.label_smoothing > 0}}) {
+    require(!is_set, key, fmt::format("is for task: classification, not {}", c.task));
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/config/keys.hpp"
+#include "common/config/loader_keys.hpp"
+
+// The keys of tasks.hpp.
+namespace lockstep {
+
+void declare_model_changes(Keys& keys, Config& config);
+void declare_tasks(Keys& keys, Config& config);
+/// Only `lockstep predict` has these.
+void declare_generation(Keys& keys, GenerationConfig& generation);
+
+void check_task(const Config& config, ConfigUse use, const Require& require);
+
+}  // namespace lockstep

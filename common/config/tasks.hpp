@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+// The settings of single tasks, and of the changes to a model. task_keys.cpp gives their meaning.
+namespace lockstep {
+
+struct LoraConfig {
+  bool enabled{};
+  std::int64_t rank{};
+  double alpha{};
+  double dropout{};
+  std::vector<std::string> target_modules;  ///< empty for every linear layer of the blocks
+};
+
+struct LisaConfig {
+  bool enabled{};
+  std::int64_t layers{};
+  std::int64_t interval{};
+};
+
+struct AlibiConfig {
+  bool enabled{};
+  std::optional<std::int64_t> max_sequence_length;
+  double train_sequence_length_scaling{};
+};
+
+struct GatedLinearUnitsConfig {
+  bool enabled{};
+  bool gated_layer_bias{};
+  bool non_gated_layer_bias{};
+};
+
+struct MlmConfig {
+  double probability{};
+  double eval_probability{};
+  std::string long_documents;
+};
+
+struct ContrastiveConfig {
+  double alpha{};
+  double view_probability{};
+  bool projection{};
+  std::string negatives;
+};
+
+struct CausalLmConfig {
+  std::string prompt_template;  ///< the key `template`; empty for Alpaca's
+  std::string chat_template;
+  std::map<std::string, std::string> chat_roles;  ///< a template of the user's own; each value is JSON text
+  bool response_loss_only{};
+  std::string long_documents;
+};
+
+struct ReweightConfig {
+  double alpha{};
+  double tau{};
+  std::int64_t outer_iterations{};
+  double lr_weights{};
+  double lr_u{};
+};
+
+struct GenerationConfig {
+  std::int64_t max_new_tokens{};
+  double temperature{};
+  double top_p{};
+};
+
+}  // namespace lockstep
