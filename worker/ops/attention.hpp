@@ -1,21 +1,25 @@
 #pragma once
 
+#include "worker/ops/attention_mask.hpp"
 #include "worker/ops/dropout.hpp"
 
 namespace lockstep {
 
-/// Which queries see which keys: sample i's queries see all of sample i's keys.
+/// Which queries see which keys: sample i's queries see sample i's keys, as far as the mask lets them. Only
+/// under a position-free mask may a sample have fewer queries than keys.
 struct AttentionLayout {
   std::vector<std::int64_t> query_offsets;  ///< [samples + 1]
   std::vector<std::int64_t> key_offsets;    ///< [samples + 1]
   std::int64_t heads = 1;
   at::Tensor device_query_offsets{};  ///< the same as int32, for GpuKernels
   at::Tensor device_key_offsets{};
+  std::int64_t key_value_heads = 0;  ///< each serves a run of the heads; 0 for as many as those
+  AttentionMask mask{};
 };
 
 /// Scaled dot-product attention over packed samples, with dropout on the weights. It keeps no weights
-/// for backward. query: [queries, hidden]; key_value: [keys, 2 * hidden]; the pass has the queries' keys.
-/// Returns [queries, hidden].
+/// for backward. query: [queries, heads * head size]; key_value: [keys, 2 * key-value heads * head size],
+/// keys first; the pass has the queries' dropout keys. The result is shaped like the query.
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key_value, const AttentionLayout& layout,
                      const Dropout& dropout, const Pass& pass);
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "worker/ops/packed_tokens.hpp"
+
+namespace lockstep {
+
+/// The angles of rotary position embeddings, in fp32: [tokens, head size / 2].
+struct Rotation {
+  at::Tensor cos;
+  at::Tensor sin;
+};
+
+/// Each of the `positions` [tokens] times each frequency. One serves all blocks with those frequencies.
+Rotation rotation(const at::Tensor& positions, const std::vector<float>& inverse_frequencies);
+
+/// Turns the first `heads` heads of x [tokens, columns], pairing a head's element j with j + head size / 2.
+/// The other columns pass through, so x may hold keys and values. It computes in fp32 and returns x's type.
+at::Tensor rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads, const Pass& pass = {});
+
+}  // namespace lockstep

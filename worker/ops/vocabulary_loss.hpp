@@ -1,0 +1,17 @@
+#pragma once
+
+#include "worker/ops/packed_tokens.hpp"
+
+namespace lockstep {
+
+struct TokenScores {
+  at::Tensor losses;  ///< [n], fp32: the cross-entropy of each target; differentiable
+  at::Tensor hits;    ///< [n], fp32: 1 where the first of the largest logits is the target's, else 0
+};
+
+/// Scores `targets` [n] under the logits hidden [n, H] x weight [V, H] + bias [V], of which only a bounded
+/// chunk exists at a time. The bias may be undefined. Parameters get their gradients as linear()'s do.
+TokenScores vocabulary_loss(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& bias,
+                            const at::Tensor& targets, const Pass& pass);
+
+}  // namespace lockstep
