@@ -46,15 +46,14 @@ TokenIds tokenize(const tokenization::Pipeline& pipeline, std::string_view text,
   return ids;
 }
 
-/// How many tokens of two texts stay in `room`. The shorter text may keep up to half, rounded down, and the
-/// longer has the rest; at equal lengths the first counts as the shorter.
-std::pair<std::size_t, std::size_t> longest_first(std::size_t first, std::size_t second, std::size_t room) {
-  const std::size_t shorter = std::min({first, second, room / 2});
-  const std::size_t longer = std::min(std::max(first, second), room - shorter);
-  return first <= second ? std::pair(shorter, longer) : std::pair(longer, shorter);
-}
-
 }  // namespace
+
+std::pair<std::size_t, std::size_t> fit_pair(std::size_t first_length, std::size_t second_length,
+                                             std::size_t room) {
+  const std::size_t shorter = std::min({first_length, second_length, room / 2});
+  const std::size_t longer = std::min(std::max(first_length, second_length), room - shorter);
+  return first_length <= second_length ? std::pair(shorter, longer) : std::pair(longer, shorter);
+}
 
 struct Tokenizer::Pipeline : tokenization::Pipeline {};
 
@@ -89,7 +88,7 @@ Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_vie
   const std::size_t wanted = needs_ends ? all_tokens : room;
   const TokenIds first_ids = tokenize(*pipeline_, first, wanted);
   const TokenIds second_ids = second ? tokenize(*pipeline_, *second, wanted) : TokenIds();
-  const auto [first_kept, second_kept] = longest_first(first_ids.size(), second_ids.size(), room);
+  const auto [first_kept, second_kept] = fit_pair(first_ids.size(), second_ids.size(), room);
   const auto cut = [&](std::span<const TokenId> ids, std::size_t kept) {
     return pipeline_->truncate_left ? ids.last(kept) : ids.first(kept);
   };

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/files.hpp"
@@ -19,6 +21,11 @@ struct Encoding {
   bool truncated = false;
 };
 
+/// How many tokens of two texts stay in `room`, as Tokenizer::encode() cuts a pair. The shorter text may keep
+/// up to half, rounded down, and the longer has the rest; at equal lengths the first counts as the shorter.
+std::pair<std::size_t, std::size_t> fit_pair(std::size_t first_length, std::size_t second_length,
+                                             std::size_t room);
+
 /// Runs a Hugging Face tokenizer and gives the ids that `transformers` would.
 class Tokenizer {
  public:
@@ -28,6 +35,12 @@ class Tokenizer {
   /// The files of the built-in `bytes` tokenizer, which has one token per byte of UTF-8: ids 0 to 3 are
   /// [PAD], [CLS], [SEP] and [MASK], and byte b is b + 4. Both texts of a pair are in segment 0.
   static FileSet bytes_files();
+
+  /// Rewrites `files` so that this class and `transformers` both read them with these special tokens, as
+  /// after add_special_tokens() there: a token that the vocabulary lacks gets the next free id, and no other
+  /// id changes. A name is a role, such as "eos_token", with a token as JSON (a string, or an object with
+  /// `content`), or "additional_special_tokens" with a list of them.
+  static void set_special_tokens(FileSet& files, const std::map<std::string, std::string>& json_by_name);
 
   /// Reads tokenizer.json, or else vocab.txt, or vocab.json with merges.txt. As in `transformers`, the
   /// options in tokenizer_config.json override tokenizer.json, and a config.json in the set tells the
@@ -44,9 +57,27 @@ class Tokenizer {
   Encoding encode(std::string_view first, std::optional<std::string_view> second,
                   std::int64_t max_length) const;
 
-  /// A token as the vocabulary spells it (`##ing`, `Ġthe`, `[SEP]`), or nothing for an unused id. It searches
-  /// the vocabulary, so it is for a few examples and not for a corpus.
+  /// The tokens of a whole text with nothing put around them, as with `add_special_tokens=False`.
+  std::vector<std::int32_t> encode_plain(std::string_view text) const;
+
+  /// Also sets `begins` to the byte offset in `text` at which each token begins. They never fall. A blank
+  /// that is part of a token counts as its start, and a token that begins inside a character has that
+  /// character's offset. It is slower.
+  std::vector<std::int32_t> encode_plain(std::string_view text, std::vector<std::size_t>& begins) const;
+
+  /// Puts the special tokens around the tokens of one or two texts, and cuts nothing.
+  Encoding wrap(std::span<const std::int32_t> first,
+                std::optional<std::span<const std::int32_t>> second = std::nullopt) const;
+
+  /// The text of `ids`, in valid UTF-8. Unused ids are left out, and special tokens too if `skip_special`.
+  /// A decoder that is not supported is an InputError here, and nowhere else.
+  std::string decode(std::span<const std::int32_t> ids, bool skip_special) const;
+
+  /// A token as the vocabulary spells it (`##ing`, `Ġthe`, `[SEP]`), or nothing for an unused id.
   std::string token(std::int32_t id) const;
+
+  /// The way back from token().
+  std::optional<std::int32_t> id_of(std::string_view token) const;
 
   /// How many tokens encode() adds to a text or to a pair.
   std::int64_t special_token_count(bool pair) const;
@@ -55,6 +86,24 @@ class Tokenizer {
   std::int64_t vocab_size() const;
 
   std::optional<std::int32_t> pad_id() const;
+  std::optional<std::int32_t> bos_id() const;
+  /// The separator stands in if the files name no eos_token, as those of BERT and `bytes` do not.
+  std::optional<std::int32_t> eos_id() const;
+  std::optional<std::int32_t> mask_id() const;
+  std::optional<std::int32_t> cls_id() const;
+  std::optional<std::int32_t> sep_id() const;
+
+  /// The text of each special token that the files name, by its role, such as "unk_token".
+  const std::map<std::string, std::string>& special_tokens() const;
+
+  /// The ids of those and of the listed special tokens, sorted: `all_special_ids` in `transformers`.
+  const std::vector<std::int32_t>& special_ids() const;
+
+  /// The Jinja text of chat_template.jinja, or else of tokenizer_config.json; empty if there is none.
+  const std::string& chat_template() const;
+
+  /// Whether a text that is too long loses its start, and not its end.
+  bool truncates_left() const;
 
  private:
   struct Pipeline;
