@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/config/tasks.hpp"
+#include "worker/prompts/row_format.hpp"
+#include "worker/tokenizer/tokenizer.hpp"
+
+namespace lockstep {
+
+/// Turns a causal language model's rows into tokens. Several threads may use one at once.
+///
+/// A fault in one row is a table::BadCell, to which the caller adds the row's place. A template that cannot
+/// be used is a plain InputError, thrown only for a format that needs it.
+class Prompter {
+ public:
+  /// The tokenizer must outlive it.
+  Prompter(const CausalLmConfig& config, const Tokenizer& tokenizer);
+  Prompter(Prompter&&) noexcept;
+  Prompter& operator=(Prompter&&) noexcept;
+  ~Prompter();
+
+  /// A whole row, from the cells of columns_of(); a null is empty, and a list is JSON text. `segments` is the
+  /// loss mask: 1 where the token is a supervised target, which the first never is.
+  Encoding encode(RowFormat format, std::span<const std::string> cells) const;
+
+  /// What encode() has before the response, from the cells of prompt_columns_of(). A chat's last turn is left
+  /// out if it is the assistant's.
+  std::vector<std::int32_t> prompt(RowFormat format, std::span<const std::string> cells) const;
+
+  /// The token that ends a text or a response.
+  std::int32_t end_token(RowFormat format) const;
+
+  /// All that encode() depends on beside the tokenizer's files, for a cache's key.
+  std::string description() const;
+
+  /// Makes the chat template and the EOS among a tokenizer's `files`, and generation_config.json, match
+  /// training on this format. The stamped tokenizer encodes that format as before, and stamps nothing new.
+  /// Other formats then follow the stamped layout, so a run that reads several must stamp before it encodes.
+  void stamp(FileSet& files, RowFormat format) const;
+
+ private:
+  struct Layouts;
+  std::unique_ptr<const Layouts> layouts_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The kinds of row that a causal language model reads, and their columns.
+namespace lockstep {
+
+/// With the cells that a row has, in order.
+enum class RowFormat : std::uint8_t {
+  text,      ///< the text
+  alpaca,    ///< instruction, optionally input, output
+  prompt,    ///< prompt, completion
+  sharegpt,  ///< a JSON list of {from, value}
+  messages,  ///< a JSON list of {role, content}
+};
+
+/// As the key `format` spells it.
+std::string name_of(RowFormat format);
+
+/// Nothing for `auto`.
+std::optional<RowFormat> parse_format(std::string_view name);
+
+/// The format that a file's column names suggest; `text` if they suggest none.
+RowFormat detect_format(std::span<const std::string> columns);
+
+/// Those of `columns` that hold a row's cells, in order. Empty for `text`, whose column is found as for other
+/// tasks. A missing one is an InputError, to which the caller adds the file.
+std::vector<std::string> columns_of(RowFormat format, std::span<const std::string> columns);
+
+/// The same without the response's column.
+std::vector<std::string> prompt_columns_of(RowFormat format, std::span<const std::string> columns);
+
+}  // namespace lockstep
