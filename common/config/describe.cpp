@@ -53,8 +53,9 @@ A `dur` is rounded down to whole steps, and other units up.
 
 ## Loaders
 
-`eval_loader` and `test_loader` take `train_loader`'s keys, except `weights`; their `shuffle` and `drop_last` have
-no effect, as evaluation counts each row exactly once. `eval_loader` may also be a list of named sets:
+`eval_loader`, `test_loader` and `val_loader` take `train_loader`'s keys, except `weights`. Their `shuffle` and
+`drop_last` have no effect: evaluation counts each row exactly once, and `val_loader`, which is for `task: reweight`,
+follows `train_loader.shuffle`. `eval_loader` may also be a list of named sets:
 
 ```yaml
 eval_loader:
@@ -63,8 +64,8 @@ eval_loader:
 ```
 
 - An argument reaches a set by its name or its place from 0: `eval_loader.news.path=`, `eval_loader.1.path=`.
-- The columns, `text_template`, `label_separator`, `delimiter`, `encoding`, `header` and `quoting` default to
-  `train_loader`'s. `on_bad_row` and `max_rows` do not.
+- The columns, `text_template`, `label_separator`, `delimiter`, `encoding`, `header`, `quoting`, `format` and
+  `sample_by` default to `train_loader`'s. `on_bad_row` and `max_rows` do not.
 - A set with a `split` or `data_files` and no `path` reads `train_loader.path`. On that path, `subset` and
   `revision` default to `train_loader`'s too.
 - A resumed run compares the training rows themselves, so the keys that find and parse them may change.

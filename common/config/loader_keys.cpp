@@ -9,15 +9,18 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array inherited_keys{&ReadConfig::label_column, &ReadConfig::label_separator,
-                                    &ReadConfig::delimiter,    &ReadConfig::encoding,
-                                    &ReadConfig::header,       &ReadConfig::quoting};
+constexpr std::array inherited_keys{
+    &ReadConfig::label_column, &ReadConfig::label_separator, &ReadConfig::delimiter, &ReadConfig::encoding,
+    &ReadConfig::header,       &ReadConfig::quoting,         &ReadConfig::format,    &ReadConfig::sample_by};
 
 /// Whether a key's default is its own, or empty so as to take train_loader's.
 enum class Defaults { own, inherited };
 
+bool has_labels(const Config& config) { return config.task == "classification"; }
+
 // A resume compares the rows that were read, so no key that finds or parses them must be kept.
-void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults) {
+// `config` is null for the input of `lockstep predict`, whose task is the model's.
+void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults, const Config* config) {
   const auto add = [&](const char* leaf, Field field, const char* fallback, const char* help) -> Key& {
     return keys.add(loader.key(leaf), field, defaults == Defaults::own ? fallback : "", help)
         .free_on_resume();
@@ -44,13 +47,26 @@ void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults) {
       .one_of({"auto", "true", "false"});
   add("quoting", &read.quoting, "auto", "Whether `\"` encloses fields. With `false` it is plain text.")
       .one_of({"auto", "true", "false"});
+  add("format", &read.format, "auto", "Of a language model's rows; `auto` goes by each file's columns.")
+      .one_of({"auto", "text", "alpaca", "prompt", "sharegpt", "messages"})
+      .only_with("task: causal_lm or reweight",
+                 [config] { return config == nullptr || config->is_causal(); });
+  add("sample_by", &read.sample_by, "auto",
+      "A text in a plain text file; `auto` is a paragraph, but in `lockstep predict` a line.")
+      .one_of({"auto", "line", "paragraph", "file"})
+      .only_with("task: mlm, contrastive, causal_lm or reweight",
+                 [config] { return config == nullptr || !has_labels(*config); });
 }
 
-void declare_labelled_rows(Keys& keys, LoaderConfig& loader, Defaults defaults) {
-  declare_texts(keys, loader, defaults);
+void declare_rows(Keys& keys, LoaderConfig& loader, Defaults defaults, const Config& config) {
+  declare_texts(keys, loader, defaults, &config);
   ReadConfig& read = loader.read;
-  keys.add(loader.key("label_column"), &read.label_column, "", "Default: detected.").free_on_resume();
+  const auto is_labelled = [&config] { return has_labels(config); };
+  keys.add(loader.key("label_column"), &read.label_column, "", "Default: detected.")
+      .only_with("task: classification", is_labelled)
+      .free_on_resume();
   keys.add(loader.key("label_separator"), &read.label_separator, "", "Splits a cell into several labels.")
+      .only_with("task: classification", is_labelled)
       .free_on_resume();
   keys.add(loader.key("on_bad_row"), &read.on_bad_row, "error",
            "`skip` leaves out and counts rows that are malformed or lack a usable label.")
@@ -73,18 +89,35 @@ bool names_rows(const LoaderConfig& set) {
   return !source.paths.empty() || !source.split.empty() || !source.data_files.empty();
 }
 
-void declare_held_out(Keys& keys, LoaderConfig& set) {
+void declare_held_out(Keys& keys, LoaderConfig& set, const Config& config) {
   declare_ignored(keys, set);
   keys.add(set.key("name"), &set.name, "",
            "Names a set in the metrics; a list needs it. `label` means the same.")
       .free_on_resume();
-  declare_labelled_rows(keys, set, Defaults::inherited);
+  declare_rows(keys, set, Defaults::inherited, config);
   keys.add(set.key("fraction"), &set.fraction, "0",
            "Instead of a path: hold out this share of the training rows, stratified by label.")
       .between(0, 1)
       .free_on_resume();
   for (const auto& [leaf, field] : {std::pair{"shuffle", &set.shuffle}, {"drop_last", &set.drop_last}}) {
     keys.add(set.key(leaf), field, "false", "").only_with("", [] { return false; });
+  }
+}
+
+/// A set that has no name and is never held out. Its keys have an effect only if it `is_used`.
+void declare_lone_set(Keys& keys, LoaderConfig& set, const Config& config, const std::string& needs,
+                      const std::function<bool()>& is_used) {
+  Keys own;
+  declare_held_out(own, set, config);
+  for (Key& key : own.take()) {
+    if (key.name == set.key("name") || key.name == set.key("fraction")) continue;
+    if (!key.has_effect) {
+      key.only_with(needs, is_used);
+    } else if (!key.needs.empty()) {
+      key.only_with(needs + " and " + key.needs,
+                    [is_used, serves = key.has_effect] { return is_used() && serves(); });
+    }
+    keys.add(std::move(key));
   }
 }
 
@@ -155,7 +188,7 @@ void settle_eval_sets(Config& config, const Require& require) {
 void declare_loaders(Keys& keys, Config& config) {
   LoaderConfig& train = config.train_loader;
   train.section = "train_loader";
-  declare_labelled_rows(keys, train, Defaults::own);
+  declare_rows(keys, train, Defaults::own, config);
   keys.add(train.key("weights"), &train.weights, "",
            "Draws rows from the files in these proportions, such as `{news.csv: 3, forum.csv: 1}`.")
       .at_least(0);
@@ -164,22 +197,19 @@ void declare_loaders(Keys& keys, Config& config) {
 
   declare_ignored(keys, train);
 
-  for (LoaderConfig& set : config.eval_loaders) declare_held_out(keys, set);
+  for (LoaderConfig& set : config.eval_loaders) declare_held_out(keys, set, config);
 
   config.test_loader.section = "test_loader";
-  Keys of_test;
-  declare_held_out(of_test, config.test_loader);
-  for (Key& key : of_test.take()) {
-    if (key.name == "test_loader.name" || key.name == "test_loader.fraction") continue;
-    if (!key.has_effect)
-      key.only_with("test_loader.path", [&config] { return names_rows(config.test_loader); });
-    keys.add(std::move(key));
-  }
+  declare_lone_set(keys, config.test_loader, config, "test_loader.path",
+                   [&config] { return names_rows(config.test_loader); });
+  config.val_loader.section = "val_loader";
+  declare_lone_set(keys, config.val_loader, config, "task: reweight",
+                   [&config] { return config.task == "reweight"; });
 }
 
 std::vector<Key> declare_input(LoaderConfig& input) {
   Keys keys;
-  declare_texts(keys, input, Defaults::own);
+  declare_texts(keys, input, Defaults::own, nullptr);
   return keys.take();
 }
 
@@ -193,9 +223,10 @@ void settle_loaders(Config& config, ConfigUse use, const Require& require) {
   require(train.weights.empty() || std::ranges::any_of(train.weights, drawn), "train_loader.weights",
           "needs a weight above 0");
   settle_eval_sets(config, require);
-  if (LoaderConfig& test = config.test_loader; names_rows(test)) {
-    inherit(test, train);
-    settle_reading(test, require);
+  for (LoaderConfig* set : {&config.test_loader, &config.val_loader}) {
+    if (!names_rows(*set)) continue;
+    inherit(*set, train);
+    settle_reading(*set, require);
   }
   require(use != ConfigUse::evaluate || !config.eval_loaders.empty(), "eval_loader.path",
           "is required: set it there, or add eval_loader.path=FILE to the command");
@@ -214,6 +245,7 @@ void forget_inherited_keys(Config& config) {
   };
   for (LoaderConfig& set : config.eval_loaders) forget(set.read);
   forget(config.test_loader.read);
+  forget(config.val_loader.read);
 }
 
 }  // namespace lockstep

@@ -10,7 +10,7 @@ inline constexpr std::size_t most_eval_sets = 100;
 /// Throws an InputError that names the key and where it was set, unless the rule holds.
 using Require = std::function<void(bool holds, const std::string& key, std::string_view rule)>;
 
-/// train_loader, each evaluation set under its `section`, and test_loader.
+/// train_loader, each evaluation set under its `section`, test_loader and val_loader.
 void declare_loaders(Keys& keys, Config& config);
 
 /// The bare keys of `lockstep predict`'s input.

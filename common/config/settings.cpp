@@ -238,6 +238,7 @@ void Settings::refuse(const std::string& name, const std::string& origin) const 
   const auto depth = std::ranges::count(name, '.');
   for (const Key& key : keys_) {
     if (key.name.starts_with("test_loader.") && !name.starts_with("test")) continue;
+    if (key.name.starts_with("val_loader.") && !name.starts_with("val_l")) continue;
     std::vector<std::string> parts = split(key.name, '.');
     parts.resize(std::min<std::size_t>(parts.size(), depth + 1));
     known.push_back(join(parts, "."));

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "worker/data/cache_entry.hpp"
@@ -33,7 +34,11 @@ struct CorpusNotes {
   std::vector<CorpusFile> files;
   std::vector<std::string> text_columns;
   std::string label_column;
-  std::int64_t texts = 1;  ///< in a row
+  std::int64_t texts = 1;  ///< in a row, as the first file has them
+  /// Of a causal task's rows, as the key `format` names it, and otherwise empty. Where the files differ, a
+  /// chat's comes first and `text` last.
+  std::string format;
+  std::vector<std::string> readings;  ///< for a task without labels, each way that a file was read, in words
   Skipped skipped;
   std::vector<Notice> notices;
   LabelCensus census;
@@ -59,6 +64,8 @@ class Corpus {
     return segments_.subspan(offsets_[row], length(row));
   }
   bool is_truncated(std::int64_t row) const { return truncated_[row] != 0; }
+  /// The row's file, and its place there: equal for the pieces of one text, and otherwise rising.
+  std::pair<std::int64_t, std::int64_t> document(std::int64_t row) const;
   LabelView label(std::int64_t row) const;
   /// Such as "train.csv:12".
   std::string place(std::int64_t row) const;

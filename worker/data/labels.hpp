@@ -15,8 +15,12 @@ struct LabelScheme {
   std::string source;                ///< where the classes come from, for error messages
   bool is_sorted_here = false;       ///< nobody chose this order, so an integer label cannot stand for an id
   bool is_multi_label = false;       ///< a row has any number of the classes
+  bool is_none = false;              ///< the rows have no labels
 
-  bool is_regression() const { return classes.empty(); }
+  /// For the tasks that learn from the texts alone.
+  static LabelScheme none() { return {.classes = {}, .source = {}, .is_none = true}; }
+
+  bool is_regression() const { return classes.empty() && !is_none; }
   std::int64_t outputs() const { return is_regression() ? 1 : std::ssize(classes); }
 
   /// Whether a head that was trained under `other` computes these outputs.

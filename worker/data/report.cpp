@@ -80,7 +80,8 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
                  printable(skipped.first));
 }
 
-std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokenizer& tokenizer) {
+std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokenizer& tokenizer,
+                        std::string_view /*task*/) {
   constexpr std::size_t shown_at_each_end = 40;
   const std::span<const std::int32_t> ids = store.ids(row);
   std::string line = ">>" + tokenizer.token(ids.front()) + "<<";

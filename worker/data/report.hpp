@@ -10,9 +10,10 @@ namespace lockstep {
 void report_rows(const LoaderConfig& loader, const TokenStore& store, const LabelScheme& labels,
                  const std::vector<Share>& mix = {});
 
-/// A row's tokens on one line, with the one that the head reads between >> and <<, and a long middle left
-/// out.
-std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokenizer& tokenizer);
+/// A row's tokens on one line, with a long middle left out. Between >> and << is the one that a classifier's
+/// head reads, or for a causal task those that are supervised. A contrastive row has || between its texts.
+std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokenizer& tokenizer,
+                        std::string_view task = "classification");
 
 /// A row's value, or its classes with their ids.
 std::string show_targets(const TokenStore& store, std::int64_t row, const LabelScheme& labels);

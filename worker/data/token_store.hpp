@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -12,7 +13,10 @@
 namespace lockstep {
 
 /// The rows of a corpus that a run uses, with their targets. It is a handle to cache entries, and nothing
-/// that it answers takes a pass over the rows.
+/// that it answers takes a pass over the rows. A row is:
+/// - for classification and mlm, a text, a piece of one or a pair, with the special tokens;
+/// - for contrastive, two texts without special tokens, in segments 0 and 1, of which one may be empty;
+/// - for causal tasks, tokens whose segment is 1 if they are supervised. The first one never is.
 class TokenStore {
  public:
   /// Every row whose label fits `labels`. Another is an InputError that names it, unless bad rows are
@@ -29,9 +33,14 @@ class TokenStore {
   std::int64_t length(std::int64_t row) const { return corpus_.length(rows_[row]); }
   std::span<const std::int32_t> ids(std::int64_t row) const { return corpus_.ids(rows_[row]); }
   std::span<const std::uint8_t> segments(std::int64_t row) const { return corpus_.segments(rows_[row]); }
-  /// The value, the class id, or for multi-label any number of class ids.
+  /// For a causal task, how many of the row's tokens are supervised. It may be none.
+  std::int64_t supervised(std::int64_t row) const { return std::ranges::count(segments(row), 1); }
+  /// The value, the class id, or for multi-label any number of class ids. Nothing without labels.
   std::span<const float> targets(std::int64_t row) const;
   std::string place(std::int64_t row) const { return corpus_.place(rows_[row]); }
+  std::pair<std::int64_t, std::int64_t> document(std::int64_t row) const {
+    return corpus_.document(rows_[row]);
+  }
 
   const Corpus& corpus() const { return corpus_; }
   const TokenCache& cache() const { return cache_; }
@@ -41,6 +50,9 @@ class TokenStore {
 
   std::int64_t tokens() const;
   std::int64_t truncated_rows() const;
+  /// Both for causal tasks only.
+  std::int64_t supervised_tokens() const;
+  std::int64_t unsupervised_rows() const;
   /// Rows by class id; empty for regression.
   std::span<const std::int64_t> class_counts() const { return entry_.array<std::int64_t>("class_counts"); }
   /// The least length that `percent` of the rows do not exceed.

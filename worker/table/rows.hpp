@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct Row {
   std::int64_t place =
       0;  ///< from 1: the line where the row starts, or its number in a JSON array or a columnar file
   std::vector<Cell> cells;  ///< with `keep_cells`, one per column; all text in delimited files
+  /// In place of `texts`, one for each column that `choose_fields` named.
+  std::vector<Cell> fields{};
 };
 
 /// Words a row's place for messages.
@@ -51,15 +54,21 @@ struct Notice {
 
 struct FileSummary {
   RowPlaces places;
-  std::vector<std::string> columns;       ///< all of them; "1", "2", ... in a file with no header
-  std::vector<std::string> text_columns;  ///< as chosen or detected, or those in the template
-  std::string label_column;               ///< empty if no label is read
-  std::vector<std::string> class_names;   ///< the data set's own, by id, if it has any
-  std::int64_t rows = 0;                  ///< handed over
-  std::int64_t skipped = 0;               ///< under `on_bad_row: skip`; no notice tells of them
-  std::string first_skipped;              ///< the first one's place and fault
-  std::vector<Notice> notices;            ///< for the caller to log
+  std::vector<std::string> columns;          ///< all of them; "1", "2", ... in a file with no header
+  std::vector<std::string> text_columns;     ///< as chosen or detected, or those in the template
+  std::string label_column;                  ///< empty if no label is read
+  std::vector<std::string> class_names;      ///< the data set's own, by id, if it has any
+  std::int64_t rows = 0;                     ///< handed over
+  std::int64_t skipped = 0;                  ///< under `on_bad_row: skip`; no notice tells of them
+  std::string first_skipped;                 ///< the first one's place and fault
+  std::vector<Notice> notices;               ///< for the caller to log
+  std::vector<std::string> field_columns{};  ///< as `choose_fields` named them
 };
+
+/// Given a file's column names, names the columns to read as they are, lists and nulls too; none to read
+/// texts. An InputError, which the reader puts the file's name before, means that these columns will not do.
+/// It may be asked about several lines that could be the header, and is not asked about plain text.
+using ChooseFields = std::function<std::vector<std::string>(std::span<const std::string> columns)>;
 
 struct ReadRequest {
   std::string loader;  ///< the config section, such as "train_loader", for messages; may be empty
@@ -70,6 +79,10 @@ struct ReadRequest {
   std::function<void(const FileSummary&)> on_start;
   /// Called now and then with how many of the file's bytes, as stored, are done.
   std::function<void(std::int64_t)> on_progress;
+  ChooseFields choose_fields{};
+  /// Whether the texts are documents to learn from. Blank ones are then passed over, and plain text has
+  /// paragraphs by default. A long document of plain text comes as several rows with one place.
+  bool has_documents = false;
 };
 
 /// Takes a row. False ends the reading.
