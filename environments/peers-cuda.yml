@@ -8,3 +8,6 @@ dependencies:
   - tokenizers=0.22
   - accelerate=1.13
   - psutil=7.2
+  - pip=26
+  - pip:
+      - peft==0.19.1

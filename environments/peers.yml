@@ -11,7 +11,8 @@ dependencies:
   - scikit-learn=1.9
   - scipy=1.18
   - pip=26
-  # conda-forge's builds of these two need another protobuf than its PyTorch does.
+  # conda-forge's tensorboard and wandb need another protobuf than its PyTorch does.
   - pip:
       - tensorboard==2.22.0
       - wandb==0.32.0
+      - peft==0.19.1
