@@ -58,6 +58,7 @@ docs: programs
 fixtures:
 	$(IN) peers python tests/parity/record_tokenizers.py
 	$(IN) peers python tests/parity/record_training.py
+	$(IN) peers python tests/parity/record_language.py
 
 drill: build
 	LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) build/tests/bin/end_to_end_test --gtest_filter='Drill.*'

@@ -86,10 +86,7 @@ def write_model(family):
         family, vocab_size=len(tokenizer), max_position_embeddings=50, **MODELS[family]
     )
     model = AutoModelForSequenceClassification.from_config(config)
-    # The usual small weights and zero biases would hide mistakes in attention and in the norms.
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.add_(torch.randn_like(parameter), alpha=0.2)
+    reference.perturb(model.parameters())
     model.save_pretrained(family)
     tokenizer.save_pretrained(family)
 

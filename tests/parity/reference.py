@@ -1,5 +1,6 @@
 """What a Lockstep config should compute, in `transformers` and `torch.optim`, with padding."""
 
+import math
 from pathlib import Path
 
 import torch
@@ -9,6 +10,9 @@ NO_DROPOUT = {
     "bert": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
     "roberta": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
     "distilbert": {"dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0},
+    "modernbert": {"embedding_dropout": 0, "attention_dropout": 0, "mlp_dropout": 0},
+    "gpt2": {"embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0},
+    "llama": {"attention_dropout": 0},
 }
 SCHEDULES = {"constant_with_warmup": "constant_with_warmup", "linear_decay_with_warmup": "linear"}
 OPTIMIZERS = {
@@ -25,9 +29,16 @@ def read_rows(path):
     return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
 
 
-def load(folder, **options):
-    model = AutoModelForSequenceClassification.from_pretrained(folder, **options)
+def load(folder, kind=AutoModelForSequenceClassification, **options):
+    model = kind.from_pretrained(folder, **options)
     return model, AutoTokenizer.from_pretrained(folder)
+
+
+@torch.no_grad()
+def perturb(weights):
+    """The usual small weights and zero biases would hide mistakes in attention and in the norms."""
+    for weight in weights:
+        weight.add_(torch.randn_like(weight), alpha=0.2)
 
 
 def encode(model, tokenizer, rows, config):
@@ -110,46 +121,70 @@ def loss_of(model, batch, config):
     )
 
 
-def train(model, tokenizer, config):
-    """Trains in file order, and returns one row per step, named as in metrics.jsonl."""
-    rows = read_rows(config["train_loader"]["path"])
+def step_count(config):
+    return int(config["max_duration"].removesuffix("ba"))
+
+
+def batch_at(rows, step, config):
+    """Step 1 has the first rows. An epoch's last batch may be short."""
     size = config["global_train_batch_size"]
-    batches = [rows[first : first + size] for first in range(0, len(rows), size)]
-    steps = int(config["max_duration"].removesuffix("ba"))
-    optimizer = make_optimizer(model, config["optimizer"])
-    schedule = make_schedule(optimizer, config["scheduler"], steps)
-    clipping = config.get("algorithms", {}).get("gradient_clipping", {})
+    first = (step - 1) % math.ceil(len(rows) / size) * size
+    return rows[first : first + size]
 
-    precision = config.get("precision", "fp32")
-    half = {"amp_bf16": torch.bfloat16, "amp_fp16": torch.float16}.get(precision)
-    scaler = torch.amp.GradScaler("cpu", enabled=precision == "amp_fp16")
 
+class Descent:
+    """A model's optimizer, schedule, clipping and loss scale."""
+
+    def __init__(self, model, config, **optimizer_changes):
+        self.model = model
+        self.optimizer = make_optimizer(model, config["optimizer"] | optimizer_changes)
+        self.schedule = make_schedule(self.optimizer, config["scheduler"], step_count(config))
+        self.clipping = config.get("algorithms", {}).get("gradient_clipping", {})
+        self.scaler = torch.amp.GradScaler("cpu", enabled=config.get("precision") == "amp_fp16")
+
+    def step(self, loss, rate_factor=1):
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        # clip_grad_norm_ sums in fp32, which over a large embedding table is off by more than 1e-4.
+        norm = torch.stack([gradient.double().norm() for gradient in gradients]).norm().float()
+        if self.clipping:
+            clip(self.model, self.clipping, norm)
+        row = {"train/grad_norm": norm.item(), "train/lr": self.schedule.get_last_lr()[0]}
+        if self.scaler.is_enabled():
+            row["train/loss_scale"] = self.scaler.get_scale()
+        for group in self.optimizer.param_groups:
+            group["lr"] *= rate_factor  # until the schedule sets it again
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.schedule.step()
+        return row
+
+
+def descend(model, config, terms_at):
+    """Returns one row per step, named as in metrics.jsonl. `terms_at(step)` has `train/loss`."""
+    descent = Descent(model, config)
+    half = {"amp_bf16": torch.bfloat16, "amp_fp16": torch.float16}.get(config.get("precision"))
     model.train()
     history = []
-    for step in range(steps):
+    for step in range(1, step_count(config) + 1):
         with torch.autocast("cpu", half, enabled=half is not None):
-            batch = encode(model, tokenizer, batches[step % len(batches)], config)
-            loss = loss_of(model, batch, config)
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimizer)
-        # clip_grad_norm_ sums in fp32, which over a large embedding table is off by more than 1e-4.
-        norm = torch.stack([p.grad.double().norm() for p in model.parameters()]).norm().float()
-        if clipping:
-            clip(model, clipping, norm)
-        history.append(
-            {
-                "train/loss": loss.item(),
-                "train/grad_norm": norm.item(),
-                "train/lr": schedule.get_last_lr()[0],
-            }
-        )
-        if scaler.is_enabled():
-            history[-1]["train/loss_scale"] = scaler.get_scale()
-        scaler.step(optimizer)
-        scaler.update()
-        schedule.step()
-        optimizer.zero_grad()
+            terms = terms_at(step)
+        values = {name: term.item() for name, term in terms.items()}
+        history.append(values | descent.step(terms["train/loss"]))
     return history
+
+
+def train(model, tokenizer, config):
+    """Trains a classifier in file order."""
+    rows = read_rows(config["train_loader"]["path"])
+
+    def terms_at(step):
+        batch = encode(model, tokenizer, batch_at(rows, step, config), config)
+        return {"train/loss": loss_of(model, batch, config)}
+
+    return descend(model, config, terms_at)
 
 
 @torch.no_grad()
