@@ -28,6 +28,7 @@ lockstep_test(launcher
 lockstep_test(worker
   SOURCES worker/checkpoint/checkpoint_test.cpp
           worker/distributed/buckets_test.cpp worker/objectives/scores_test.cpp worker/ops/ops_test.cpp
+          worker/ops/attention_test.cpp worker/ops/vocabulary_loss_test.cpp
           worker/ops/gpu_kernels_test.cpp worker/device/device_test.cpp
           worker/train/timeline_test.cpp
   LIBRARIES lockstep::trainer)

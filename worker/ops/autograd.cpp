@@ -43,7 +43,28 @@ struct LockstepOp : torch::autograd::Function<LockstepOp> {
 at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
                          BackwardFunction backward) {
   if (!at::GradMode::is_enabled()) return forward();
-  return LockstepOp::apply(inputs, Closures{&forward, &backward});
+  variable_list defined;
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
+    defined.push_back(inputs[i]);
+    places.push_back(i);
+  }
+  BackwardFunction to_defined = [backward = std::move(backward), places](const at::Tensor& gradient) {
+    const variable_list all = backward(gradient);
+    variable_list results;
+    for (const std::size_t place : places) results.push_back(all.at(place));
+    return results;
+  };
+  return LockstepOp::apply(at::TensorList(defined), Closures{&forward, &to_defined});
+}
+
+bool needs_gradient(const at::Tensor& tensor) {
+  return at::GradMode::is_enabled() && tensor.defined() && tensor.requires_grad();
+}
+
+bool takes_gradient_in_place(const at::Tensor& parameter) {
+  return needs_gradient(parameter) && parameter.is_leaf() && parameter.grad().defined();
 }
 
 at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,

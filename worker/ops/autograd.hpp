@@ -13,9 +13,15 @@ namespace lockstep {
 using BackwardFunction = std::function<std::vector<at::Tensor>(const at::Tensor& gradient)>;
 
 /// Runs `forward` unrecorded, and records `backward` as its derivative. That runs once, and what it has
-/// captured is released right after; it must not capture the output.
+/// captured is released right after; it must not capture the output. An input may be undefined.
 at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
                          BackwardFunction backward);
+
+/// Whether a backward pass will want the gradient of this tensor, which may be undefined.
+bool needs_gradient(const at::Tensor& tensor);
+
+/// Whether an op may add the gradient that `parameter` needs straight into its `.grad()`.
+bool takes_gradient_in_place(const at::Tensor& parameter);
 
 /// `block(x)`, keeping only `x` for backward, which runs the block again. `parameters` are all that it uses:
 /// they get their gradients also when `x` needs none. What `block` refers to must live until then.

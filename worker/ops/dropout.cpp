@@ -42,9 +42,9 @@ at::Tensor run_kernel(const at::Tensor& x, const at::Tensor& residual, const Dro
 
 }  // namespace
 
-at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, std::int64_t columns) {
+at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, const at::Tensor& columns) {
   const at::Tensor row_keys = mix(keys.bitwise_xor(std::int64_t{dropout.site_key()}));
-  const at::Tensor steps = at::arange(columns, keys.options()).mul_(std::int64_t{Dropout::column_stride});
+  const at::Tensor steps = columns.mul(std::int64_t{Dropout::column_stride});
   const at::Tensor bits = mix(row_keys.unsqueeze(1).add(steps).bitwise_and_(low_32_bits));
   return bits.ge(std::int64_t{dropout.threshold()}).to(at::kFloat).mul_(dropout.scale());
 }
@@ -71,19 +71,17 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& 
   const at::Tensor& keys = pass.dropout_keys;
   if (!is_active(dropout, pass) || !pass.uses_cpu_kernel(x)) {
     const at::Tensor kept =
-        is_active(dropout, pass) ? x.mul(dropout_factors(dropout, keys, x.size(1)).to(x.dtype())) : x;
+        is_active(dropout, pass)
+            ? x.mul(dropout_factors(dropout, keys, at::arange(x.size(1), keys.options())).to(x.dtype()))
+            : x;
     return residual.defined() ? kept.add(residual) : kept;
   }
   TORCH_CHECK(x.dim() == 2 && keys.is_contiguous() && keys.size(0) == x.size(0),
               "dropout needs a key per row");
-  std::vector<at::Tensor> inputs{x};
-  if (residual.defined()) inputs.push_back(residual);
   return with_backward(
-      inputs, [&] { return run_kernel(x, residual, dropout, keys); },
-      [dropout, keys, count = inputs.size()](const at::Tensor& gradient) {
-        std::vector<at::Tensor> gradients(count, gradient);
-        gradients[0] = run_kernel(gradient, {}, dropout, keys);
-        return gradients;
+      {x, residual}, [&] { return run_kernel(x, residual, dropout, keys); },
+      [dropout, keys](const at::Tensor& gradient) {
+        return std::vector{run_kernel(gradient, {}, dropout, keys), gradient};
       });
 }
 

@@ -10,8 +10,9 @@ namespace lockstep {
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& pass,
                        const at::Tensor& residual = {});
 
-/// The mask as factors, 0 or 1 / (1 - p): [rows, columns], for rows with these keys.
-at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, std::int64_t columns);
+/// The mask as factors, 0 or 1 / (1 - p): [rows, columns], for rows with these keys and the columns with
+/// these indices.
+at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, const at::Tensor& columns);
 
 /// Restarts LibTorch's generator for that device.
 void seed_generator(at::Device device, std::uint64_t seed);

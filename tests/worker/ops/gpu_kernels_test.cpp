@@ -1,9 +1,13 @@
 #include "tests/worker/ops/ops_fixture.hpp"
 #include "worker/device/device.hpp"
+#include "worker/ops/attention_backend.hpp"
 #include "worker/ops/autograd.hpp"
+#include "worker/ops/norms.hpp"
+#include "worker/ops/rotary.hpp"
 #include "worker/ops/upload.hpp"
+#include "worker/ops/vocabulary_loss.hpp"
 
-// These run on a GPU if there is one. On a CPU they cover the seeding and the padded path.
+// These run on a GPU if there is one. On a CPU they cover the seeding, and the padded and blockwise paths.
 namespace lockstep::test {
 namespace {
 
@@ -15,11 +19,12 @@ class GpuOps : public Ops {
     return config;
   }
 
-  AttentionLayout layout_of(const std::vector<std::int64_t>& queries) const {
+  AttentionLayout layout_of(const std::vector<std::int64_t>& queries, AttentionMask mask = {},
+                            std::int64_t key_value_heads = 0) const {
     const auto send = [&](const auto& it) {
       return upload(std::vector<std::int32_t>(it.begin(), it.end()), device);
     };
-    return {queries, offsets, 3, send(queries), send(offsets)};
+    return {queries, offsets, 3, send(queries), send(offsets), key_value_heads, mask};
   }
 
   std::vector<GpuKernels> kernels() const {
@@ -37,12 +42,13 @@ class GpuOps : public Ops {
     return all;
   }
 
-  static Pass training(GpuKernels gpu, std::uint64_t seed) {
-    return {.fused = true, .dropout_keys = keys(1), .gpu = gpu, .dropout_seed = seed};
+  Pass training(GpuKernels gpu, std::uint64_t seed) const {
+    return {.fused = true, .dropout_keys = row_keys, .gpu = gpu, .dropout_seed = seed};
   }
 
   const Device device{fused(), 0, false};
   const std::vector<std::int64_t> offsets{0, 1, 3, 20, 53, 190};
+  const at::Tensor row_keys = keys(190).to(static_cast<at::Device>(device));
 };
 
 TEST_F(GpuOps, AttentionMatchesTheFormula) {
@@ -64,21 +70,86 @@ TEST_F(GpuOps, AttentionMatchesTheFormula) {
   }
 }
 
+TEST_F(GpuOps, MaskedAndGroupedAttentionMatchesTheFormula) {
+  for (const AttentionMask& mask : position_masks()) {
+    for (const auto& [shared, size] : {std::pair{1, 32}, {3, 8}, {1, 5}}) {
+      const AttentionLayout layout = layout_of(offsets, mask, shared);
+      for (const GpuKernels gpu : kernels()) {
+        for (const auto& [type, tolerance] : types()) {
+          SCOPED_TRACE(c10::str(describe(layout), " of size ", size, ", ", type.dtype(), ", kernels ",
+                                static_cast<int>(gpu)));
+          expect_same(
+              [&](const Tensors& in) { return attention(in[0], in[1], layout, {}, training(gpu, 0)); },
+              [&](const Tensors& in) { return plain_attention(in, layout, {}, keys(190)); },
+              {at::randn({190, 3 * size}), at::randn({190, 2 * shared * size})}, type, tolerance);
+        }
+      }
+    }
+  }
+}
+
+TEST_F(GpuOps, AKernelGetsOnlyTheMasksThatItComputes) {
+  using enum GpuAttention;
+  struct Case {
+    AttentionMask mask;
+    GpuAttention with_flash, without, with_dropout, odd_heads;
+  };
+  // The longest sample has 137 tokens.
+  for (const Case& expected : {Case{{}, flash, memory_efficient, padded, padded},
+                               {{.causal = true}, flash, memory_efficient, padded, blockwise},
+                               {{.window = 135}, flash, blockwise, blockwise, blockwise},
+                               {{.window = 136}, flash, memory_efficient, padded, padded},
+                               {{.causal = true, .window = 0}, flash, blockwise, blockwise, blockwise},
+                               {{.alibi = true}, blockwise, blockwise, blockwise, blockwise}}) {
+    const AttentionLayout layout = layout_of(offsets, expected.mask);
+    SCOPED_TRACE(describe(layout));
+    EXPECT_EQ(choose_gpu_attention(layout, {.flash = true, .drops = true, .head_size = 64}),
+              expected.with_flash);
+    EXPECT_EQ(choose_gpu_attention(layout, {.head_size = 64}), expected.without);
+    EXPECT_EQ(choose_gpu_attention(layout, {.drops = true, .head_size = 64}), expected.with_dropout);
+    EXPECT_EQ(choose_gpu_attention(layout, {.flash = true, .head_size = 20}), expected.odd_heads);
+  }
+}
+
+TEST_F(GpuOps, TheOpsOfADecoderMatchTheirFormulas) {
+  const at::Tensor positions = at::arange(700, at::kLong);
+  const at::Tensor targets = at::randint(25'001, {700}, at::kLong);  // two chunks
+  const at::TensorOptions on_device = types().front().first;
+  for (const auto& [type, tolerance] : types()) {
+    Pass pass = training(kernels()[0], 0);
+    pass.product_type = type.dtype().toScalarType();
+    expect_same(
+        [&](const Tensors& in) {
+          const Rotation angles = rotation(positions.to(on_device.device()), {1, 0.5, 0.125, 0.0625});
+          const at::Tensor hidden = rotate(rms_norm(in[0], in[2], 0, pass).to(type), angles, 1, pass);
+          return vocabulary_loss(hidden, in[1], {}, targets.to(on_device.device()), pass).losses;
+        },
+        [&](const Tensors& in) {
+          const at::Tensor normalised = in[0].div(in[0].square().mean(1, true).sqrt()).mul(in[2]);
+          return plain_losses({plain_rotation(normalised, positions, 1), in[1]}, targets);
+        },
+        {at::randn({700, 8}), at::randn({25'001, 8}).mul(0.3), at::randn({8})}, on_device, tolerance);
+    if (device.gpu() == nullptr) break;  // 16-bit products this large are slow on a CPU
+  }
+}
+
 // The output is linear in the values. So <output, g> equals <values, their gradient>, if both passes drew
 // the same mask.
 TEST_F(GpuOps, AttentionDropsTheSameWeightsInBothPasses) {
-  for (const GpuKernels gpu : kernels()) {
-    for (const auto& [type, tolerance] : types()) {
-      const at::Tensor query = at::randn({190, 96}).to(type);
-      const at::Tensor key_value = at::randn({190, 192}).to(type).requires_grad_(true);
-      const auto attend = [&](double probability) {
-        return attention(query, key_value, layout_of(offsets), {probability, 1}, training(gpu, 5));
-      };
-      const at::Tensor output = attend(0.5);
-      output.backward(output.detach());
-      const at::Tensor products = key_value.grad().to(at::kDouble).mul(key_value).slice(1, 96);
-      EXPECT_NEAR(products.sum().div(output.to(at::kDouble).square().sum()).item<double>(), 1, tolerance);
-      EXPECT_GT(output.sub(attend(0)).abs().max().item<double>(), 0.5);
+  for (const AttentionMask mask : {AttentionMask{}, {.causal = true}, {.window = 19}}) {
+    for (const GpuKernels gpu : kernels()) {
+      for (const auto& [type, tolerance] : types()) {
+        const at::Tensor query = at::randn({190, 96}).to(type);
+        const at::Tensor key_value = at::randn({190, 192}).to(type).requires_grad_(true);
+        const auto attend = [&](double probability) {
+          return attention(query, key_value, layout_of(offsets, mask), {probability, 1}, training(gpu, 5));
+        };
+        const at::Tensor output = attend(0.5);
+        output.backward(output.detach());
+        const at::Tensor products = key_value.grad().to(at::kDouble).mul(key_value).slice(1, 96);
+        EXPECT_NEAR(products.sum().div(output.to(at::kDouble).square().sum()).item<double>(), 1, tolerance);
+        EXPECT_GT(output.sub(attend(0)).abs().max().item<double>(), 0.5);
+      }
     }
   }
 }

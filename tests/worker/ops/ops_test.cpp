@@ -1,39 +1,10 @@
-#include <ATen/ops/tensor.h>
-
 #include "tests/worker/ops/ops_fixture.hpp"
 #include "worker/ops/linear.hpp"
+#include "worker/ops/norms.hpp"
+#include "worker/ops/rotary.hpp"
 
 namespace lockstep::test {
 namespace {
-
-TEST_F(Ops, AttentionMatchesTheFormulaAtAwkwardSizes) {
-  const std::vector<std::int64_t> offsets{0, 1, 3, 20, 53, 190};
-  for (const AttentionLayout& layout :
-       {AttentionLayout{offsets, offsets, 3}, {{0, 1, 2, 3, 4, 5}, offsets, 3}}) {
-    for (const std::int64_t head_size : {5, 32}) {
-      const Tensors inputs{at::randn({layout.query_offsets.back(), 3 * head_size}).mul(3),
-                           at::randn({190, 6 * head_size})};
-      const at::Tensor row_keys = keys(inputs[0].size(0));
-      for (const Dropout dropout : {Dropout{0, 1}, Dropout{0.3, 1}}) {
-        for (const bool fused : {true, false}) {
-          expect_same(
-              [&](const Tensors& in) { return attention(in[0], in[1], layout, dropout, {fused, row_keys}); },
-              [&](const Tensors& in) { return plain_attention(in, layout, dropout, row_keys); }, inputs);
-        }
-      }
-    }
-  }
-}
-
-TEST_F(Ops, AttentionTakesHugeScoresAndPassesOnANan) {
-  const AttentionLayout layout{{0, 9}, {0, 9}, 1};
-  const at::Tensor query = at::randn({9, 4}).mul(1e4);
-  const at::Tensor key_value = at::randn({9, 8});
-  const at::Tensor expected = plain_attention({query, key_value}, layout, {}, keys(9));
-  EXPECT_TRUE(attention(query, key_value, layout, {}, {}).allclose(expected, 1e-4, 1e-4));
-  key_value[3][0] = std::nan("");
-  EXPECT_TRUE(attention(query, key_value, layout, {}, {}).isnan().all().item<bool>());
-}
 
 TEST_F(Ops, TheDropoutKernelDrawsTheReferenceMask) {
   const Dropout dropout{0.1, 4};
@@ -61,6 +32,93 @@ TEST_F(Ops, LinearAddsToTheGradientsOfItsOutputsOnly) {
   expect_same([](const Tensors& in) { return linear(in[0], in[1], in[2], {5, 10}, {}); },
               [](const Tensors& in) { return in[0].mm(in[1].t()).add(in[2]).slice(1, 5, 15); },
               {at::randn({7, 11}), at::randn({15, 11}), at::randn({15})});
+}
+
+TEST_F(Ops, LinearTakesATransposedWeightAndNoBias) {
+  for (const bool fused : {true, false}) {
+    for (const auto& [type, tolerance] : {std::pair{at::kFloat, 1e-5}, {at::kBFloat16, 2e-2}}) {
+      const Pass pass{fused, {}, type};
+      expect_same([&](const Tensors& in) { return linear(in[0], in[1], in[2], {3, 10, true}, pass); },
+                  [](const Tensors& in) { return in[0].mm(in[1]).add(in[2]).slice(1, 3, 13); },
+                  {at::randn({7, 11}), at::randn({11, 15}), at::randn({15})}, at::kFloat, tolerance);
+      expect_same([&](const Tensors& in) { return linear(in[0], in[1], {}, {3, 10}, pass); },
+                  [](const Tensors& in) { return in[0].mm(in[1].t()).slice(1, 3, 13); },
+                  {at::randn({7, 11}), at::randn({15, 11})}, at::kFloat, tolerance);
+    }
+  }
+}
+
+TEST_F(Ops, FrozenParametersKeepTheirGradientsAndPassOnTheOthers) {
+  const at::Tensor weight = frozen(at::randn({15, 11}));
+  const at::Tensor bias = frozen(at::randn({15}));
+  const at::Tensor scale = frozen(at::randn({11}));
+  for (const bool fused : {true, false}) {
+    const Pass pass{fused, {}};
+    expect_same([&](const Tensors& in) { return linear(in[0], weight, in[1], {0, 15}, pass); },
+                [&](const Tensors& in) { return in[0].mm(weight.t().to(at::kDouble)).add(in[1]); },
+                {at::randn({7, 11}), at::randn({15})});
+    expect_same([&](const Tensors& in) { return linear(in[0], in[1], bias, {0, 15}, pass); },
+                [&](const Tensors& in) { return in[0].mm(in[1].t()).add(bias); },
+                {at::randn({7, 11}), at::randn({15, 11})});
+    expect_same([&](const Tensors& in) { return rms_norm(in[0], scale, 0, pass); },
+                [&](const Tensors& in) { return in[0].div(in[0].square().mean(1, true).sqrt()).mul(scale); },
+                {at::randn({7, 11})});
+    EXPECT_FALSE(embedding(weight, at::arange(3), {}, pass).requires_grad());
+  }
+  for (const at::Tensor& parameter : {weight, bias, scale})
+    EXPECT_TRUE(parameter.grad().eq(1).all().item<bool>());
+}
+
+TEST_F(Ops, LinearKeepsItsInputOnlyForAWeightThatTrains) {
+  pool_cpu_tensors();
+  const at::Tensor x = at::randn({1000, 100}).requires_grad_(true);
+  for (const bool trains : {true, false}) {
+    const at::Tensor weight = frozen(at::randn({1, 100})).requires_grad_(trains);
+    const std::int64_t before = tensor_bytes();
+    const at::Tensor output = linear(x.neg(), weight, {}, {0, 1}, {});
+    EXPECT_EQ(tensor_bytes() - before, trains ? 404'000 : 4'000);
+  }
+}
+
+TEST_F(Ops, RotationTurnsTheFirstHeadsAndPassesTheRest) {
+  const at::Tensor positions = at::randint(8192, {701}, at::kLong);
+  const Rotation angles = rotation(positions, {1, 0.5, 0.125, 0.0625});
+  for (const std::int64_t heads : {3, 6}) {
+    for (const bool fused : {true, false}) {
+      for (const auto& [type, tolerance] : {std::pair{at::kFloat, 1e-6}, {at::kBFloat16, 1e-2}}) {
+        expect_same([&](const Tensors& in) { return rotate(in[0].slice(1, 5), angles, heads, {fused, {}}); },
+                    [&](const Tensors& in) { return plain_rotation(in[0].slice(1, 5), positions, heads); },
+                    {at::randn({701, 53})}, type, tolerance);
+      }
+    }
+  }
+}
+
+TEST_F(Ops, NormsMatchTheirFormulas) {
+  const auto normalised = [](const at::Tensor& x) { return x.div(x.square().mean(1, true).add(0.1).sqrt()); };
+  const auto centred = [&](const at::Tensor& x) { return normalised(x.sub(x.mean(1, true))); };
+  const at::Tensor x = at::randn({701, 67}).add(1);
+  for (const bool fused : {true, false}) {
+    const Pass pass{fused, {}};
+    expect_same([&](const Tensors& in) { return rms_norm(in[0], in[1], 0.1, pass); },
+                [&](const Tensors& in) { return normalised(in[0]).mul(in[1]); }, {x, at::randn({67})});
+    expect_same([&](const Tensors& in) { return layer_norm(in[0], in[1], {}, 0.1, pass); },
+                [&](const Tensors& in) { return centred(in[0]).mul(in[1]); }, {x, at::randn({67})});
+    expect_same([&](const Tensors& in) { return layer_norm(in[0], in[1], in[2], 0.1, pass); },
+                [&](const Tensors& in) { return centred(in[0]).mul(in[1]).add(in[2]); },
+                {x, at::randn({67}), at::randn({67})});
+  }
+}
+
+TEST_F(Ops, NormsAndRotationComputeInFp32FromSixteenBits) {
+  const at::Tensor x = at::randn({9, 8}).mul(1000).to(at::kHalf);  // whose squares overflow
+  const at::Tensor wide = x.to(at::kFloat);
+  const at::Tensor weight = at::randn({8});
+  const Rotation angles = rotation(at::arange(9), {1, 0.5, 0.125, 0.0625});
+  const Pass pass{false, {}, at::kHalf};
+  EXPECT_TRUE(rms_norm(x, weight, 1e-5, pass).equal(rms_norm(wide, weight, 1e-5, pass)));
+  EXPECT_TRUE(layer_norm(x, weight, {}, 1e-5, pass).equal(layer_norm(wide, weight, {}, 1e-5, pass)));
+  EXPECT_TRUE(rotate(x, angles, 1, pass).equal(rotate(wide, angles, 1, pass).to(at::kHalf)));
 }
 
 TEST_F(Ops, EmbeddingSumsRepeatedRowsAndLeavesThePaddingRow) {

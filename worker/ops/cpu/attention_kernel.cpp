@@ -12,7 +12,7 @@ namespace {
 /// Queries per block. Scores exist for one block at a time, in forward and again in backward.
 constexpr std::int64_t block_rows = 32;
 
-/// One head of one sample.
+/// One query head of one sample.
 struct Head {
   Head(const AttentionProblem& problem, std::int64_t task)
       : index(task % problem.heads),
@@ -22,14 +22,30 @@ struct Head {
         end_query(problem.query_offsets[task / problem.heads + 1]),
         first_key(problem.key_offsets[task / problem.heads]),
         keys(problem.key_offsets[task / problem.heads + 1] - first_key),
+        key_stride(2 * problem.key_value_heads * size),
+        key_data(problem.key_value + first_key * key_stride +
+                 index / (problem.heads / problem.key_value_heads) * size),
+        value_data(key_data + key_stride / 2),
         scale(1 / std::sqrt(static_cast<float>(size))) {}
 
   std::int64_t query_at(std::int64_t row) const { return row * width + index * size; }
-  std::int64_t keys_at() const { return first_key * 2 * width + index * size; }
-  std::int64_t values_at() const { return keys_at() + width; }
 
-  std::int64_t index, size, width, first_query, end_query, first_key, keys;
+  std::int64_t index, size, width, first_query, end_query, first_key, keys, key_stride;
+  const float* key_data;
+  const float* value_data;
   float scale;
+};
+
+/// Some queries of a head, and the run of its keys that holds all that they see.
+struct Block {
+  Block(const AttentionMask& mask, const Head& head, std::int64_t first_row)
+      : first(first_row),
+        rows(std::min(block_rows, head.end_query - first)),
+        position(first - head.first_query),
+        first_key(mask.first_key(position) / Tile::row_multiple * Tile::row_multiple),
+        keys(mask.end_key(position + rows - 1, head.keys) - first_key) {}
+
+  std::int64_t first, rows, position, first_key, keys;
 };
 
 /// One thread's working memory.
@@ -38,22 +54,37 @@ struct Scratch {
   Tile output_gradient, score_gradient, key_gradient, value_gradient;
 };
 
+/// Makes s.weights [the block's queries, its keys], with zeros for what the mask hides.
 [[gnu::always_inline]] inline void compute_weights(const AttentionProblem& problem, const Head& head,
-                                                   std::int64_t first, std::int64_t rows, Scratch& s) {
-  s.weights.reset(rows, head.keys);
-  add_product(s.weights, {problem.query + head.query_at(first), head.width, 1}, s.keys_transposed);
-  for (std::int64_t i = 0; i < rows; ++i) softmax(s.weights.row(i), head.keys, head.scale);
+                                                   const Block& block, Scratch& s) {
+  s.weights.reset(block.rows, block.keys);
+  add_product(s.weights.all(), {problem.query + head.query_at(block.first), head.width, 1},
+              s.keys_transposed.columns(block.first_key, block.keys));
+  for (std::int64_t i = 0; i < block.rows; ++i) {
+    float* row = s.weights.row(i);
+    const std::int64_t begin = problem.mask.first_key(block.position + i) - block.first_key;
+    const std::int64_t end = problem.mask.end_key(block.position + i, head.keys) - block.first_key;
+    if (problem.mask.alibi) {
+      const float slope = problem.slopes[head.index] / head.scale;  // softmax() scales it back
+      const auto own = static_cast<std::int32_t>(block.position + i - block.first_key);
+      const auto keys = static_cast<std::int32_t>(block.keys);
+      for (std::int32_t j = 0; j < keys; ++j) row[j] -= slope * static_cast<float>(std::abs(j - own));
+    }
+    softmax(row + begin, end - begin, head.scale);
+    std::fill(row, row + begin, 0.0F);
+    std::fill(row + end, row + block.keys, 0.0F);
+  }
 }
 
-/// Applies the mask of query `row` to one value per key.
-[[gnu::always_inline]] inline void drop(const AttentionProblem& problem, const Head& head, std::int64_t row,
-                                        float* values) {
+/// Applies the dropout of the block's query `i` to one value for each of the block's keys.
+[[gnu::always_inline]] inline void drop(const AttentionProblem& problem, const Head& head, const Block& block,
+                                        std::int64_t i, float* values) {
   if (problem.dropout_keys == nullptr) return;
-  const std::uint32_t key = problem.dropout.row_key(problem.dropout_keys[row]);
+  const std::uint32_t key = problem.dropout.row_key(problem.dropout_keys[block.first + i]);
   const std::uint32_t threshold = problem.dropout.threshold();
   const float scale = problem.dropout.scale();
-  const auto keys = static_cast<std::uint32_t>(head.keys);
-  const auto first_column = static_cast<std::uint32_t>(head.index) * keys;
+  const auto keys = static_cast<std::uint32_t>(block.keys);
+  const auto first_column = static_cast<std::uint32_t>(head.index * head.keys + block.first_key);
   for (std::uint32_t j = 0; j < keys; ++j) {
     values[j] *= Dropout::bits(key, first_column + j) >= threshold ? scale : 0.0F;
   }
@@ -61,14 +92,14 @@ struct Scratch {
 
 LOCKSTEP_VECTORISED void forward_head(const AttentionProblem& problem, const Head& head, float* output,
                                       Scratch& s) {
-  s.keys_transposed.load_transposed(problem.key_value + head.keys_at(), 2 * head.width, head.keys, head.size);
-  s.values.load(problem.key_value + head.values_at(), 2 * head.width, head.keys, head.size);
+  s.keys_transposed.load_transposed(head.key_data, head.key_stride, head.keys, head.size);
+  s.values.load(head.value_data, head.key_stride, head.keys, head.size);
   for (std::int64_t first = head.first_query; first < head.end_query; first += block_rows) {
-    const std::int64_t rows = std::min(block_rows, head.end_query - first);
-    compute_weights(problem, head, first, rows, s);
-    for (std::int64_t i = 0; i < rows; ++i) drop(problem, head, first + i, s.weights.row(i));
-    s.result.reset(rows, head.size);
-    add_product(s.result, plain(s.weights), s.values);
+    const Block block(problem.mask, head, first);
+    compute_weights(problem, head, block, s);
+    for (std::int64_t i = 0; i < block.rows; ++i) drop(problem, head, block, i, s.weights.row(i));
+    s.result.reset(block.rows, head.size);
+    add_product(s.result.all(), plain(s.weights), s.values.rows(block.first_key, block.keys));
     s.result.store(output + head.query_at(first), head.width);
   }
 }
@@ -76,38 +107,41 @@ LOCKSTEP_VECTORISED void forward_head(const AttentionProblem& problem, const Hea
 LOCKSTEP_VECTORISED void backward_head(const AttentionProblem& problem, const Head& head,
                                        const float* output_gradient, float* query_gradient,
                                        float* key_value_gradient, Scratch& s) {
-  const std::int64_t stride = 2 * head.width;
-  s.keys.load(problem.key_value + head.keys_at(), stride, head.keys, head.size);
-  s.keys_transposed.load_transposed(problem.key_value + head.keys_at(), stride, head.keys, head.size);
-  s.values_transposed.load_transposed(problem.key_value + head.values_at(), stride, head.keys, head.size);
+  s.keys.load(head.key_data, head.key_stride, head.keys, head.size);
+  s.keys_transposed.load_transposed(head.key_data, head.key_stride, head.keys, head.size);
+  s.values_transposed.load_transposed(head.value_data, head.key_stride, head.keys, head.size);
   s.key_gradient.reset(head.keys, head.size);
   s.value_gradient.reset(head.keys, head.size);
   for (std::int64_t first = head.first_query; first < head.end_query; first += block_rows) {
-    const std::int64_t rows = std::min(block_rows, head.end_query - first);
-    compute_weights(problem, head, first, rows, s);
-    s.queries.load(problem.query + head.query_at(first), head.width, rows, head.size);
-    s.output_gradient.load(output_gradient + head.query_at(first), head.width, rows, head.size);
-    s.score_gradient.reset(rows, head.keys);
-    add_product(s.score_gradient, plain(s.output_gradient), s.values_transposed);
-    for (std::int64_t i = 0; i < rows; ++i) {
+    const Block block(problem.mask, head, first);
+    compute_weights(problem, head, block, s);
+    s.queries.load(problem.query + head.query_at(first), head.width, block.rows, head.size);
+    s.output_gradient.load(output_gradient + head.query_at(first), head.width, block.rows, head.size);
+    s.score_gradient.reset(block.rows, block.keys);
+    add_product(s.score_gradient.all(), plain(s.output_gradient),
+                s.values_transposed.columns(block.first_key, block.keys));
+    for (std::int64_t i = 0; i < block.rows; ++i) {
       float* weights = s.weights.row(i);
       float* gradient = s.score_gradient.row(i);
-      drop(problem, head, first + i, gradient);
+      drop(problem, head, block, i, gradient);
       float mean = 0;
 #pragma omp simd reduction(+ : mean)
-      for (std::int64_t j = 0; j < head.keys; ++j) mean += weights[j] * gradient[j];
-      for (std::int64_t j = 0; j < head.keys; ++j)
+      for (std::int64_t j = 0; j < block.keys; ++j) mean += weights[j] * gradient[j];
+      for (std::int64_t j = 0; j < block.keys; ++j)
         gradient[j] = weights[j] * (gradient[j] - mean) * head.scale;
-      drop(problem, head, first + i, weights);
+      drop(problem, head, block, i, weights);
     }
-    add_product(s.value_gradient, transposed(s.weights), s.output_gradient);
-    add_product(s.key_gradient, transposed(s.score_gradient), s.queries);
-    s.result.reset(rows, head.size);
-    add_product(s.result, plain(s.score_gradient), s.keys);
+    add_product(s.value_gradient.rows(block.first_key, block.keys), transposed(s.weights),
+                s.output_gradient.all());
+    add_product(s.key_gradient.rows(block.first_key, block.keys), transposed(s.score_gradient),
+                s.queries.all());
+    s.result.reset(block.rows, head.size);
+    add_product(s.result.all(), plain(s.score_gradient), s.keys.rows(block.first_key, block.keys));
     s.result.store(query_gradient + head.query_at(first), head.width);
   }
-  s.key_gradient.store(key_value_gradient + head.keys_at(), stride);
-  s.value_gradient.store(key_value_gradient + head.values_at(), stride);
+  float* key_gradient = key_value_gradient + head.first_key * 2 * head.width + head.index * head.size;
+  s.key_gradient.store(key_gradient, 2 * head.width);
+  s.value_gradient.store(key_gradient + head.width, 2 * head.width);
 }
 
 /// Threads take heads as they come free, because samples differ widely in length.

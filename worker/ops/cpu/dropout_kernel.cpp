@@ -25,8 +25,7 @@ LOCKSTEP_VECTORISED void drop_rows(const DropoutProblem& problem, std::int64_t b
 }  // namespace
 
 void dropout_add(const DropoutProblem& problem) {
-  constexpr std::int64_t elements_worth_a_thread = 16384;
-  at::parallel_for(0, problem.rows, 1 + elements_worth_a_thread / problem.columns,
+  at::parallel_for(0, problem.rows, rows_worth_a_thread(problem.columns),
                    [&](std::int64_t begin, std::int64_t end) { drop_rows(problem, begin, end); });
 }
 

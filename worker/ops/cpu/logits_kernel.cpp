@@ -1,0 +1,63 @@
+#include <ATen/Parallel.h>
+
+#include "worker/ops/cpu/kernels.hpp"
+#include "worker/ops/cpu/tiles.hpp"
+
+namespace lockstep::cpu {
+namespace {
+
+/// A row is read in runs. In one fp32 sum, the likeliest token would round away thousands of unlikely ones.
+constexpr std::int64_t run_length = 256;
+
+LOCKSTEP_VECTORISED void summarise_row(const float* x, std::int64_t count, float& largest, std::int64_t& best,
+                                       float& total) {
+  float top = x[0];
+  std::int64_t top_run = 0;
+  for (std::int64_t first = 0; first < count; first += run_length) {
+    const float candidate = largest_of(x + first, std::min(run_length, count - first));
+    if (candidate > top) {
+      top = candidate;
+      top_run = first;
+    }
+  }
+  double sum = 0;
+  for (std::int64_t first = 0; first < count; first += run_length) {
+    const std::int64_t end = std::min(first + run_length, count);
+    float part = 0;
+#pragma omp simd reduction(+ : part)
+    for (std::int64_t j = first; j < end; ++j) part += exp_nonpositive(x[j] - top);
+    sum += part;
+  }
+  largest = top;
+  best = std::find(x + top_run, x + count, top) - x;
+  total = static_cast<float>(sum);
+}
+
+LOCKSTEP_VECTORISED void exponentiate_row(float* x, std::int64_t count, float largest, float factor) {
+  for (std::int64_t j = 0; j < count; ++j) x[j] = exp_nonpositive(x[j] - largest) * factor;
+}
+
+template <typename Work>
+void for_each_row(const Logits& logits, const Work& work) {
+  at::parallel_for(0, logits.rows, rows_worth_a_thread(logits.columns),
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (std::int64_t row = begin; row < end; ++row)
+                       work(row, logits.values + row * logits.columns);
+                   });
+}
+
+}  // namespace
+
+void summarise(const Logits& logits, float* largest, std::int64_t* best, float* total) {
+  for_each_row(logits, [&](std::int64_t row, const float* x) {
+    summarise_row(x, logits.columns, largest[row], best[row], total[row]);
+  });
+}
+
+void exponentiate(const Logits& logits, const float* largest, const float* factors) {
+  for_each_row(logits, [&](std::int64_t row, float* x) {
+    exponentiate_row(x, logits.columns, largest[row], factors[row]);
+  });
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,183 @@
+#include "worker/ops/vocabulary_loss.hpp"
+
+#include <cmath>
+
+#include <ATen/ops/zeros_like.h>
+
+#include "worker/ops/autograd.hpp"
+#include "worker/ops/cpu/kernels.hpp"
+#include "worker/ops/product.hpp"
+
+// The logits are cut along the vocabulary, so every product has all the rows, and each row of the weight and
+// of its gradient is visited once.
+namespace lockstep {
+namespace {
+
+/// 64 MiB in fp32.
+constexpr std::int64_t chunk_logits = std::int64_t{1} << 24;
+/// Products with fewer columns are slow. A chunk this narrow is smaller than the hidden states of most
+/// models.
+constexpr std::int64_t narrowest_chunk = 256;
+
+/// Only the first may be short, because backward gets the last one's logits for nothing.
+std::vector<Outputs> chunks_of(std::int64_t rows, std::int64_t vocabulary) {
+  const std::int64_t width =
+      std::max(chunk_logits / std::max<std::int64_t>(rows, 1) / 64 * 64, narrowest_chunk);
+  std::vector<Outputs> chunks{{0, (vocabulary - 1) % width + 1}};
+  for (std::int64_t first = chunks[0].count; first < vocabulary; first += width)
+    chunks.push_back({first, width});
+  return chunks;
+}
+
+/// What the loss needs of some columns of the logits. Each is [n].
+struct Summary {
+  at::Tensor largest;
+  at::Tensor best;   ///< the first column that has the largest logit
+  at::Tensor total;  ///< of e^(logit - largest)
+
+  void extend(const Summary& later) {
+    const at::Tensor top = largest.maximum(later.largest);
+    best = later.best.where(later.largest.gt(largest), best);
+    total = total.mul(largest.sub(top).exp_()).add_(later.total.mul(later.largest.sub(top).exp_()));
+    largest = top;
+  }
+};
+
+cpu::Logits for_kernel(const at::Tensor& logits) {
+  return {logits.mutable_data_ptr<float>(), logits.size(0), logits.size(1)};
+}
+
+Summary summarise(const at::Tensor& logits, std::int64_t first_column, const Pass& pass) {
+  if (!pass.uses_cpu_kernel(logits)) {
+    const auto [largest, best] = logits.max(1);
+    return {largest, best.add(first_column), logits.sub(largest.unsqueeze(1)).exp_().sum(1)};
+  }
+  const std::int64_t rows = logits.size(0);
+  Summary summary{logits.new_empty({rows}), logits.new_empty({rows}, at::kLong), logits.new_empty({rows})};
+  cpu::summarise(for_kernel(logits), summary.largest.mutable_data_ptr<float>(),
+                 summary.best.mutable_data_ptr<std::int64_t>(), summary.total.mutable_data_ptr<float>());
+  summary.best.add_(first_column);
+  return summary;
+}
+
+/// Replaces each logit by its row's factor times e^(logit - largest).
+void exponentiate(const at::Tensor& logits, const at::Tensor& largest, const at::Tensor& factors,
+                  const Pass& pass) {
+  if (pass.uses_cpu_kernel(logits)) {
+    cpu::exponentiate(for_kernel(logits), largest.const_data_ptr<float>(), factors.const_data_ptr<float>());
+  } else {
+    logits.sub_(largest.unsqueeze(1)).exp_().mul_(factors.unsqueeze(1));
+  }
+}
+
+/// Where the targets are in a chunk.
+struct ChunkTargets {
+  ChunkTargets(const at::Tensor& targets, Outputs chunk)
+      : columns(targets.sub(chunk.first).clamp_(0, chunk.count - 1).unsqueeze(1)),
+        inside(columns.squeeze(1).add(chunk.first).eq(targets)) {}
+
+  at::Tensor columns;  ///< [n, 1]; the nearest for a target outside
+  at::Tensor inside;   ///< [n]
+};
+
+/// Where backward sums a parameter's gradient.
+class GradientTotal {
+ public:
+  GradientTotal(const at::Tensor& parameter, const Pass& pass)
+      : parameter_(needs_gradient(parameter) ? parameter : at::Tensor()),
+        in_place_(pass.fused && takes_gradient_in_place(parameter)) {}
+
+  /// Undefined if no gradient is needed.
+  at::Tensor start() const {
+    if (!parameter_.defined()) return {};
+    return in_place_ ? parameter_.grad() : at::zeros_like(parameter_);
+  }
+  at::Tensor for_autograd(const at::Tensor& total) const { return in_place_ ? at::Tensor() : total; }
+
+ private:
+  at::Tensor parameter_;
+  bool in_place_;
+};
+
+/// One call of vocabulary_loss(), kept from forward to backward.
+class LossCall {
+ public:
+  LossCall(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& bias, at::Tensor targets,
+           Pass pass)
+      : input_(hidden.detach().to(pass.product_type)),
+        weight_(weight),
+        bias_(bias),
+        targets_(std::move(targets)),
+        pass_(std::move(pass)),
+        chunks_(chunks_of(hidden.size(0), weight.size(0))),
+        hidden_needs_gradient_(needs_gradient(hidden)),
+        weight_total_(weight, pass_),
+        bias_total_(bias, pass_) {}
+
+  at::Tensor forward() {
+    // Where nothing checks the targets, one outside the vocabulary keeps this.
+    at::Tensor target_logits = input_.new_full({input_.size(0)}, NAN, sum_type());
+    for (const Outputs& chunk : chunks_) {
+      logits_.reset();
+      logits_ = product(chunk)(input_).to(sum_type());
+      const Summary summary = summarise(logits_, chunk.first, pass_);
+      if (chunk.first == 0)
+        summary_ = summary;
+      else
+        summary_.extend(summary);
+      const ChunkTargets targets(targets_, chunk);
+      target_logits = logits_.gather(1, targets.columns).squeeze(1).where(targets.inside, target_logits);
+    }
+    return summary_.largest.sub(target_logits).add_(summary_.total.log());
+  }
+
+  at::Tensor hits() const { return summary_.best.eq(targets_).to(at::kFloat); }
+
+  std::vector<at::Tensor> backward(const at::Tensor& gradient) {
+    const at::Tensor factors = gradient.div(summary_.total).contiguous();
+    const at::Tensor hidden_total =
+        hidden_needs_gradient_ ? input_.new_zeros(input_.sizes(), sum_type()) : at::Tensor();
+    const at::Tensor weight_total = weight_total_.start();
+    const at::Tensor bias_total = bias_total_.start();
+    for (auto chunk = chunks_.rbegin(); chunk != chunks_.rend(); ++chunk) {
+      const Product layer = product(*chunk);
+      at::Tensor values = logits_.defined() ? std::exchange(logits_, {}) : layer(input_).to(sum_type());
+      exponentiate(values, summary_.largest, factors, pass_);
+      const ChunkTargets targets(targets_, *chunk);
+      values.scatter_add_(1, targets.columns, gradient.mul(targets.inside).neg_().unsqueeze(1));
+      values = values.to(pass_.product_type);
+      layer.add_gradients(input_, values, weight_total, bias_total);
+      if (hidden_total.defined()) Product::add_product(hidden_total, values, layer.matrix());
+    }
+    return {hidden_total, weight_total_.for_autograd(weight_total), bias_total_.for_autograd(bias_total)};
+  }
+
+ private:
+  Product product(Outputs chunk) const { return {weight_, bias_, chunk, pass_.product_type}; }
+  at::ScalarType sum_type() const { return is_16_bit(input_) ? at::kFloat : input_.scalar_type(); }
+
+  at::Tensor input_, weight_, bias_, targets_;
+  Pass pass_;
+  std::vector<Outputs> chunks_;
+  bool hidden_needs_gradient_;
+  GradientTotal weight_total_, bias_total_;
+  Summary summary_;
+  at::Tensor logits_;  ///< of the chunk that forward saw last
+};
+
+}  // namespace
+
+TokenScores vocabulary_loss(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& bias,
+                            const at::Tensor& targets, const Pass& pass) {
+  TORCH_CHECK(targets.dim() == 1 && targets.size(0) == hidden.size(0),
+              "the vocabulary loss got hidden states ", hidden.sizes(), " and targets ", targets.sizes());
+  TORCH_CHECK(!targets.is_cpu() || targets.ge(0).logical_and_(targets.lt(weight.size(0))).all().item<bool>(),
+              "a target is outside the model's vocabulary of ", weight.size(0), " tokens");
+  const auto call = std::make_shared<LossCall>(hidden, weight, bias, targets, pass);
+  at::Tensor losses = with_backward(
+      {hidden, weight, bias}, [&] { return call->forward(); },
+      [call](const at::Tensor& gradient) { return call->backward(gradient); });
+  return {std::move(losses), call->hits()};
+}
+
+}  // namespace lockstep
