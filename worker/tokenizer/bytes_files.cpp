@@ -13,7 +13,7 @@ namespace lockstep {
 namespace {
 
 /// By id. The templates below state the ids of [CLS] and [SEP] again.
-constexpr std::array<std::string_view, 4> special_tokens = {"[PAD]", "[CLS]", "[SEP]", "[MASK]"};
+constexpr std::array<std::string_view, 4> reserved_tokens = {"[PAD]", "[CLS]", "[SEP]", "[MASK]"};
 
 /// The generic class makes AutoTokenizer run tokenizer.json as written, whatever the model's type.
 constexpr std::string_view config = R"({
@@ -57,7 +57,7 @@ constexpr std::string_view stages = R"(  "version": "1.0",
 FileSet Tokenizer::bytes_files() {
   std::vector<std::string> added;
   std::vector<std::string> vocabulary;
-  for (const std::string_view token : special_tokens) {
+  for (const std::string_view token : reserved_tokens) {
     added.push_back(fmt::format(R"({{"id": {}, "content": "{}", "special": true, "normalized": false, )"
                                 R"("single_word": false, "lstrip": false, "rstrip": false}})",
                                 vocabulary.size(), token));
