@@ -1,7 +1,6 @@
 #include "worker/tokenizer/added_tokens.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "worker/tokenizer/unicode.hpp"
 
@@ -25,13 +24,14 @@ std::size_t skip_space(std::string_view text, std::size_t position) {
 }  // namespace
 
 AddedToken read_added_token(const JsonNode& node, bool special) {
-  if (node.is_string()) return {.content = node.string()};
+  if (node.is_string()) return {.content = node.string(), .special = true};
   node.allow_only({"__type", "id", "content", "single_word", "lstrip", "rstrip", "normalized", "special"});
   return {.content = node["content"].string(),
           .single_word = node["single_word"].boolean_or(false),
           .lstrip = node["lstrip"].boolean_or(false),
           .rstrip = node["rstrip"].boolean_or(false),
-          .normalized = node["normalized"].boolean_or(!node["special"].boolean_or(special))};
+          .normalized = node["normalized"].boolean_or(!node["special"].boolean_or(special)),
+          .special = special || node["special"].boolean_or(false)};
 }
 
 void TokenMatcher::add(std::string_view pattern, const AddedToken& token, TokenId id) {
@@ -44,7 +44,7 @@ void TokenMatcher::add(std::string_view pattern, const AddedToken& token, TokenI
   entries_.try_emplace(node, Entry{token, id, pattern.size()});
 }
 
-void TokenMatcher::split(std::string_view text, TokenIds& ids,
+void TokenMatcher::split(std::string_view text, const std::function<void(TokenId, std::size_t)>& found,
                          const std::function<void(std::string_view)>& other) const {
   std::size_t done = 0;
   const auto may_match = [this](char byte) { return first_bytes_[static_cast<unsigned char>(byte)]; };
@@ -60,7 +60,7 @@ void TokenMatcher::split(std::string_view text, TokenIds& ids,
     std::string_view before = text.substr(done, std::max(start, done) - done);
     if (entry->token.lstrip) before = without_trailing_space(before);
     if (!before.empty()) other(before);
-    ids.push_back(entry->id);
+    found(entry->id, std::min(start, done + before.size()));
     done = entry->token.rstrip ? skip_space(text, std::max(position, done)) : position;
   }
   if (done < text.size()) other(text.substr(done));
@@ -81,19 +81,20 @@ const TokenMatcher::Entry* TokenMatcher::longest_at_start(std::string_view text)
 AddedTokens number_added_tokens(std::span<const AddedToken> tokens, const Vocabulary& vocabulary,
                                 const Normalizer& normalize) {
   AddedTokens added;
-  std::map<TokenId, const AddedToken*> by_id;
   for (const AddedToken& token : tokens) {
     if (token.content.empty()) continue;
     const auto fresh = std::max(static_cast<std::int64_t>(vocabulary.size()), added.ids.id_limit());
     const TokenId id = added.ids.find(token.content)
                            .value_or(vocabulary.find(token.content).value_or(static_cast<TokenId>(fresh)));
     added.ids.add(token.content, id);
-    by_id[id] = &token;
+    const bool special = token.special || added.by_id[id].special;
+    added.by_id[id] = token;
+    added.by_id[id].special = special;
   }
-  for (const auto& [id, token] : by_id) {
-    std::string pattern = token->content;
-    if (token->normalized) normalize(pattern);
-    (token->normalized ? added.normalized : added.raw).add(pattern, *token, id);
+  for (const auto& [id, token] : added.by_id) {
+    AlignedText pattern{token.content, {}};
+    if (token.normalized) normalize(pattern);
+    (token.normalized ? added.normalized : added.raw).add(pattern.bytes, token, id);
   }
   return added;
 }

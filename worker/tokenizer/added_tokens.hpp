@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,6 +24,7 @@ struct AddedToken {
   bool lstrip = false;       ///< swallows the white space before it
   bool rstrip = false;       ///< swallows the white space after it
   bool normalized = false;   ///< found in the normalized text, not in the raw one
+  bool special = false;      ///< left out of a decoded text on request
 };
 
 /// From an object with the fields above, or from a string, which is a special token. `special` says
@@ -34,9 +36,10 @@ class TokenMatcher {
  public:
   void add(std::string_view pattern, const AddedToken& token, TokenId id);
 
-  /// Goes through `text` in order: appends the tokens found to `ids`, and passes on what lies between them,
-  /// unless that is empty.
-  void split(std::string_view text, TokenIds& ids, const std::function<void(std::string_view)>& other) const;
+  /// Goes through `text` in order: passes on each token that is found, with its offset, and what lies
+  /// between them, unless that is empty.
+  void split(std::string_view text, const std::function<void(TokenId, std::size_t)>& found,
+             const std::function<void(std::string_view)>& other) const;
 
  private:
   struct Entry {
@@ -55,12 +58,14 @@ class TokenMatcher {
 
 struct AddedTokens {
   Vocabulary ids;
+  std::map<TokenId, AddedToken> by_id;
   TokenMatcher raw;
   TokenMatcher normalized;
 };
 
 /// Numbers `tokens` as `tokenizers` does, whatever ids the files state: one in `vocabulary` keeps its id,
-/// and the others follow the vocabulary in order. A token that comes twice keeps its last options.
+/// and the others follow the vocabulary in order. A token that comes twice keeps its last options, but
+/// stays special.
 AddedTokens number_added_tokens(std::span<const AddedToken> tokens, const Vocabulary& vocabulary,
                                 const Normalizer& normalize);
 

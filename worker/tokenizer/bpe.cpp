@@ -1,5 +1,6 @@
 #include "worker/tokenizer/bpe.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <memory_resource>
@@ -18,6 +19,8 @@ constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
 std::uint64_t pair_key(TokenId left, TokenId right) {
   return static_cast<std::uint64_t>(left) << 32U | static_cast<std::uint32_t>(right);
 }
+
+std::string byte_token(std::size_t byte) { return fmt::format("<0x{:02X}>", byte); }
 
 /// A token in a word's linked list. One that was merged into its left neighbour has no `next`.
 struct Symbol {
@@ -58,6 +61,35 @@ Bpe::Bpe(ModelSpec spec)
   for (char32_t character = 0; character < character_ids_.size(); ++character) {
     character_ids_[character] = vocabulary_.find(to_utf8({&character, 1}));
   }
+  for (std::size_t byte = 0; spec.options.byte_fallback && byte < byte_ids_.size(); ++byte) {
+    byte_ids_[byte] = vocabulary_.find(byte_token(byte));
+  }
+}
+
+template <typename Take>
+void Bpe::for_each_symbol(std::string_view word, const Take& take) const {
+  const auto byte_id = [&](char byte) { return byte_ids_[static_cast<unsigned char>(byte)]; };
+  // As in `tokenizers`, an unknown token waits for the next known character, so that bytes overtake it.
+  std::size_t unknown_start = none;
+  const auto take_unknown = [&] {
+    if (unknown_start != none && unknown_) take(*unknown_, std::exchange(unknown_start, none));
+  };
+  for (std::size_t position = 0; position < word.size();) {
+    const std::size_t start = position;
+    const char32_t character = next_character(word, position);
+    const std::string_view bytes(word.data() + start, position - start);
+    if (const auto id =
+            character < character_ids_.size() ? character_ids_[character] : vocabulary_.find(bytes)) {
+      take_unknown();
+      take(*id, start);
+    } else if (std::ranges::all_of(bytes, [&](char byte) { return byte_id(byte).has_value(); })) {
+      for (const char byte : bytes) take(byte_id(byte).value(), start);
+    } else {
+      if (!fuse_unknown_) take_unknown();
+      unknown_start = std::min(unknown_start, start);
+    }
+  }
+  take_unknown();
 }
 
 void Bpe::encode(std::string_view word, TokenIds& ids) const {
@@ -68,33 +100,32 @@ void Bpe::encode(std::string_view word, TokenIds& ids) const {
     return;
   }
   const std::size_t start = ids.size();
-  append_characters(word, ids);
+  for_each_symbol(word, [&](TokenId id, std::size_t) { ids.push_back(id); });
   merge(ids, start);
   if (cacheable && ids.size() == start + 1 && ids.back() == *whole) {
     merges_to_itself_[*whole].store(true, std::memory_order_relaxed);
   }
 }
 
+std::vector<std::size_t> Bpe::locate(std::string_view word, std::span<const TokenId> ids) const {
+  const auto length = [&](TokenId id) { return std::ssize(vocabulary_.token(id).value_or("")); };
+  // A merged token is spelled as its symbols are, one after the other.
+  std::vector<std::size_t> starts;
+  std::ptrdiff_t unspelled = 0;
+  for_each_symbol(word, [&](TokenId symbol, std::size_t start) {
+    if (unspelled <= 0 && starts.size() < ids.size()) {
+      unspelled = length(ids[starts.size()]);
+      starts.push_back(start);
+    }
+    unspelled -= length(symbol);
+  });
+  starts.resize(ids.size());
+  return starts;
+}
+
 const Bpe::Rule* Bpe::find_rule(TokenId left, TokenId right) const {
   const auto found = rules_.find(pair_key(left, right));
   return found == rules_.end() ? nullptr : &found->second;
-}
-
-void Bpe::append_characters(std::string_view word, TokenIds& ids) const {
-  bool after_unknown = false;
-  for (std::size_t position = 0; position < word.size();) {
-    const std::size_t start = position;
-    const char32_t character = next_character(word, position);
-    const auto id = character < character_ids_.size()
-                        ? character_ids_[character]
-                        : vocabulary_.find(word.substr(start, position - start));
-    if (id) {
-      ids.push_back(*id);
-    } else if (unknown_ && !(fuse_unknown_ && after_unknown)) {
-      ids.push_back(*unknown_);
-    }
-    after_unknown = !id;
-  }
 }
 
 void Bpe::merge(TokenIds& ids, std::size_t start) const {
@@ -132,6 +163,17 @@ void Bpe::merge(TokenIds& ids, std::size_t start) const {
 
   ids.resize(start);
   for (std::size_t i = 0; i != none; i = symbols[i].next) ids.push_back(symbols[i].id);
+}
+
+bool never_merges_before(const ModelSpec& spec, std::string_view sign) {
+  if (!spec.options.byte_fallback || spec.options.ignore_merges || !spec.vocabulary.find(sign)) return false;
+  // A character that is dropped would make neighbours of two signs.
+  for (std::size_t byte = 0; byte < 256; ++byte) {
+    if (!spec.vocabulary.find(byte_token(byte))) return false;
+  }
+  return std::ranges::none_of(spec.merges, [&](const Merge& merge) {
+    return merge.second.starts_with(sign) && !merge.first.ends_with(sign);
+  });
 }
 
 }  // namespace lockstep::tokenization

@@ -20,6 +20,7 @@ class Bpe final : public Model {
   explicit Bpe(ModelSpec spec);
 
   void encode(std::string_view word, TokenIds& ids) const override;
+  std::vector<std::size_t> locate(std::string_view word, std::span<const TokenId> ids) const override;
   const Vocabulary& vocabulary() const override { return vocabulary_; }
 
  private:
@@ -29,7 +30,9 @@ class Bpe final : public Model {
   };
 
   const Rule* find_rule(TokenId left, TokenId right) const;
-  void append_characters(std::string_view word, TokenIds& ids) const;
+  /// Calls `take(id, offset)` for each token of `word` before any merge.
+  template <typename Take>
+  void for_each_symbol(std::string_view word, const Take& take) const;
   /// Merges the tokens from `ids[start]` on.
   void merge(TokenIds& ids, std::size_t start) const;
 
@@ -40,9 +43,15 @@ class Bpe final : public Model {
   boost::unordered_flat_map<std::uint64_t, Rule> rules_;
   /// The tokens of the first characters, which include the byte-level alphabet.
   std::array<std::optional<TokenId>, 0x180> character_ids_;
+  /// With byte fallback, the tokens <0x00> to <0xFF>.
+  std::array<std::optional<TokenId>, 256> byte_ids_;
   /// By id: merging this token's text has been seen to give the token. It spares the merging of most words
   /// that a WordCache lacks, and needs neither a lock nor eviction.
   mutable std::vector<std::atomic<bool>> merges_to_itself_;
 };
+
+/// Whether the tokens stay the same when words are split before each run of `sign`. For the SentencePiece
+/// models, which take a whole text as one word, that lets a WordCache do most of the work.
+bool never_merges_before(const ModelSpec& spec, std::string_view sign);
 
 }  // namespace lockstep::tokenization

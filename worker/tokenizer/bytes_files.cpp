@@ -15,13 +15,16 @@ namespace {
 /// By id. The templates below state the ids of [CLS] and [SEP] again.
 constexpr std::array<std::string_view, 4> reserved_tokens = {"[PAD]", "[CLS]", "[SEP]", "[MASK]"};
 
-/// The generic class makes AutoTokenizer run tokenizer.json as written, whatever the model's type.
+/// The generic class makes AutoTokenizer run tokenizer.json as written, whatever the model's type but Qwen2,
+/// whose class would add an unknown token unless told that there is none.
 constexpr std::string_view config = R"({
   "tokenizer_class": "PreTrainedTokenizerFast",
   "model_input_names": ["input_ids", "attention_mask"],
   "pad_token": "[PAD]",
   "cls_token": "[CLS]",
   "sep_token": "[SEP]",
+  "eos_token": "[SEP]",
+  "unk_token": null,
   "mask_token": "[MASK]"
 }
 )";

@@ -7,6 +7,7 @@
 
 #include "common/errors.hpp"
 #include "common/json_nesting.hpp"
+#include "worker/tokenizer/unicode.hpp"
 
 namespace lockstep::tokenization {
 
@@ -42,6 +43,8 @@ bool JsonNode::is_string() const { return !is_missing() && value_->is_string(); 
 
 bool JsonNode::is_object() const { return !is_missing() && value_->is_object(); }
 
+bool JsonNode::is_list() const { return !is_missing() && value_->is_array(); }
+
 JsonNode JsonNode::operator[](std::string_view key) const {
   std::string path = path_.empty() ? std::string(key) : path_ + "." + std::string(key);
   if (is_null()) return child(nullptr, std::move(path));
@@ -64,7 +67,7 @@ std::vector<std::pair<std::string, JsonNode>> JsonNode::members() const {
 
 std::vector<JsonNode> JsonNode::items() const {
   if (is_null()) return {};
-  expect(value_->is_array(), "a list");
+  expect(is_list(), "a list");
   std::vector<JsonNode> items;
   items.reserve(value_->size());
   for (const auto& item : *value_) items.push_back(child(&item, fmt::format("{}[{}]", path_, items.size())));
@@ -78,6 +81,11 @@ const std::string& JsonNode::string() const {
 
 std::string JsonNode::string_or(std::string_view fallback) const {
   return is_null() ? std::string(fallback) : string();
+}
+
+const std::string& JsonNode::character() const {
+  expect(to_utf32(string()).size() == 1, "one character");
+  return string();
 }
 
 bool JsonNode::boolean_or(bool fallback) const {

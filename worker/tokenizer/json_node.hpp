@@ -24,6 +24,7 @@ class JsonNode {
   bool is_null() const;
   bool is_string() const;
   bool is_object() const;
+  bool is_list() const;
 
   /// A member of this object; null has every member missing.
   JsonNode operator[](std::string_view key) const;
@@ -34,6 +35,8 @@ class JsonNode {
 
   const std::string& string() const;
   std::string string_or(std::string_view fallback) const;
+  /// A string of one character.
+  const std::string& character() const;
   bool boolean_or(bool fallback) const;
   double number() const;
   /// A whole number that is not negative and fits a token id.

@@ -53,8 +53,11 @@ ModelSpec read_bpe(const SourceFiles& source) {
 ModelSpec read_legacy_model(const SourceFiles& source) {
   if (source.has("vocab.txt")) return read_wordpiece(source);
   if (source.has("vocab.json") && source.has("merges.txt")) return read_bpe(source);
-  throw InputError("{} has no tokenizer: it needs tokenizer.json, or vocab.txt, or vocab.json and merges.txt",
-                   source.origin);
+  throw InputError(
+      "{} has no tokenizer: it needs tokenizer.json, or vocab.txt, or vocab.json and merges.txt. A "
+      "SentencePiece tokenizer.model alone cannot be read: convert it in Python with "
+      "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER), and set tokenizer_name: FOLDER",
+      source.origin);
 }
 
 }  // namespace lockstep::tokenization

@@ -35,13 +35,13 @@ ModelOptions read_bpe_options(const JsonNode& node) {
                    "end_of_word_suffix", "fuse_unk", "byte_fallback", "ignore_merges"});
   constexpr std::string_view unsupported = "is set, which is not supported for BPE";
   if (!node["dropout"].is_null() && node["dropout"].number() != 0) node["dropout"].fail(unsupported);
-  if (node["byte_fallback"].boolean_or(false)) node["byte_fallback"].fail(unsupported);
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!node[affix].string_or("").empty()) node[affix].fail(unsupported);
   }
   ModelOptions options;
   if (!node["unk_token"].is_null()) options.unknown_token = node["unk_token"].string();
   options.fuse_unknown = node["fuse_unk"].boolean_or(false);
+  options.byte_fallback = node["byte_fallback"].boolean_or(false);
   options.ignore_merges = node["ignore_merges"].boolean_or(false);
   return options;
 }

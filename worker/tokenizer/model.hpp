@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,6 +19,8 @@ class Model {
   virtual ~Model() = default;
   /// Appends the tokens of `word` to `ids`.
   virtual void encode(std::string_view word, TokenIds& ids) const = 0;
+  /// The offset in `word` at which each of `ids` begins, which are what encode() made of it.
+  virtual std::vector<std::size_t> locate(std::string_view word, std::span<const TokenId> ids) const = 0;
   virtual const Vocabulary& vocabulary() const = 0;
 };
 
@@ -31,6 +34,7 @@ struct ModelOptions {
   std::string continuation_prefix = "##";    ///< WordPiece: marks the tokens inside a word
   std::size_t max_word_length = 100;         ///< WordPiece: a word of more characters is unknown
   bool fuse_unknown = false;                 ///< BPE: a run of unknown characters is one token
+  bool byte_fallback = false;                ///< BPE: an unknown character is its bytes, such as <0xC3>
   bool ignore_merges = false;                ///< BPE: a word in the vocabulary is always one token
 };
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "common/text.hpp"
-#include "worker/tokenizer/unicode.hpp"
 
 namespace lockstep::tokenization {
 namespace {
@@ -55,12 +54,6 @@ void strip_marks(std::string& text) {
   text = to_utf8(characters);
 }
 
-Normalizer normal_form(NormalForm form) {
-  return [form](std::string& text) {
-    if (!is_ascii(text)) text = to_utf8(to_normal_form(to_utf32(text), form));
-  };
-}
-
 Normalizer read_bert(const JsonNode& node) {
   node.allow_only({"type", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"});
   const bool lowers = node["lowercase"].boolean_or(true);
@@ -74,7 +67,7 @@ Normalizer read_sequence(const JsonNode& node) {
   node.allow_only({"type", "normalizers"});
   std::vector<Normalizer> steps;
   for (const JsonNode& item : node["normalizers"].items()) steps.push_back(read_normalizer(item));
-  return [steps = std::move(steps)](std::string& text) {
+  return [steps = std::move(steps)](AlignedText& text) {
     for (const Normalizer& step : steps) step(text);
   };
 }
@@ -94,7 +87,7 @@ Normalizer bert_normalizer(const BertNormalizerOptions& options) {
     const std::string image = normalize_like_bert(std::string(1, static_cast<char>(byte)), options);
     images[byte] = image.empty() ? '\0' : image.front();
   }
-  return [options, images](std::string& text) {
+  return by_character([options, images](std::string& text) {
     const auto image_of = [&](char byte) { return images[static_cast<unsigned char>(byte)]; };
     std::string result;
     auto copied = text.begin();
@@ -107,21 +100,40 @@ Normalizer bert_normalizer(const BertNormalizerOptions& options) {
       next = copied;
     }
     if (copied != text.begin()) text = std::move(result.append(copied, text.end()));
+  });
+}
+
+Normalizer normal_form(NormalForm form) {
+  return by_character([form](std::string& text) {
+    if (!is_ascii(text)) text = to_utf8(to_normal_form(to_utf32(text), form));
+  });
+}
+
+Rewrite read_replace(const JsonNode& node) {
+  node.allow_only({"type", "pattern", "content"});
+  return [pattern = read_pattern(node["pattern"]), content = node["content"].string()](AlignedText& text) {
+    text.replace(pattern, content);
   };
 }
 
 Normalizer read_normalizer(const JsonNode& node) {
-  if (node.is_null()) return [](std::string&) {};
+  if (node.is_null()) return [](AlignedText&) {};
   const std::string type = node["type"].string();
   if (type == "BertNormalizer") return read_bert(node);
-  if (type == "Lowercase") return without_options(node, lower);
+  if (type == "Lowercase") return without_options(node, by_character(lower));
   if (type == "NFC") return without_options(node, normal_form(NormalForm::nfc));
   if (type == "NFD") return without_options(node, normal_form(NormalForm::nfd));
   if (type == "NFKC") return without_options(node, normal_form(NormalForm::nfkc));
   if (type == "NFKD") return without_options(node, normal_form(NormalForm::nfkd));
+  if (type == "Prepend") {
+    node.allow_only({"type", "prepend"});
+    return [prefix = node["prepend"].string()](AlignedText& text) { text.prepend(prefix); };
+  }
+  if (type == "Replace") return read_replace(node);
   if (type == "Sequence") return read_sequence(node);
-  if (type == "StripAccents") return without_options(node, strip_marks);
-  node["type"].refuse("BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Sequence, StripAccents");
+  if (type == "StripAccents") return without_options(node, by_character(strip_marks));
+  node["type"].refuse(
+      "BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Prepend, Replace, Sequence, StripAccents");
 }
 
 }  // namespace lockstep::tokenization

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <functional>
 #include <optional>
-#include <string>
 
+#include "worker/tokenizer/aligned_text.hpp"
 #include "worker/tokenizer/json_node.hpp"
+#include "worker/tokenizer/unicode.hpp"
 
 namespace lockstep::tokenization {
 
-/// Rewrites a UTF-8 text in place before it is split into words.
-using Normalizer = std::function<void(std::string& text)>;
+/// Rewrites a text before it is split into words.
+using Normalizer = Rewrite;
 
 struct BertNormalizerOptions {
   bool clean_text = true;             ///< drop control characters, and make all white space a blank
@@ -19,6 +19,11 @@ struct BertNormalizerOptions {
 };
 
 Normalizer bert_normalizer(const BertNormalizerOptions& options);
+
+Normalizer normal_form(NormalForm form);
+
+/// From a Replace normalizer or decoder.
+Rewrite read_replace(const JsonNode& node);
 
 /// From the `normalizer` of tokenizer.json. Null leaves texts as they are.
 Normalizer read_normalizer(const JsonNode& node);

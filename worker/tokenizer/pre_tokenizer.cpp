@@ -1,24 +1,15 @@
 #include "worker/tokenizer/pre_tokenizer.hpp"
 
 #include <array>
-#include <memory>
-#include <string>
 #include <utility>
 
 #include "common/errors.hpp"
-#include "worker/tokenizer/ascii.hpp"
-#include "worker/tokenizer/regex.hpp"
 #include "worker/tokenizer/unicode.hpp"
 
 namespace lockstep::tokenization {
 namespace {
 
 constexpr std::size_t most_steps = 8;
-
-/// GPT-2's pattern. White space is spelled out because PCRE2's `\s` also matches U+180E.
-constexpr std::string_view word_pattern =
-    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\t-\r\x85\p{Z}\p{L}\p{N}]+)"
-    R"(|[\t-\r\x85\p{Z}]+(?![^\t-\r\x85\p{Z}])|[\t-\r\x85\p{Z}]+)";
 
 /// Printable Latin-1 stands for itself; the other bytes take the characters from U+0100 on.
 constexpr std::array<char32_t, 256> byte_characters = [] {
@@ -31,46 +22,10 @@ constexpr std::array<char32_t, 256> byte_characters = [] {
   return characters;
 }();
 
-void keep_whole(std::string_view text, const WordSink& emit) { emit(text); }
-
-void split_like_bert(std::string_view text, const WordSink& emit) {
-  std::size_t word_start = 0;
-  for (std::size_t position = 0; position < text.size();) {
-    const std::size_t start = position;
-    const ByteKind kind = kind_of(text[position++]);
-    if (kind == ByteKind::letter) continue;
-    bool space = kind == ByteKind::space;
-    bool punctuation = kind == ByteKind::punctuation;
-    if (kind == ByteKind::beyond_ascii) {
-      std::size_t end = start;
-      const char32_t character = next_character(text, end);
-      position = end;
-      space = is_white_space(character);
-      punctuation = !space && is_punctuation(character);
-    }
-    if (!space && !punctuation) continue;
-    if (word_start < start && !emit(text.substr(word_start, start - word_start))) return;
-    if (punctuation && !emit(text.substr(start, position - start))) return;
-    word_start = position;
-  }
-  if (word_start < text.size()) emit(text.substr(word_start));
-}
-
-/// The length of word_pattern's match at the start of `text`, or 0 if that is for the pattern to say.
-std::size_t plain_word_length(std::string_view text) {
-  if (text.front() == '\'') {
-    for (const std::string_view contraction : {"'s", "'t", "'m", "'d", "'re", "'ve", "'ll"}) {
-      if (text.starts_with(contraction)) return contraction.size();
-    }
-  }
-  const bool after_blank = text.size() > 1 && text[0] == ' ' && kind_of(text[1]) != ByteKind::space;
-  std::size_t end = after_blank ? 1 : 0;
-  const ByteKind kind = kind_of(text[end]);
-  if (kind >= ByteKind::control) return 0;
-  while (end < text.size() && kind_of(text[end]) == kind) ++end;
-  if (end == text.size()) return end;
-  if (kind_of(text[end]) >= ByteKind::control) return 0;
-  return kind == ByteKind::space && end > 1 ? end - 1 : end;
+Rewrite start_with(std::string prefix) {
+  return [prefix = std::move(prefix)](AlignedText& text) {
+    if (!text.bytes.starts_with(prefix)) text.prepend(prefix);
+  };
 }
 
 std::size_t count_steps(const JsonNode& node) {
@@ -83,44 +38,45 @@ PreTokenizer read_sequence(const JsonNode& node) {
   node.allow_only({"type", "pretokenizers"});
   // Each byte-level step can double a text's length, and each step takes a frame of the stack.
   if (count_steps(node) > most_steps) node.fail(fmt::format("has more than {} steps, the limit", most_steps));
-  PreTokenizer chain{keep_whole};
-  for (const JsonNode& item : node["pretokenizers"].items()) {
-    const PreTokenizer step = read_pre_tokenizer(item);
-    const auto split = [before = std::move(chain), step](std::string_view text, const WordSink& emit) {
-      std::string spelled;
-      bool more = true;
-      before.split(text, [&](std::string_view word) {
-        if (before.byte_level) spell_bytes(word, spelled);
-        step.split(before.byte_level ? spelled : word,
-                   [&](std::string_view part) { return more = emit(part); });
-        return more;
-      });
-    };
-    chain = {split, step.byte_level};
-  }
+  PreTokenizer chain;
+  for (const JsonNode& item : node["pretokenizers"].items()) chain.then(read_pre_tokenizer(item));
   return chain;
+}
+
+Delimiter read_delimiter(const JsonNode& node) {
+  const std::string& name = node.string();
+  if (name == "Contiguous") return Delimiter::contiguous;
+  if (name == "Isolated") return Delimiter::isolated;
+  if (name == "MergedWithNext") return Delimiter::merged_with_next;
+  if (name == "MergedWithPrevious") return Delimiter::merged_with_previous;
+  if (name == "Removed") return Delimiter::removed;
+  node.refuse("Contiguous, Isolated, MergedWithNext, MergedWithPrevious, Removed");
+}
+
+PrependScheme read_prepend_scheme(const JsonNode& node) {
+  const std::string name = node.string_or("always");
+  if (name == "always") return PrependScheme::always;
+  if (name == "first") return PrependScheme::first;
+  if (name == "never") return PrependScheme::never;
+  node.refuse("always, first, never");
 }
 
 }  // namespace
 
-PreTokenizer bert_pre_tokenizer() { return {split_like_bert}; }
+PreTokenizer& PreTokenizer::then(const PreTokenizer& next) {
+  if (byte_level) steps.push_back({.rewrite = [](AlignedText& word) { spell_bytes(word); }});
+  steps.insert(steps.end(), next.steps.begin(), next.steps.end());
+  byte_level = next.byte_level;
+  return *this;
+}
+
+PreTokenizer splitting_by(Splitter split) { return {.steps = {{.split = std::move(split)}}}; }
 
 PreTokenizer byte_level_pre_tokenizer(const ByteLevelOptions& options) {
-  const auto words = std::make_shared<const Regex>(word_pattern);
-  const auto split = [options, words](std::string_view text, const WordSink& emit) {
-    std::string prefixed;
-    if (options.add_prefix_space && !text.starts_with(' ')) {
-      prefixed = ' ' + std::string(text);
-      text = prefixed;
-    }
-    while (!text.empty()) {
-      std::size_t length = options.split_words ? plain_word_length(text) : text.size();
-      if (length == 0) length = words->match_length(text);
-      if (!emit(text.substr(0, length))) return;
-      text.remove_prefix(length);
-    }
-  };
-  return {.split = split, .byte_level = true};
+  if (!options.add_prefix_space && !options.split_words) return {.steps = {}, .byte_level = true};
+  return {.steps = {{.rewrite = options.add_prefix_space ? start_with(" ") : nullptr,
+                     .split = options.split_words ? gpt2_splitter() : keep_whole}},
+          .byte_level = true};
 }
 
 void spell_bytes(std::string_view word, std::string& spelled) {
@@ -128,22 +84,62 @@ void spell_bytes(std::string_view word, std::string& spelled) {
   for (const char byte : word) append_utf8(spelled, byte_characters[static_cast<unsigned char>(byte)]);
 }
 
+void spell_bytes(AlignedText& word) {
+  AlignedText spelled;
+  for (std::size_t i = 0; i < word.bytes.size(); ++i) {
+    append_utf8(spelled.bytes, byte_characters[static_cast<unsigned char>(word.bytes[i])]);
+    if (!word.origins.empty()) spelled.origins.resize(spelled.bytes.size(), word.origins[i]);
+  }
+  word = std::move(spelled);
+}
+
 char32_t byte_level_character(unsigned char byte) { return byte_characters[byte]; }
 
+MetaspaceOptions read_metaspace_options(const JsonNode& node) {
+  node.allow_only({"type", "replacement", "str_rep", "add_prefix_space", "prepend_scheme", "split"});
+  return {.sign = node["replacement"].character(),
+          .prepend = node["add_prefix_space"].boolean_or(true) ? read_prepend_scheme(node["prepend_scheme"])
+                                                               : PrependScheme::never,
+          .split_words = node["split"].boolean_or(true)};
+}
+
+PreTokenizer metaspace_pre_tokenizer(const MetaspaceOptions& options) {
+  const auto mark_blanks = [blank = literal_pattern(" "), sign = options.sign](AlignedText& text) {
+    text.replace(blank, sign);
+  };
+  const Splitter split_words = split_at(literal_pattern(options.sign), Delimiter::merged_with_next);
+  return {.steps = {{.rewrite = mark_blanks},
+                    {.rewrite = options.prepend == PrependScheme::never ? nullptr : start_with(options.sign),
+                     .rewrites_only_start = options.prepend == PrependScheme::first,
+                     .split = options.split_words ? split_words : keep_whole}}};
+}
+
 PreTokenizer read_pre_tokenizer(const JsonNode& node) {
-  if (node.is_null()) return {keep_whole};
+  if (node.is_null()) return {};
   const std::string type = node["type"].string();
   if (type == "BertPreTokenizer") {
     node.allow_only({"type"});
-    return bert_pre_tokenizer();
+    return splitting_by(split_like_bert);
   }
   if (type == "ByteLevel") {
     node.allow_only({"type", "add_prefix_space", "trim_offsets", "use_regex"});
     return byte_level_pre_tokenizer({.add_prefix_space = node["add_prefix_space"].boolean_or(true),
                                      .split_words = node["use_regex"].boolean_or(true)});
   }
+  if (type == "Digits") {
+    node.allow_only({"type", "individual_digits"});
+    const bool apart = node["individual_digits"].boolean_or(false);
+    return splitting_by(
+        split_at(regex_pattern(R"(\p{N})"), apart ? Delimiter::isolated : Delimiter::contiguous));
+  }
+  if (type == "Metaspace") return metaspace_pre_tokenizer(read_metaspace_options(node));
   if (type == "Sequence") return read_sequence(node);
-  node["type"].refuse("BertPreTokenizer, ByteLevel, Sequence");
+  if (type == "Split") {
+    node.allow_only({"type", "pattern", "behavior", "invert"});
+    return splitting_by(split_at(read_pattern(node["pattern"]), read_delimiter(node["behavior"]),
+                                 node["invert"].boolean_or(false)));
+  }
+  node["type"].refuse("BertPreTokenizer, ByteLevel, Digits, Metaspace, Sequence, Split");
 }
 
 }  // namespace lockstep::tokenization

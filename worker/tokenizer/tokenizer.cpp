@@ -2,51 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
 #include "common/errors.hpp"
+#include "common/text.hpp"
 #include "worker/tokenizer/pipeline.hpp"
-#include "worker/tokenizer/unicode.hpp"
+#include "worker/tokenizer/tokenize.hpp"
 
 namespace lockstep {
-namespace {
 
+using tokenization::all_tokens;
 using tokenization::TokenId;
 using tokenization::TokenIds;
-
-constexpr std::size_t all_tokens = std::numeric_limits<std::size_t>::max();
-
-/// The tokens of one text, with nothing put around them. Of a text with more than `wanted`, there are more
-/// than `wanted`, but only that many are right.
-TokenIds tokenize(const tokenization::Pipeline& pipeline, std::string_view text, std::size_t wanted) {
-  std::string repaired;
-  if (!tokenization::is_valid_utf8(text)) {
-    repaired = tokenization::to_utf8(tokenization::to_utf32(text));
-    text = repaired;
-  }
-  TokenIds ids;
-  ids.reserve(std::min(text.size() / 3, wanted) + 8);
-  auto& cache = tokenization::WordCache::of_this_thread();
-  std::string spelled;
-  const tokenization::WordSink encode_word = [&](std::string_view word) {
-    cache.append(pipeline.cache_owner, word, ids, [&] {
-      if (pipeline.pre_tokenizer.byte_level) tokenization::spell_bytes(word, spelled);
-      pipeline.model->encode(pipeline.pre_tokenizer.byte_level ? spelled : word, ids);
-    });
-    return ids.size() <= wanted;
-  };
-  pipeline.added_tokens.raw.split(text, ids, [&](std::string_view raw) {
-    if (ids.size() > wanted) return;
-    std::string normalized(raw);
-    pipeline.normalize(normalized);
-    pipeline.added_tokens.normalized.split(
-        normalized, ids, [&](std::string_view rest) { pipeline.pre_tokenizer.split(rest, encode_word); });
-  });
-  return ids;
-}
-
-}  // namespace
 
 std::pair<std::size_t, std::size_t> fit_pair(std::size_t first_length, std::size_t second_length,
                                              std::size_t room) {
@@ -58,13 +25,14 @@ std::pair<std::size_t, std::size_t> fit_pair(std::size_t first_length, std::size
 struct Tokenizer::Pipeline : tokenization::Pipeline {};
 
 std::span<const std::string> Tokenizer::file_names() {
-  static const std::array<std::string, 7> names = {"tokenizer.json",
+  static const std::array<std::string, 8> names = {"tokenizer.json",
                                                    "tokenizer_config.json",
                                                    "special_tokens_map.json",
                                                    "added_tokens.json",
                                                    "vocab.txt",
                                                    "vocab.json",
-                                                   "merges.txt"};
+                                                   "merges.txt",
+                                                   "chat_template.jinja"};
   return names;
 }
 
@@ -84,24 +52,55 @@ Encoding Tokenizer::encode(std::string_view first, std::optional<std::string_vie
   }
   const std::size_t room = max_length - special;
   // Of two long texts, the longer gets an odd token, and only their ends tell which that is.
-  const bool needs_ends = pipeline_->truncate_left || (second && room % 2 == 1);
+  const bool needs_ends = truncates_left() || (second && room % 2 == 1);
   const std::size_t wanted = needs_ends ? all_tokens : room;
   const TokenIds first_ids = tokenize(*pipeline_, first, wanted);
   const TokenIds second_ids = second ? tokenize(*pipeline_, *second, wanted) : TokenIds();
   const auto [first_kept, second_kept] = fit_pair(first_ids.size(), second_ids.size(), room);
   const auto cut = [&](std::span<const TokenId> ids, std::size_t kept) {
-    return pipeline_->truncate_left ? ids.last(kept) : ids.first(kept);
+    return truncates_left() ? ids.last(kept) : ids.first(kept);
   };
-  const auto& templates = pipeline_->post_processor;
-  Encoding encoding = tokenization::fill_template(second ? templates.pair : templates.single,
-                                                  cut(first_ids, first_kept), cut(second_ids, second_kept));
+  Encoding encoding =
+      wrap(cut(first_ids, first_kept), second ? std::optional(cut(second_ids, second_kept)) : std::nullopt);
   encoding.truncated = first_kept < first_ids.size() || second_kept < second_ids.size();
   return encoding;
 }
 
-std::string Tokenizer::token(std::int32_t id) const {
-  if (auto added = pipeline_->added_tokens.ids.token(id)) return std::move(*added);
-  return pipeline_->model->vocabulary().token(id).value_or("");
+TokenIds Tokenizer::encode_plain(std::string_view text) const {
+  return tokenize(*pipeline_, text, all_tokens);
+}
+
+TokenIds Tokenizer::encode_plain(std::string_view text, std::vector<std::size_t>& begins) const {
+  return tokenize_with_offsets(*pipeline_, text, begins);
+}
+
+Encoding Tokenizer::wrap(std::span<const TokenId> first,
+                         std::optional<std::span<const TokenId>> second) const {
+  const auto& templates = pipeline_->post_processor;
+  return second ? tokenization::fill_template(templates.pair, first, *second)
+                : tokenization::fill_template(templates.single, first, {});
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special) const {
+  const auto& added = pipeline_->added_tokens.by_id;
+  std::vector<std::string> tokens;
+  for (const TokenId id : ids) {
+    if (skip_special && added.contains(id) && added.at(id).special) continue;
+    if (std::string spelling = token(id); !spelling.empty()) tokens.push_back(std::move(spelling));
+  }
+  pipeline_->decode(tokens);
+  const std::string text = join(tokens, "");
+  return pipeline_->config.cleans_up_spaces ? tokenization::clean_up_spaces(text) : text;
+}
+
+std::string Tokenizer::token(TokenId id) const {
+  const auto added = pipeline_->added_tokens.ids.token(id);
+  return std::string(added ? *added : pipeline_->model->vocabulary().token(id).value_or(""));
+}
+
+std::optional<TokenId> Tokenizer::id_of(std::string_view token) const {
+  const auto added = pipeline_->added_tokens.ids.find(token);
+  return added ? added : pipeline_->model->vocabulary().find(token);
 }
 
 std::int64_t Tokenizer::special_token_count(bool pair) const {
@@ -112,5 +111,28 @@ std::int64_t Tokenizer::special_token_count(bool pair) const {
 std::int64_t Tokenizer::vocab_size() const { return pipeline_->vocab_size; }
 
 std::optional<std::int32_t> Tokenizer::pad_id() const { return pipeline_->pad_id; }
+
+std::optional<TokenId> Tokenizer::bos_id() const { return pipeline_->special_id("bos_token"); }
+
+std::optional<TokenId> Tokenizer::eos_id() const {
+  const auto named = pipeline_->special_id("eos_token");
+  return named ? named : sep_id();
+}
+
+std::optional<TokenId> Tokenizer::mask_id() const { return pipeline_->special_id("mask_token"); }
+
+std::optional<TokenId> Tokenizer::cls_id() const { return pipeline_->special_id("cls_token"); }
+
+std::optional<TokenId> Tokenizer::sep_id() const { return pipeline_->special_id("sep_token"); }
+
+const std::map<std::string, std::string>& Tokenizer::special_tokens() const {
+  return pipeline_->config.special_tokens;
+}
+
+const TokenIds& Tokenizer::special_ids() const { return pipeline_->special_ids; }
+
+const std::string& Tokenizer::chat_template() const { return pipeline_->config.chat_template; }
+
+bool Tokenizer::truncates_left() const { return pipeline_->config.truncate_left; }
 
 }  // namespace lockstep

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -13,10 +12,6 @@
 namespace lockstep::tokenization {
 namespace {
 
-/// In the order in which tokens that the vocabulary lacks get their ids.
-constexpr std::array<std::string_view, 7> roles = {"bos_token", "eos_token", "unk_token", "sep_token",
-                                                   "pad_token", "cls_token", "mask_token"};
-
 /// By role; empty where the class has none.
 std::array<std::string_view, roles.size()> default_tokens(TokenizerClass tokenizer_class) {
   switch (tokenizer_class) {
@@ -26,57 +21,14 @@ std::array<std::string_view, roles.size()> default_tokens(TokenizerClass tokeniz
       return {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
     case TokenizerClass::gpt2:
       return {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>"};
+    case TokenizerClass::llama:
+      return {"<s>", "</s>", "<unk>"};
+    case TokenizerClass::qwen2:
+      return {"", "<|endoftext|>", "<|endoftext|>", "", "<|endoftext|>"};
     case TokenizerClass::generic:
       break;
   }
   return {};
-}
-
-TokenizerClass read_class_name(const JsonNode& node) {
-  std::string_view name = node.string();
-  if (name.ends_with("Fast")) name.remove_suffix(4);
-  if (name == "BertTokenizer" || name == "DistilBertTokenizer") return TokenizerClass::bert;
-  if (name == "RobertaTokenizer") return TokenizerClass::roberta;
-  if (name == "GPT2Tokenizer") return TokenizerClass::gpt2;
-  if (name == "PreTrainedTokenizer" || name == "TokenizersBackend") return TokenizerClass::generic;
-  node.refuse(
-      "BertTokenizer, DistilBertTokenizer, GPT2Tokenizer, PreTrainedTokenizerFast, RobertaTokenizer, "
-      "TokenizersBackend");
-}
-
-std::optional<TokenizerClass> declared_class(const SourceFiles& source, const JsonNode& options) {
-  if (!options["tokenizer_class"].is_null()) return read_class_name(options["tokenizer_class"]);
-  const JsonNode model_config = source.json("config.json");
-  if (!model_config["tokenizer_class"].is_null()) return read_class_name(model_config["tokenizer_class"]);
-  const std::string model_type = model_config["model_type"].string_or("");
-  if (model_type == "bert" || model_type == "distilbert") return TokenizerClass::bert;
-  if (model_type == "roberta") return TokenizerClass::roberta;
-  if (model_type == "gpt2") return TokenizerClass::gpt2;
-  return std::nullopt;
-}
-
-/// For files that came without their config.json. A tokenizer.json without options runs as written.
-TokenizerClass likely_class(const JsonNode& options, const JsonNode& description, const ModelSpec& model) {
-  if (!description.is_missing() && options.is_missing()) return TokenizerClass::generic;
-  if (model.kind == ModelKind::wordpiece) return TokenizerClass::bert;
-  if (description.is_missing()) {
-    return model.vocabulary.find("<s>") ? TokenizerClass::roberta : TokenizerClass::gpt2;
-  }
-  const bool roberta = description["post_processor"]["type"].string_or("") == "RobertaProcessing";
-  return roberta ? TokenizerClass::roberta : TokenizerClass::generic;
-}
-
-void check_class_fits(TokenizerClass tokenizer_class, const JsonNode& description, const ModelSpec& model) {
-  if (tokenizer_class == TokenizerClass::generic) {
-    if (!description.is_missing()) return;
-    throw InputError("{}: the folder's tokenizer_class needs a tokenizer.json instead", model.source);
-  }
-  const bool wordpiece = model.kind == ModelKind::wordpiece;
-  if (wordpiece == (tokenizer_class == TokenizerClass::bert)) return;
-  throw InputError(
-      "{}: the model is {}, but the folder's tokenizer_class or model_type asks for {}; set the right "
-      "tokenizer_class in tokenizer_config.json (PreTrainedTokenizerFast runs tokenizer.json as written)",
-      model.source, wordpiece ? "WordPiece" : "BPE", wordpiece ? "BPE" : "WordPiece");
 }
 
 JsonNode listed_tokens(const JsonNode& file) {
@@ -111,7 +63,8 @@ std::map<std::int64_t, AddedToken> numbered_tokens(const SourceFiles& source, co
   }
   if (!decoder.is_missing()) return tokens;
   for (const auto& [content, id] : source.json("added_tokens.json").members()) {
-    tokens[id.index()] = {.content = content, .normalized = !special.contains(content)};
+    tokens[id.index()] = {
+        .content = content, .normalized = !special.contains(content), .special = special.contains(content)};
   }
   for (const JsonNode& item : description["added_tokens"].items()) {
     tokens[item["id"].index()] = read_added_token(item, false);
@@ -133,7 +86,7 @@ void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonN
       special.push_back(read_added_token(node, true));
       declared_special.insert(special.back().content);
     } else if (node.is_missing() && !defaults[i].empty()) {
-      special.push_back({.content = std::string(defaults[i])});
+      special.push_back({.content = std::string(defaults[i]), .special = true});
     } else {
       continue;
     }
@@ -159,9 +112,34 @@ void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonN
   }
   std::set<std::string> listed;
   for (const AddedToken& token : tokens) listed.insert(token.content);
-  for (AddedToken& token : special) {
-    if (!listed.contains(token.content)) tokens.push_back(std::move(token));
+  for (std::size_t i = 0; i < special.size(); ++i) {
+    const std::string& content = special[i].content;
+    if (i >= with_role) config.extra_tokens.push_back(content);
+    if (config.tokenizer_class == TokenizerClass::qwen2) {
+      tokens.push_back({.content = content, .special = true});  // it adds them again, without their options
+    } else if (!listed.contains(content)) {
+      tokens.push_back(special[i]);
+    }
   }
+  for (const auto& [role, content] : config.special_tokens) {
+    for (AddedToken& token : tokens) token.special = token.special || token.content == content;
+  }
+}
+
+/// Of several templates, that named "default".
+std::string read_chat_template(const SourceFiles& source, const JsonNode& node) {
+  if (source.has("chat_template.jinja")) {
+    AlignedText text{source.files.at("chat_template.jinja"), {}};
+    if (text.bytes.starts_with("\uFEFF")) text.bytes.erase(0, 3);
+    text.replace(literal_pattern("\r\n"), "\n");
+    return text.bytes;
+  }
+  if (node.is_object()) return node["default"].string_or("");
+  if (!node.is_list()) return node.is_string() ? node.string() : "";
+  for (const JsonNode& item : node.items()) {
+    if (item["name"].string() == "default") return item["template"].string();
+  }
+  return "";
 }
 
 bool read_truncates_left(const JsonNode& node) {
@@ -179,19 +157,22 @@ TokenizerConfig read_tokenizer_config(const SourceFiles& source, const JsonNode&
     options["split_special_tokens"].fail("is set, which is not supported");
   }
   TokenizerConfig config;
-  config.tokenizer_class =
-      declared_class(source, options).value_or(likely_class(options, description, model));
-  check_class_fits(config.tokenizer_class, description, model);
+  config.tokenizer_class = choose_class(source, options, description, model);
   read_tokens(source, options, description, config);
 
   BertNormalizerOptions& bert = config.bert_normalizer;
   bert.lowercase = options["do_lower_case"].boolean_or(true);
   bert.strip_accents = options["strip_accents"].boolean_or(bert.lowercase);
   bert.space_ideographs = options["tokenize_chinese_chars"].boolean_or(true);
-  config.add_prefix_space = options["add_prefix_space"].boolean_or(false);
+  const bool llama = config.tokenizer_class == TokenizerClass::llama;
+  config.add_prefix_space = options["add_prefix_space"].boolean_or(llama);
+  config.legacy = llama && options["legacy"].boolean_or(false);
   config.add_bos_token = options["add_bos_token"].boolean_or(false);
   config.add_eos_token = options["add_eos_token"].boolean_or(false);
   config.truncate_left = read_truncates_left(options["truncation_side"]);
+  config.cleans_up_spaces =
+      model.kind != ModelKind::bpe && options["clean_up_tokenization_spaces"].boolean_or(false);
+  config.chat_template = read_chat_template(source, options["chat_template"]);
   return config;
 }
 

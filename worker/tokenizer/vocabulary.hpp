@@ -23,7 +23,9 @@ class Vocabulary {
   void add(std::string token, TokenId id) {
     longest_token_ = std::max(longest_token_, token.size());
     id_limit_ = std::max(id_limit_, std::int64_t{id} + 1);
-    ids_.insert_or_assign(std::move(token), id);
+    const auto [entry, fresh] = ids_.try_emplace(token, id);
+    if (!fresh) tokens_.erase(std::exchange(entry->second, id));
+    tokens_.insert_or_assign(id, std::move(token));
   }
 
   std::optional<TokenId> find(std::string_view token) const {
@@ -31,10 +33,9 @@ class Vocabulary {
     return found == ids_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// The way back, by a search of all tokens.
-  std::optional<std::string> token(TokenId id) const {
-    const auto found = std::ranges::find(ids_, id, [](const auto& entry) { return entry.second; });
-    return found == ids_.end() ? std::nullopt : std::optional(found->first);
+  std::optional<std::string_view> token(TokenId id) const {
+    const auto found = tokens_.find(id);
+    return found == tokens_.end() ? std::nullopt : std::optional<std::string_view>(found->second);
   }
 
   std::size_t size() const { return ids_.size(); }
@@ -49,6 +50,7 @@ class Vocabulary {
   };
 
   boost::unordered_flat_map<std::string, TokenId, Hash, std::equal_to<>> ids_;
+  boost::unordered_flat_map<TokenId, std::string> tokens_;
   std::int64_t id_limit_ = 0;
   std::size_t longest_token_ = 0;
 };

@@ -31,6 +31,16 @@ void WordPiece::encode(std::string_view word, TokenIds& ids) const {
   }
 }
 
+std::vector<std::size_t> WordPiece::locate(std::string_view word, std::span<const TokenId> ids) const {
+  std::vector<std::size_t> starts;
+  std::string_view rest = word;
+  for (std::string_view prefix; starts.size() < ids.size(); prefix = continuation_prefix_) {
+    starts.push_back(word.size() - rest.size());
+    take_longest(prefix, rest);
+  }
+  return starts;
+}
+
 std::optional<TokenId> WordPiece::take_longest(std::string_view prefix, std::string_view& rest) const {
   std::string candidate(prefix);
   candidate += rest.substr(0, vocabulary_.longest_token());

@@ -15,6 +15,7 @@ class WordPiece final : public Model {
   explicit WordPiece(ModelSpec spec);
 
   void encode(std::string_view word, TokenIds& ids) const override;
+  std::vector<std::size_t> locate(std::string_view word, std::span<const TokenId> ids) const override;
   const Vocabulary& vocabulary() const override { return vocabulary_; }
 
  private:

@@ -209,8 +209,8 @@ TEST(TokenizerFiles, AnUnknownComponentIsRefusedByName) {
   EXPECT_THAT(description_error("bpe_characters", "StripAccents", "Precompiled"),
               StartsWith("org/model/tokenizer.json: 'normalizer.normalizers[1].type' is 'Precompiled', which "
                          "is not supported (supported: BertNormalizer, "));
-  EXPECT_THAT(description_error("bert_overridden", "BertPreTokenizer", "Metaspace"),
-              HasSubstr("'pre_tokenizer.type' is 'Metaspace'"));
+  EXPECT_THAT(description_error("bert_overridden", "BertPreTokenizer", "Whitespace"),
+              HasSubstr("'pre_tokenizer.type' is 'Whitespace'"));
   EXPECT_THAT(description_error("bpe_roberta", "RobertaProcessing", "Other"),
               HasSubstr("'post_processor.type' is 'Other'"));
   EXPECT_THAT(description_error("bpe_sequences", R"("BPE")", R"("Unigram")"),
@@ -224,8 +224,6 @@ TEST(TokenizerFiles, AnUnknownComponentIsRefusedByName) {
 TEST(TokenizerFiles, AnUnsupportedOptionIsRefusedByName) {
   EXPECT_THAT(description_error("bpe_roberta", R"("dropout":null)", R"("dropout":0.1)"),
               HasSubstr("'model.dropout' is set"));
-  EXPECT_THAT(description_error("bpe_roberta", R"("byte_fallback":false)", R"("byte_fallback":true)"),
-              HasSubstr("'model.byte_fallback' is set"));
   EXPECT_THAT(description_error("bpe_roberta", R"(suffix":null)", R"(suffix":"</w>")"),
               HasSubstr("'model.end_of_word_suffix' is set"));
   EXPECT_THAT(description_error("wordpiece_uncased", "clean_text", "fold_width"),

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+#include "worker/tokenizer/pipeline.hpp"
+#include "worker/tokenizer/tokenizer.hpp"
+
+namespace lockstep {
+namespace {
+
+using nlohmann::json;
+using tokenization::AddedToken;
+using tokenization::JsonNode;
+using tokenization::Pipeline;
+
+constexpr const char* setting = "tokenizer.special_tokens";
+
+bool names_the_list(const std::string& name) {
+  return name == "additional_special_tokens" || name == "extra_special_tokens";
+}
+
+void check_name(const std::string& name) {
+  std::vector<std::string> names(tokenization::roles.begin(), tokenization::roles.end());
+  names.emplace_back("additional_special_tokens");
+  if (names_the_list(name) || std::ranges::find(names, name) != names.end()) return;
+  throw InputError("{}: unknown key '{}'{}; the keys are {}", setting, name, did_you_mean(name, names),
+                   join(names));
+}
+
+/// Adds a token to `config`, and returns its text.
+std::string add_token(const JsonNode& node, tokenization::TokenizerConfig& config) {
+  if (!node.is_string() && !node.is_object()) {
+    node.fail(R"(must be a token's text; in YAML, put one such as "[PAD]" in quotes)");
+  }
+  const AddedToken token = read_added_token(node, true);
+  if (token.content.empty()) node.fail("must not be empty");
+  config.added_tokens.push_back(token);
+  return token.content;
+}
+
+void add_tokens(const std::map<std::string, std::string>& json_by_name, Pipeline& pipeline) {
+  std::vector<std::string> members;
+  for (const auto& [name, text] : json_by_name) {
+    check_name(name);
+    members.push_back(fmt::format(R"("{}": {})", name, text));
+  }
+  tokenization::TokenizerConfig& config = pipeline.config;
+  const JsonNode tokens = JsonNode::parse("{" + join(members) + "}", setting);
+  for (const std::string_view role : tokenization::roles) {
+    if (!tokens[role].is_missing())
+      config.special_tokens[std::string(role)] = add_token(tokens[role], config);
+  }
+  for (const auto& [name, list] : tokens.members()) {
+    if (!names_the_list(name)) continue;
+    for (const JsonNode& item : list.items()) config.extra_tokens.push_back(add_token(item, config));
+  }
+  pipeline.added_tokens =
+      number_added_tokens(config.added_tokens, pipeline.model->vocabulary(), pipeline.normalize);
+}
+
+json describe(const AddedToken& token) {
+  return {{"content", token.content}, {"single_word", token.single_word}, {"lstrip", token.lstrip},
+          {"rstrip", token.rstrip},   {"normalized", token.normalized},   {"special", token.special}};
+}
+
+/// With `added_tokens_decoder` this file alone decides, so it gets all that the older files said.
+void write_options(const Pipeline& pipeline, std::string& file) {
+  json options = file.empty() ? json::object() : json::parse(file);
+  // Files without options may have had their class guessed from just that.
+  if (options["tokenizer_class"].is_null())
+    options["tokenizer_class"] = class_name(pipeline.config.tokenizer_class);
+  for (const std::string_view role : tokenization::roles) {
+    const auto token = pipeline.config.special_tokens.find(std::string(role));
+    options[role] = token == pipeline.config.special_tokens.end() ? json() : json(token->second);
+  }
+  json& listed = options["additional_special_tokens"] = json::array();
+  for (const std::string& content : pipeline.config.extra_tokens) {
+    if (std::find(listed.begin(), listed.end(), content) == listed.end()) listed.push_back(content);
+  }
+  // That key would hide the list. Tokens with names of their own can stand beside the roles instead.
+  if (const json named = options["extra_special_tokens"]; named.is_object()) options.update(named);
+  options.erase("extra_special_tokens");
+  json& by_id = options["added_tokens_decoder"] = json::object();
+  for (const auto& [id, token] : pipeline.added_tokens.by_id) by_id[std::to_string(id)] = describe(token);
+  file = options.dump(2) + "\n";
+}
+
+/// For the programs that read tokenizer.json alone.
+void write_description(const Pipeline& pipeline, std::string& file) {
+  json description = json::parse(file);
+  json& listed = description["added_tokens"] = json::array();
+  for (const auto& [id, token] : pipeline.added_tokens.by_id) listed.emplace_back(describe(token))["id"] = id;
+  file = description.dump() + "\n";
+}
+
+}  // namespace
+
+void Tokenizer::set_special_tokens(FileSet& files, const std::map<std::string, std::string>& json_by_name) {
+  if (json_by_name.empty()) return;
+  tokenization::Pipeline pipeline = tokenization::read_pipeline({files, "the tokenizer"});
+  add_tokens(json_by_name, pipeline);
+  write_options(pipeline, files["tokenizer_config.json"]);
+  if (files.contains("tokenizer.json")) write_description(pipeline, files.at("tokenizer.json"));
+  files.erase("special_tokens_map.json");
+  files.erase("added_tokens.json");
+}
+
+}  // namespace lockstep
