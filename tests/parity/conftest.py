@@ -54,6 +54,11 @@ def hub_folder():
 
 
 @pytest.fixture
+def in_language_fixtures(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests" / "fixtures" / "language")
+
+
+@pytest.fixture
 def lockstep(build_dir, tmp_path):
     def train(config, *arguments, name="run"):
         """Returns the run folder and its rows of metrics."""

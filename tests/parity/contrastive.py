@@ -23,8 +23,8 @@ class Embedder(torch.nn.Module):
         self.heads = {n: torch.nn.Parameter(it) for n, it in saved.items() if n.startswith(HEADS)}
         self.registered = torch.nn.ParameterList(self.heads.values())
 
-    def weights(self):
-        return dict(self.model.named_parameters()) | self.heads
+    def state_dict(self):
+        return self.model.state_dict() | self.heads
 
     def head(self, x, *names):
         name = next(name for name in names if f"{name}.weight" in self.heads)

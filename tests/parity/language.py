@@ -127,10 +127,12 @@ def train_causal(model, tokenizer, config):
 @torch.no_grad()
 def evaluate_causal(model, tokenizer, config):
     model.eval()
-    loss = model(
-        **pad(causal_rows(config["eval_loader"]["path"], tokenizer, config), tokenizer)
-    ).loss
-    return {"eval/loss": loss.item(), "eval/perplexity": loss.exp().item()}
+    total = count = 0
+    for part in pieces(causal_rows(config["eval_loader"]["path"], tokenizer, config), 16):
+        batch = pad(part, tokenizer)
+        total += model(**batch, num_items_in_batch=1).loss.item()
+        count += (batch["labels"][:, 1:] >= 0).sum().item()
+    return {"eval/loss": total / count, "eval/perplexity": math.exp(total / count)}
 
 
 def source_losses(model, batch, sources, count):

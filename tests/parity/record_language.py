@@ -6,10 +6,9 @@ import os
 import random
 from pathlib import Path
 
-import contrastive
-import language
 import record_training
 import reference
+import tasks
 import torch
 from tokenizers import ByteLevelBPETokenizer, Tokenizer, processors
 from transformers import (
@@ -22,7 +21,6 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-FOLDER = record_training.FOLDER.parent / "language"
 WORDS = record_training.WORDS.split()
 END = "<|endoftext|>"
 SIZES = record_training.ENCODER | {"max_position_embeddings": 50}
@@ -35,17 +33,16 @@ MODELS = {
     | {"intermediate_size": 28, "num_attention_heads": 4, "num_key_value_heads": 2}
     | {"rope_theta": 500.0, "rms_norm_eps": 1e-3, "tie_word_embeddings": False},
 }
-CASES = [
-    ("mlm", "bert", "text.txt"),
-    ("mlm", "roberta", "text.txt"),
-    ("mlm", "distilbert", "text.txt"),
-    ("mlm", "modernbert", "text.txt"),
-    ("causal_lm", "gpt2", "instructions.jsonl"),
-    ("causal_lm", "llama", "instructions.jsonl"),
-    ("causal_lm", "llama", "text.txt"),
-    ("contrastive", "bert", "text.txt"),
-    ("reweight", "gpt2", ["instructions.jsonl", "noisy.jsonl"]),
-]
+CASES = {
+    **{
+        f"mlm_{it}": tasks.make_config("mlm", it)
+        for it in ("bert", "roberta", "distilbert", "modernbert")
+    },
+    **{f"causal_lm_{it}": tasks.make_config("causal_lm", it) for it in ("gpt2", "llama")},
+    "causal_lm_llama_text": tasks.make_config("causal_lm", "llama") | tasks.TEXT,
+    "contrastive_bert": tasks.make_config("contrastive", "bert"),
+    "reweight_gpt2": tasks.make_config("reweight", "gpt2"),
+}
 
 
 def phrase(rng, lengths):
@@ -127,23 +124,6 @@ def write_model(family):
     tokenizer.save_pretrained(family)
 
 
-def make_config(task, family, path):
-    config = {
-        "task": task,
-        "model": {"pretrained_model_name": family, "model_config": reference.NO_DROPOUT[family]},
-        "max_seq_len": 40,
-        "train_loader": {"path": path, "shuffle": False},
-        "eval_loader": {"path": "dev.txt" if path == "text.txt" else "dev.jsonl"},
-        "global_train_batch_size": 8,
-        "max_duration": "10ba",
-        **record_training.RECIPES["adamw"],
-    }
-    if task == "reweight":
-        config["val_loader"] = {"path": "dev.jsonl"}
-        config["reweight"] = {"alpha": 2, "lr_weights": 0.1, "lr_u": 3e-3}
-    return config
-
-
 def as_arguments(config, prefix=""):
     for key, value in config.items():
         if isinstance(value, dict) and key != "model_config":
@@ -152,35 +132,25 @@ def as_arguments(config, prefix=""):
             yield f"{prefix}{key}={value if isinstance(value, str) else json.dumps(value)}"
 
 
-def record_case(task, family, path):
-    config = make_config(task, family, path)
-    kind = AutoModelForMaskedLM if task in ("mlm", "contrastive") else AutoModelForCausalLM
-    model, tokenizer = reference.load(family, kind, **reference.NO_DROPOUT[family])
-    if task == "contrastive":
-        model = contrastive.Embedder(model, family)
-    train, evaluate = {
-        "mlm": (language.train_masked, language.evaluate_masked),
-        "contrastive": (contrastive.train, contrastive.evaluate),
-        "causal_lm": (language.train_causal, language.evaluate_causal),
-        "reweight": (lambda *it: language.train_reweighted(*it)[0], language.evaluate_causal),
-    }[task]
-    steps = train(model, tokenizer, config)
+def record_case(case, config):
+    model, tokenizer = tasks.load(config)
+    steps = tasks.TRAIN[config["task"]](model, tokenizer, config)
     others = [
         name for name in steps[0] if name not in ("train/loss", "train/grad_norm", "train/lr")
     ]
     return {
-        "name": f"{task}_{family}" + ("_text" if (task, path) == ("causal_lm", "text.txt") else ""),
+        "name": case,
         "arguments": list(as_arguments(config)),
         "loss": [step["train/loss"] for step in steps],
         "grad_norm": [step["train/grad_norm"] for step in steps],
         "terms": {name: [step[name] for step in steps] for name in others},
-        "eval": evaluate(model, tokenizer, config),
+        "eval": tasks.EVALUATE[config["task"]](model, tokenizer, config),
     }
 
 
 def main():
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    os.chdir(FOLDER)
+    tasks.FOLDER.mkdir(parents=True, exist_ok=True)
+    os.chdir(tasks.FOLDER)
     torch.manual_seed(17)
     rng = random.Random(17)
     write_paragraphs(Path("text.txt"), 45, rng)
@@ -190,7 +160,7 @@ def main():
     write_instructions(Path("dev.jsonl"), 11, rng)
     for family in reference.NO_DROPOUT:
         write_model(family)
-    lines = [json.dumps(record_case(*case)) for case in CASES]
+    lines = [json.dumps(record_case(*case)) for case in CASES.items()]
     Path("expected.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
