@@ -86,6 +86,16 @@ bench-tokenizer: configured
 bench: programs
 	$(IN) peers python benchmarks/speed.py --data "$(DATA)/sst2"
 
+.PHONY: bench-pretraining bench-tuning bench-long-context
+bench-pretraining: programs
+	$(IN) peers python benchmarks/pretraining.py --data "$(DATA)" $(PARTS)
+
+bench-tuning: programs
+	$(IN) peers python benchmarks/tuning.py --data "$(DATA)" $(PARTS)
+
+bench-long-context: programs
+	$(IN) peers python benchmarks/long_context.py
+
 accuracy: programs
 	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2"
 

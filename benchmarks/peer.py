@@ -1,7 +1,8 @@
-"""The peer: Hugging Face's Trainer on an SST-2-style file, with the recipe of configs/sst2.yaml.
+"""The peer: Hugging Face's Trainer for one epoch, with the recipe of configs/sst2.yaml.
 
+It trains a classifier on an SST-2-style file, or a causal model on the responses of Alpaca rows.
 It runs in fp32, or on GPUs in bf16, with dynamic padding and fused AdamW, alone or under torchrun.
-Rank 0 writes each step's duration, the mean loss, and the dev accuracy if asked, to a JSON file.
+Rank 0 writes each step's duration, the mean loss, and the dev score if asked, to a JSON file.
 """
 
 import argparse
@@ -9,10 +10,13 @@ import json
 import os
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from references import language
 from transformers import (
+    AutoModelForCausalLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     DataCollatorWithPadding,
@@ -61,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=int, default=32, help="the global batch size")
     parser.add_argument("--lr", type=float, default=2e-5)
     parser.add_argument("--in-order", action="store_true", help="do not shuffle the rows")
+    parser.add_argument("--instructions", action="store_true", help="the files hold Alpaca rows")
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--seed", type=int, default=17)
     return parser.parse_args()
@@ -70,7 +75,14 @@ def main() -> None:
     args = parse_arguments()
     set_seed(args.seed)
     tokenizer = AutoTokenizer.from_pretrained(args.model)
-    model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=2)
+    config = {"max_seq_len": MAX_SEQ_LEN, "eval_loader": {"path": args.dev}}
+    if args.instructions:
+        model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
+        rows = language.causal_rows(args.train, tokenizer, config)
+        collate = partial(language.pad, tokenizer=tokenizer)
+    else:
+        model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=2)
+        rows, collate = load_rows(args.train, tokenizer), DataCollatorWithPadding(tokenizer)
     timer = StepTimer()
     with tempfile.TemporaryDirectory() as scratch:
         trainer = Trainer(
@@ -94,15 +106,18 @@ def main() -> None:
                 report_to=[],
                 seed=args.seed,
             ),
-            train_dataset=load_rows(args.train, tokenizer),
-            data_collator=DataCollatorWithPadding(tokenizer),
+            train_dataset=rows,
+            data_collator=collate,
             callbacks=[timer],
         )
         loss = trainer.train().training_loss
-        result: dict[str, Any] = {"step_seconds": timer.seconds, "loss": loss}
-        if args.dev:
+        result: dict[str, Any] = {"step_seconds": timer.seconds, "loss": loss, "evaluation": {}}
+        if args.dev and args.instructions:
+            result["evaluation"] = language.evaluate_causal(model, tokenizer, config)
+        elif args.dev:
             output = trainer.predict(load_rows(args.dev, tokenizer))
-            result["accuracy"] = float((output.predictions.argmax(-1) == output.label_ids).mean())
+            hits = output.predictions.argmax(-1) == output.label_ids
+            result["evaluation"] = {"eval/accuracy": float(hits.mean())}
         if trainer.is_world_process_zero():
             args.output.write_text(json.dumps(result))
 

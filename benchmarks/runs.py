@@ -14,14 +14,19 @@ from typing import Any
 import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve()
+SST2 = ROOT / "configs/sst2.yaml"
 
 
 @dataclass
 class Run:
     step_seconds: list[float]
     peak_bytes: int
-    accuracy: float | None
+    evaluation: dict[str, float]
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.evaluation.get("eval/accuracy")
 
 
 def cores() -> int:
@@ -58,15 +63,19 @@ def execute(command: list[str], log: Path, environment: dict[str, str] | None = 
     return sum(peaks.values())
 
 
-def run_lockstep(folder: Path, workers: int, settings: dict[str, Any]) -> Run:
-    """Trains configs/sst2.yaml with these overrides into `folder`."""
-    command = [str(BUILD / "bin/lockstep"), "train", str(ROOT / "configs/sst2.yaml")]
-    command += [f"{key}={value}" for key, value in ({"device": "cpu"} | settings).items()]
+def lockstep_command(verb: str, recipe: Path, settings: dict[str, Any]) -> list[str]:
+    overrides = [f"{key}={value}" for key, value in ({"device": "cpu"} | settings).items()]
+    return [str(BUILD / "bin/lockstep"), verb, str(recipe), *overrides]
+
+
+def run_lockstep(folder: Path, workers: int, settings: dict[str, Any], recipe: Path = SST2) -> Run:
+    """Trains the recipe with these overrides into `folder`."""
+    command = lockstep_command("train", recipe, settings)
     command += [f"save_folder={folder}", f"--nproc-per-node={workers}"]
     peak = execute(command, folder.with_suffix(".log"))
     rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     seconds = [row["time/step_seconds"] for row in rows if "time/step_seconds" in row]
-    return Run(seconds, peak, rows[-1].get("eval/accuracy"))
+    return Run(seconds, peak, rows[-1])
 
 
 def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
@@ -83,4 +92,4 @@ def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
 
 def read_trainer_result(result: Path, peak_bytes: int = 0) -> Run:
     values = json.loads(result.read_text())
-    return Run(values["step_seconds"], peak_bytes, values.get("accuracy"))
+    return Run(values["step_seconds"], peak_bytes, values["evaluation"])
