@@ -13,16 +13,18 @@
 namespace lockstep {
 namespace {
 
-/// 64 MiB in fp32.
-constexpr std::int64_t chunk_logits = std::int64_t{1} << 24;
-/// Products with fewer columns are slow. A chunk this narrow is smaller than the hidden states of most
-/// models.
+/// How many logits exist at once: 64 MiB in fp32. Backward computes the others again.
+constexpr std::int64_t most_logits = std::int64_t{1} << 24;
+/// Products with fewer columns are slow. A chunk this narrow is smaller than most models' hidden states.
 constexpr std::int64_t narrowest_chunk = 256;
+/// On a CPU, one product over a whole vocabulary is about a quarter slower than strips of this width.
+constexpr std::int64_t widest_cpu_chunk = 4096;
 
-/// Only the first may be short, because backward gets the last one's logits for nothing.
-std::vector<Outputs> chunks_of(std::int64_t rows, std::int64_t vocabulary) {
+/// Only the first may be short, because backward gets the logits of the last ones for nothing.
+std::vector<Outputs> chunks_of(const at::Tensor& hidden, std::int64_t vocabulary) {
+  const std::int64_t fitting = most_logits / std::max<std::int64_t>(hidden.size(0), 1) / 64 * 64;
   const std::int64_t width =
-      std::max(chunk_logits / std::max<std::int64_t>(rows, 1) / 64 * 64, narrowest_chunk);
+      std::clamp(fitting, narrowest_chunk, hidden.is_cpu() ? widest_cpu_chunk : most_logits);
   std::vector<Outputs> chunks{{0, (vocabulary - 1) % width + 1}};
   for (std::int64_t first = chunks[0].count; first < vocabulary; first += width)
     chunks.push_back({first, width});
@@ -109,8 +111,9 @@ class LossCall {
         bias_(bias),
         targets_(std::move(targets)),
         pass_(std::move(pass)),
-        chunks_(chunks_of(hidden.size(0), weight.size(0))),
+        chunks_(chunks_of(hidden, weight.size(0))),
         hidden_needs_gradient_(needs_gradient(hidden)),
+        keeps_logits_(hidden_needs_gradient_ || needs_gradient(weight) || needs_gradient(bias)),
         weight_total_(weight, pass_),
         bias_total_(bias, pass_) {}
 
@@ -118,15 +121,16 @@ class LossCall {
     // Where nothing checks the targets, one outside the vocabulary keeps this.
     at::Tensor target_logits = input_.new_full({input_.size(0)}, NAN, sum_type());
     for (const Outputs& chunk : chunks_) {
-      logits_.reset();
-      logits_ = product(chunk)(input_).to(sum_type());
-      const Summary summary = summarise(logits_, chunk.first, pass_);
+      const at::Tensor logits = product(chunk)(input_).to(sum_type());
+      if (keeps_logits_ && (weight_.size(0) - chunk.first) * input_.size(0) <= most_logits)
+        kept_.push_back(logits);
+      const Summary summary = summarise(logits, chunk.first, pass_);
       if (chunk.first == 0)
         summary_ = summary;
       else
         summary_.extend(summary);
       const ChunkTargets targets(targets_, chunk);
-      target_logits = logits_.gather(1, targets.columns).squeeze(1).where(targets.inside, target_logits);
+      target_logits = logits.gather(1, targets.columns).squeeze(1).where(targets.inside, target_logits);
     }
     return summary_.largest.sub(target_logits).add_(summary_.total.log());
   }
@@ -141,7 +145,8 @@ class LossCall {
     const at::Tensor bias_total = bias_total_.start();
     for (auto chunk = chunks_.rbegin(); chunk != chunks_.rend(); ++chunk) {
       const Product layer = product(*chunk);
-      at::Tensor values = logits_.defined() ? std::exchange(logits_, {}) : layer(input_).to(sum_type());
+      at::Tensor values = kept_.empty() ? layer(input_).to(sum_type()) : kept_.back();
+      if (!kept_.empty()) kept_.pop_back();
       exponentiate(values, summary_.largest, factors, pass_);
       const ChunkTargets targets(targets_, *chunk);
       values.scatter_add_(1, targets.columns, gradient.mul(targets.inside).neg_().unsqueeze(1));
@@ -160,9 +165,10 @@ class LossCall {
   Pass pass_;
   std::vector<Outputs> chunks_;
   bool hidden_needs_gradient_;
+  bool keeps_logits_;
   GradientTotal weight_total_, bias_total_;
   Summary summary_;
-  at::Tensor logits_;  ///< of the chunk that forward saw last
+  std::vector<at::Tensor> kept_;  ///< the logits of the last chunks
 };
 
 }  // namespace

@@ -113,7 +113,7 @@ TEST_F(GpuOps, AKernelGetsOnlyTheMasksThatItComputes) {
 
 TEST_F(GpuOps, TheOpsOfADecoderMatchTheirFormulas) {
   const at::Tensor positions = at::arange(700, at::kLong);
-  const at::Tensor targets = at::randint(25'001, {700}, at::kLong);  // two chunks
+  const at::Tensor targets = at::randint(25'001, {700}, at::kLong);  // more logits than are kept
   const at::TensorOptions on_device = types().front().first;
   for (const auto& [type, tolerance] : types()) {
     Pass pass = training(kernels()[0], 0);

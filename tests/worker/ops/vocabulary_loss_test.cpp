@@ -7,10 +7,10 @@ namespace lockstep::test {
 namespace {
 
 TEST_F(Ops, TheVocabularyLossMatchesCrossEntropy) {
-  // The last has two chunks, which meet at column 1049.
+  // The last has chunks that meet at column 409, and more logits than are kept for backward.
   for (const auto& [rows, vocabulary] : {std::pair{1, 1}, {7, 263}, {700, 24'985}}) {
     const at::Tensor targets = at::randint(vocabulary, {rows}, at::kLong);
-    if (rows == 700) targets.slice(0, 0, 4).copy_(at::tensor({0, 1048, 1049, 24'984}, at::kLong));
+    if (rows == 700) targets.slice(0, 0, 4).copy_(at::tensor({0, 408, 409, 24'984}, at::kLong));
     const Tensors inputs{at::randn({rows, 5}), at::randn({vocabulary, 5}), at::randn({vocabulary})};
     for (const bool fused : {true, false}) {
       expect_same(
@@ -53,7 +53,7 @@ TEST_F(Ops, TheVocabularyLossLeavesAFrozenWeight) {
 }
 
 TEST_F(Ops, AHitIsTheFirstOfTheLargestLogits) {
-  // Hidden state i picks column i of the weight as its logits. Ties are within a chunk and across the two.
+  // Hidden state i picks column i of the weight as its logits. Ties are within a chunk and across two.
   const at::Tensor weight = at::randn({24'985, 4});
   for (const auto& [token, column] :
        {std::pair{3, 0}, {700, 0}, {900, 1}, {2000, 1}, {24'984, 2}, {5000, 3}, {5001, 3}})
@@ -78,7 +78,7 @@ TEST_F(Ops, TheVocabularyLossCountsUnlikelyTokensAndPassesOnANan) {
 }
 
 // All the logits would take 201 MB.
-TEST_F(Ops, TheVocabularyLossHoldsOneChunkOfLogits) {
+TEST_F(Ops, TheVocabularyLossHoldsOnlyAPartOfTheLogits) {
   const at::Tensor targets = at::randint(50'257, {1000}, at::kLong);
   const MemoryBudget budget = allow_megabytes(70);
   const Tensors results =
