@@ -200,6 +200,9 @@ std::vector<Key> declare_keys(Config& config, ConfigUse use) {
 
   std::vector<Key> all = keys.take();
   std::erase_if(all, [](const Key& key) { return !serves_prediction(key.name); });
+  for (Key& key : all) {
+    if (key.name.starts_with("causal_lm.")) key.has_effect = {};  // the model tells the task
+  }
   const std::vector<Key> input = declare_input(config.input);
   all.insert(all.end(), input.begin(), input.end());
   Keys generation;
@@ -212,7 +215,7 @@ bool serves_prediction(const std::string& name) {
   static const std::set<std::string> names{
       "device",    "precision",      "max_memory",  "fused_kernels",  "deterministic",
       "log_level", "tokenizer_name", "max_seq_len", "model.revision", "device_train_microbatch_size",
-      "seed"};
+      "seed", "causal_lm.template", "causal_lm.chat_template"};
   return names.contains(name);
 }
 

@@ -21,10 +21,16 @@ struct Paths {
 using Overrides = std::map<std::string, std::string>;
 using Weights = std::map<std::string, double>;
 
+/// One of the key's choices, or a prefix and a suffix for each role of a chat.
+struct NameOrRoles {
+  std::string* name;
+  Overrides* roles;  ///< by names such as `user.prefix`
+};
+
 /// Where a key's value goes. The alternative is the key's type.
 using Field = std::variant<std::string*, bool*, std::int64_t*, std::optional<std::int64_t>*, double*,
                            std::vector<std::string>*, std::vector<double>*, Time*, Interval*, Overrides*,
-                           Weights*, Switch, Paths>;
+                           Weights*, Switch, Paths, NameOrRoles>;
 
 /// One key of the config, bound to its field in one Config.
 struct Key {

@@ -167,15 +167,15 @@ void Settings::merge(const std::string& written, const Value& value, const std::
     if (config_.eval_loaders.front().section != eval_section) reset_eval_sets(0);
   }
   const Key* key = find_key(name);
-  if (has_type<Weights*>(key)) {
-    clear(name);  // proportions make sense only together
+  if (has_type<Weights*, NameOrRoles>(key)) {
+    clear(name);  // the entries make sense only together
     if (value.is_text()) return assign(name, {value, origin});
   }
-  if (is_section(name) || has_type<Overrides*, Weights*, Switch>(key))
+  if (is_section(name) || has_type<Overrides*, Weights*, NameOrRoles, Switch>(key))
     return merge_section(name, value, origin);
   for (const Key& outer : keys_) {
     if (!is_inside(name, outer.name)) continue;
-    if (has_type<Overrides*, Weights*>(&outer)) return merge_map_entry(outer.name, name, {value, origin});
+    if (has_type<Overrides*, Weights*, NameOrRoles>(&outer)) return merge_map_entry(outer.name, name, {value, origin});
     if (has_type<Switch>(&outer)) assign(outer.name, {plain_text("true"), origin});
   }
   if (key == nullptr) refuse(name, origin);
@@ -226,7 +226,9 @@ void Settings::merge_section(const std::string& name, const Value& section, cons
 
 void Settings::merge_map_entry(const std::string& map, const std::string& entry, Setting setting) {
   if (const auto whole = settings_.find(map); whole != settings_.end() && whole->second.value.is_text()) {
-    throw InputError("{}: '{}' names a file, so change the entry there", setting.origin, map);
+    if (has_type<Weights*>(find_key(map)))
+      throw InputError("{}: '{}' names a file, so change the entry there", setting.origin, map);
+    throw InputError("{}: '{}' is a name, so replace it by a whole map", setting.origin, map);
   }
   assign(map, {{.kind = Value::Kind::map}, setting.origin});
   settings_[entry] = std::move(setting);
@@ -258,7 +260,7 @@ Value Settings::resolve(const Key& key, int depth) {
   const auto found = settings_.find(key.name);
   if (found == settings_.end()) return default_value(key);
   Value value = interpolate(found->second.value, key.name, depth);
-  if (has_type<Overrides*, Weights*>(&key)) {
+  if (has_type<Overrides*, Weights*, NameOrRoles>(&key)) {
     for (auto entry = settings_.lower_bound(key.name + '.');
          entry != settings_.end() && is_inside(entry->first, key.name); ++entry) {
       value.items.push_back(interpolate(entry->second.value, entry->first, depth));

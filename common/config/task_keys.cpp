@@ -2,6 +2,9 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "common/config/settings.hpp"
+#include "common/config/values.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -63,7 +66,7 @@ void declare_decoder_tasks(Keys& keys, Config& c) {
   CausalLmConfig& lm = c.causal_lm;
   causal.add("template", &lm.prompt_template, "",
              "Replaces the Alpaca layout, as in `\"Q: {instruction} {input}\\nA: \"`.");
-  causal.add("chat_template", &lm.chat_template, "auto", "`auto` is the model's own, or else `plain`.")
+  causal.add("chat_template", NameOrRoles{&lm.chat_template, &lm.chat_roles}, "auto", "[`auto`](prompts.md#chat-templates) is the model's own, or else `plain`.")
       .one_of({"auto", "chatml", "llama3", "plain"});
   causal.add("response_loss_only", &lm.response_loss_only, "true",
              "Learn only from responses and the assistant's turns.");
@@ -129,6 +132,18 @@ void declare_generation(Keys& keys, GenerationConfig& g) {
   keys.add("max_new_tokens", &g.max_new_tokens, "128", "").between(1, 1 << 24);
   keys.add("temperature", &g.temperature, "0", "").at_least(0);
   keys.add("top_p", &g.top_p, "1", "").between(1e-12, 1);
+}
+
+void adopt_prompt_keys(CausalLmConfig& config, const ResultKeys& saved) {
+  if (!config.prompt_template.empty() || config.chat_template != "auto" || !config.chat_roles.empty()) return;
+  Config trained;
+  Settings settings(trained, ConfigUse::predict);
+  for (const std::string leaf : {"template", "chat_template"}) {
+    if (const auto found = saved.find("causal_lm." + leaf); found != saved.end())
+      settings.merge_override(fmt::format("causal_lm={{{}: {}}}", leaf, found->second));
+  }
+  for (const Key& key : settings.keys()) read_value(key, settings.resolve(key), "the model's run");
+  config = trained.causal_lm;
 }
 
 void check_task(const Config& c, ConfigUse use, const Require& require) {

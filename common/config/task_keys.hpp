@@ -11,6 +11,9 @@ void declare_tasks(Keys& keys, Config& config);
 /// Only `lockstep predict` has these.
 void declare_generation(Keys& keys, GenerationConfig& generation);
 
+/// For `lockstep predict`: takes the templates from a run's `saved` keys, unless `config` sets one.
+void adopt_prompt_keys(CausalLmConfig& config, const ResultKeys& saved);
+
 void check_task(const Config& config, ConfigUse use, const Require& require);
 
 }  // namespace lockstep

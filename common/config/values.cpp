@@ -142,7 +142,25 @@ class Reader {
     if (std::ranges::count(*field.paths, "") > 0) throw WrongValue{};
   }
 
+  void operator()(NameOrRoles field) const {
+    field.roles->clear();
+    if (!node_.is_map()) return (*this)(field.name);
+    *field.name = key_.fallback;
+    for (const Value& role : node_.items) {
+      if (!role.is_map()) read_affix(role.key, role, *field.roles);
+      for (const Value& affix : role.items) read_affix(role.key + "." + affix.key, affix, *field.roles);
+    }
+  }
+
  private:
+  static void read_affix(const std::string& name, const Value& text, Overrides& roles) {
+    const std::vector<std::string> parts = split(name, '.');
+    if (parts.size() != 2 || (parts[0] != "system" && parts[0] != "user" && parts[0] != "assistant") ||
+        (parts[1] != "prefix" && parts[1] != "suffix"))
+      throw WrongValue{};
+    roles[name] = in_quotes(text.is_null() ? "" : scalar(text));
+  }
+
   template <typename Number>
   Number in_range(Number value) const {
     const auto number = static_cast<double>(value);
@@ -195,6 +213,11 @@ struct Formatter {
     return "{" + join(parts) + "}";
   }
 
+  std::string operator()(NameOrRoles field) const {
+    if (field.roles->empty()) return (*this)(field.name);
+    return (*this)(field.roles);
+  }
+
   std::string operator()(Paths field) const {
     if (field.paths->empty()) return "null";
     return field.paths->size() == 1 ? (*this)(&field.paths->front()) : (*this)(field.paths);
@@ -225,6 +248,9 @@ struct Describer {
   std::string operator()(Interval*) const { return "never or a time such as 1ep or 500ba"; }
   std::string operator()(Overrides*) const { return "a map"; }
   std::string operator()(Weights*) const { return "a map to numbers" + range() + ", or a JSON file of one"; }
+  std::string operator()(NameOrRoles field) const {
+    return (*this)(field.name) + ", or a map from system, user and assistant to a `prefix` and a `suffix`";
+  }
   std::string operator()(Paths) const { return "a path or a list of paths"; }
 };
 

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "worker/prompts/conversation.hpp"
+#include "worker/prompts/jinja_syntax.hpp"
+#include "worker/prompts/token_traits.hpp"
+
+namespace lockstep::prompts {
+
+/// A Jinja chat template, the model's or Lockstep's, and the tokens that it makes of a conversation.
+///
+/// A token may span the start of a response. Under the model's template the text is tokenised whole, as
+/// apply_chat_template() does, and that token is supervised. Under Lockstep's, a prompt keeps the tokens that it
+/// has in generation, and the response is tokenised apart.
+class ChatTemplate {
+ public:
+  /// Tries the template. An InputError if it cannot be run, or if its responses cannot be found.
+  ChatTemplate(std::string source, const Tokenizer& tokenizer);
+
+  /// `segments` marks the assistant's turns, each through its end token. Faults are table::BadCell.
+  Encoding encode(const Conversation& turns) const;
+  /// What comes before the assistant's next turn.
+  Ids prompt(const Conversation& turns) const;
+
+  const std::string& source() const { return source_; }
+  std::int32_t end_token() const { return end_token_; }
+
+ private:
+  /// Byte offsets.
+  struct Response {
+    std::size_t begin;
+    std::size_t end;
+  };
+  struct Rendering {
+    std::string text;
+    std::vector<Response> responses;
+  };
+
+  std::string text_of(const Conversation& turns, std::size_t count, bool asks) const;
+  Rendering render(const Conversation& turns, bool asks) const;
+  Encoding tokenize(const Conversation& turns, bool asks) const;
+
+  std::string source_;
+  const Tokenizer& tokenizer_;
+  bool is_own_;
+  bool moves_spaces_;
+  jinja::Node tree_{};
+  std::int32_t end_token_ = 0;
+};
+
+}  // namespace lockstep::prompts

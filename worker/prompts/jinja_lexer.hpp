@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::jinja {
+
+struct Token {
+  enum class Kind : std::uint8_t {
+    data,    ///< text between tags
+    string,  ///< with its escapes resolved
+    number,
+    name,
+    sign,  ///< an operator or a bracket, or one of `{{`, `}}`, `{%` and `%}`
+    end,
+  };
+
+  Kind kind;
+  std::string text;
+};
+
+/// Ends with an `end`. Comments, and the white space that tags remove, are gone.
+std::vector<Token> tokenize(std::string_view source);
+
+}  // namespace lockstep::jinja

@@ -1,0 +1,200 @@
+#include "worker/prompts/prompter.hpp"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "worker/prompts/chat_template.hpp"
+#include "worker/prompts/layouts.hpp"
+#include "worker/prompts/stamp.hpp"
+#include "worker/table/columnar.hpp"
+#include "worker/table/text_template.hpp"
+#include "worker/table/utf8.hpp"
+
+namespace lockstep {
+namespace {
+
+using prompts::ChatTemplate;
+using prompts::Conversation;
+using prompts::Ids;
+using table::BadCell;
+
+bool is_chat(RowFormat format) { return format == RowFormat::sharegpt || format == RowFormat::messages; }
+bool is_instruction(RowFormat format) { return format == RowFormat::alpaca || format == RowFormat::prompt; }
+
+void check_count(RowFormat format, std::size_t cells, bool has_response) {
+  const std::size_t least = has_response && is_instruction(format) ? 2 : 1;
+  const std::size_t most = least + (format == RowFormat::alpaca ? 1 : 0);
+  if (cells >= least && cells <= most) return;
+  throw InputError("the format `{}` takes {}{} of text_columns here, not {}", name_of(format), least,
+                   most > least ? fmt::format(" or {}", most) : "", cells);
+}
+
+/// The key `causal_lm.template`.
+class InstructionTemplate {
+ public:
+  explicit InstructionTemplate(const std::string& pattern) : pattern_(pattern, "causal_lm.template") {
+    for (const std::string& name : pattern_.columns()) {
+      if (name == "instruction" || name == "prompt" || name == "input") continue;
+      throw InputError(
+          "causal_lm.template has {{{}}}, but takes only {{instruction}} (or {{prompt}}) and {{input}}; the "
+          "response comes after it",
+          name);
+    }
+    const std::string mark = "\xFF";  // in no valid text
+    const std::string text = fill(mark, "");
+    if (std::ranges::count(text, mark[0]) != 1)
+      throw InputError("causal_lm.template must have {{instruction}} (or {{prompt}}) exactly once");
+    affixes_ = {text.substr(0, text.find(mark)), text.substr(text.find(mark) + 1)};
+  }
+
+  bool has_input() const { return std::ranges::count(pattern_.columns(), "input") > 0; }
+  /// Around the instruction, when there is no input.
+  const prompts::Affixes& affixes() const { return affixes_; }
+
+  std::string fill(const std::string& instruction, const std::string& input) const {
+    std::vector<std::string> values;
+    for (const std::string& name : pattern_.columns()) values.push_back(name == "input" ? input : instruction);
+    return pattern_.fill(values);
+  }
+
+ private:
+  table::TextTemplate pattern_;
+  prompts::Affixes affixes_;
+};
+
+}  // namespace
+
+struct Prompter::Layouts {
+  Layouts(CausalLmConfig settings, const Tokenizer& tokens)
+      : config(std::move(settings)),
+        tokenizer(tokens),
+        leading(prompts::leading_ids(tokens)),
+        bos(prompts::leading_text(tokens)) {
+    if (!config.prompt_template.empty()) instructions.emplace(config.prompt_template);
+  }
+
+  /// The chat template that a saved model gets.
+  std::string saved_source(RowFormat format) const {
+    if (format == RowFormat::text) return tokenizer.chat_template();
+    if (instructions && is_instruction(format))
+      return to_jinja(make_layout(instructions->affixes(), tokenizer), tokenizer);
+    std::string name = config.chat_roles.empty() ? config.chat_template : "roles";
+    if (name == "auto" || name.empty()) {
+      if (!tokenizer.chat_template().empty()) return tokenizer.chat_template();
+      name = is_chat(format) ? "plain" : name_of(format);
+    }
+    return to_jinja(prompts::make_layout(name, config, tokenizer), tokenizer);
+  }
+
+  /// A row that has filled causal_lm.template needs nothing more around it.
+  std::string source(RowFormat format) const {
+    if (!instructions || !is_instruction(format)) return saved_source(format);
+    prompts::Layout layout = make_layout(instructions->affixes(), tokenizer);
+    layout.user = {};
+    layout.assistant.prefix.clear();
+    return to_jinja(layout, tokenizer);
+  }
+
+  const ChatTemplate& chat(RowFormat format) const {
+    const std::scoped_lock lock(mutex);
+    auto& made = chats.at(static_cast<std::size_t>(format));
+    if (!made) made = std::make_unique<ChatTemplate>(source(format), tokenizer);
+    return *made;
+  }
+
+  /// Without the EOS, unless the text has it.
+  Ids start_of(const std::string& text) const {
+    Ids ids = tokenizer.encode_plain(text);
+    if (!prompts::starts_with(ids, leading)) ids.insert(ids.begin(), leading.begin(), leading.end());
+    return ids;
+  }
+
+  /// The user's turn, from an instruction and perhaps an input.
+  Conversation request(RowFormat format, std::span<const std::string> cells) const {
+    std::string text = cells[0];
+    const std::string input = cells.size() > 1 && !table::is_blank(cells[1]) ? cells[1] : "";
+    if (table::is_blank(text) && input.empty())
+      throw BadCell("the {} is empty", format == RowFormat::alpaca ? "instruction" : "prompt");
+    if (prompts::is_conversation(text))
+      throw BadCell("the prompt is a list of turns; join it with the response in a column `messages`");
+    const std::string_view layout = prompts::layout_name(chat(format).source());
+    if (layout == "prompt" && text.starts_with(bos)) text.erase(0, bos.size());
+    if (!input.empty() && !(instructions && instructions->has_input()))
+      text += (layout == "alpaca" ? "\n\n### Input:\n" : "\n\n") + input;
+    return Conversation::array({prompts::turn("user", instructions ? instructions->fill(text, input) : text)});
+  }
+
+  Conversation exchange(RowFormat format, std::span<const std::string> cells) const {
+    Conversation turns = request(format, cells.first(cells.size() - 1));
+    std::string_view response = cells.back();
+    const std::string end = tokenizer.token(chat(format).end_token());
+    if (response.ends_with(end)) response.remove_suffix(end.size());
+    turns.push_back(prompts::turn("assistant", response));
+    return turns;
+  }
+
+  CausalLmConfig config;
+  const Tokenizer& tokenizer;
+  Ids leading;
+  std::string bos;
+  std::optional<InstructionTemplate> instructions;
+  mutable std::mutex mutex;
+  mutable std::array<std::unique_ptr<ChatTemplate>, 5> chats;  ///< by format, made at first use
+};
+
+Prompter::Prompter(const CausalLmConfig& config, const Tokenizer& tokenizer)
+    : layouts_(std::make_unique<Layouts>(config, tokenizer)) {}
+Prompter::Prompter(Prompter&&) noexcept = default;
+Prompter& Prompter::operator=(Prompter&&) noexcept = default;
+Prompter::~Prompter() = default;
+
+Encoding Prompter::encode(RowFormat format, std::span<const std::string> cells) const {
+  check_count(format, cells.size(), true);
+  Encoding encoding;
+  if (format == RowFormat::text) {
+    encoding.ids = layouts_->start_of(cells[0]);
+    if (encoding.ids.size() == layouts_->leading.size() || encoding.ids.back() != end_token(format))
+      encoding.ids.push_back(end_token(format));
+  } else {
+    const ChatTemplate& chat = layouts_->chat(format);
+    encoding =
+        chat.encode(is_chat(format) ? prompts::read_conversation(cells[0]) : layouts_->exchange(format, cells));
+  }
+  if (encoding.ids.empty()) throw BadCell("this row has no tokens");
+  if (format == RowFormat::text || !layouts_->config.response_loss_only)
+    encoding.segments.assign(encoding.ids.size(), 1);
+  encoding.segments[0] = 0;
+  return encoding;
+}
+
+std::vector<std::int32_t> Prompter::prompt(RowFormat format, std::span<const std::string> cells) const {
+  check_count(format, cells.size(), false);
+  if (format == RowFormat::text) return layouts_->start_of(cells[0]);
+  const ChatTemplate& chat = layouts_->chat(format);
+  if (is_instruction(format)) return chat.prompt(layouts_->request(format, cells));
+  Conversation turns = prompts::read_conversation(cells[0]);
+  if (turns.back()["role"] == "assistant") turns.erase(turns.size() - 1);
+  if (turns.empty()) throw BadCell("the conversation has no turn to answer");
+  return chat.prompt(turns);
+}
+
+std::int32_t Prompter::end_token(RowFormat format) const {
+  return format == RowFormat::text ? prompts::end_of_text(layouts_->tokenizer)
+                                   : layouts_->chat(format).end_token();
+}
+
+std::string Prompter::description() const {
+  constexpr int version = 1;  // of the way in which rows become tokens
+  const CausalLmConfig& config = layouts_->config;
+  return nlohmann::json::array(
+             {version, config.prompt_template, config.chat_template, config.chat_roles, config.response_loss_only})
+      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+void Prompter::stamp(FileSet& files, RowFormat format) const {
+  const std::int32_t end = end_token(format);
+  prompts::stamp(files, layouts_->tokenizer, layouts_->saved_source(format), end);
+}
+
+}  // namespace lockstep
