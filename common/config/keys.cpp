@@ -212,10 +212,19 @@ std::vector<Key> declare_keys(Config& config, ConfigUse use) {
 }
 
 bool serves_prediction(const std::string& name) {
-  static const std::set<std::string> names{
-      "device",    "precision",      "max_memory",  "fused_kernels",  "deterministic",
-      "log_level", "tokenizer_name", "max_seq_len", "model.revision", "device_train_microbatch_size",
-      "seed", "causal_lm.template", "causal_lm.chat_template"};
+  static const std::set<std::string> names{"device",
+                                           "precision",
+                                           "max_memory",
+                                           "fused_kernels",
+                                           "deterministic",
+                                           "log_level",
+                                           "tokenizer_name",
+                                           "max_seq_len",
+                                           "model.revision",
+                                           "device_train_microbatch_size",
+                                           "seed",
+                                           "causal_lm.template",
+                                           "causal_lm.chat_template"};
   return names.contains(name);
 }
 

@@ -175,7 +175,8 @@ void Settings::merge(const std::string& written, const Value& value, const std::
     return merge_section(name, value, origin);
   for (const Key& outer : keys_) {
     if (!is_inside(name, outer.name)) continue;
-    if (has_type<Overrides*, Weights*, NameOrRoles>(&outer)) return merge_map_entry(outer.name, name, {value, origin});
+    if (has_type<Overrides*, Weights*, NameOrRoles>(&outer))
+      return merge_map_entry(outer.name, name, {value, origin});
     if (has_type<Switch>(&outer)) assign(outer.name, {plain_text("true"), origin});
   }
   if (key == nullptr) refuse(name, origin);

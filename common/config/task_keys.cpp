@@ -66,7 +66,9 @@ void declare_decoder_tasks(Keys& keys, Config& c) {
   CausalLmConfig& lm = c.causal_lm;
   causal.add("template", &lm.prompt_template, "",
              "Replaces the Alpaca layout, as in `\"Q: {instruction} {input}\\nA: \"`.");
-  causal.add("chat_template", NameOrRoles{&lm.chat_template, &lm.chat_roles}, "auto", "[`auto`](prompts.md#chat-templates) is the model's own, or else `plain`.")
+  causal
+      .add("chat_template", NameOrRoles{&lm.chat_template, &lm.chat_roles}, "auto",
+           "[`auto`](prompts.md#chat-templates) is the model's own, or else `plain`.")
       .one_of({"auto", "chatml", "llama3", "plain"});
   causal.add("response_loss_only", &lm.response_loss_only, "true",
              "Learn only from responses and the assistant's turns.");

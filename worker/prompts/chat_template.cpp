@@ -59,7 +59,8 @@ ChatTemplate::ChatTemplate(std::string source, const Tokenizer& tokenizer)
     render(turns, false);
   } catch (const jinja::Fault& fault) {
     throw InputError(
-        "the tokenizer's chat template cannot be used: {}. Set causal_lm.chat_template to chatml, llama3, plain, "
+        "the tokenizer's chat template cannot be used: {}. Set causal_lm.chat_template to chatml, llama3, "
+        "plain, "
         "or a prefix and a suffix for each role",
         fault.problem);
   }
@@ -101,13 +102,15 @@ ChatTemplate::Rendering ChatTemplate::render(const Conversation& turns, bool ask
   return whole;
 }
 
-Encoding ChatTemplate::tokenize(const Conversation& turns, bool asks) const {
-  Rendering whole;
+ChatTemplate::Rendering ChatTemplate::render_row(const Conversation& turns, bool asks) const {
   try {
-    whole = render(turns, asks);
+    return render(turns, asks);
   } catch (const jinja::Fault& fault) {
     throw table::BadCell("the chat template fails on this conversation: {}", fault.problem);
   }
+}
+
+Encoding ChatTemplate::tokenize(const Rendering& whole) const {
   const std::string_view text = whole.text;
   Piece tokens;
   Piece rest = encode_from(tokenizer_, text, 0);
@@ -133,8 +136,14 @@ Encoding ChatTemplate::tokenize(const Conversation& turns, bool asks) const {
   return encoding;
 }
 
-Encoding ChatTemplate::encode(const Conversation& turns) const { return tokenize(turns, false); }
+Encoding ChatTemplate::encode(const Conversation& turns) const { return tokenize(render_row(turns, false)); }
 
-Ids ChatTemplate::prompt(const Conversation& turns) const { return tokenize(turns, true).ids; }
+Prompt ChatTemplate::prompt(Conversation turns) const {
+  const Rendering asked = render_row(turns, true);
+  turns.push_back(turn("assistant", placeholder));
+  const Rendering answered = render_row(turns, false);
+  const std::string response = answered.text.substr(answered.responses.back().begin);
+  return {tokenize(asked).ids, response.substr(0, response.find(placeholder))};
+}
 
 }  // namespace lockstep::prompts

@@ -5,6 +5,7 @@
 
 #include "worker/prompts/conversation.hpp"
 #include "worker/prompts/jinja_syntax.hpp"
+#include "worker/prompts/prompter.hpp"
 #include "worker/prompts/token_traits.hpp"
 
 namespace lockstep::prompts {
@@ -12,8 +13,8 @@ namespace lockstep::prompts {
 /// A Jinja chat template, the model's or Lockstep's, and the tokens that it makes of a conversation.
 ///
 /// A token may span the start of a response. Under the model's template the text is tokenised whole, as
-/// apply_chat_template() does, and that token is supervised. Under Lockstep's, a prompt keeps the tokens that it
-/// has in generation, and the response is tokenised apart.
+/// apply_chat_template() does, and that token is supervised. Under Lockstep's, a prompt keeps the tokens that
+/// it has in generation, and the response is tokenised apart.
 class ChatTemplate {
  public:
   /// Tries the template. An InputError if it cannot be run, or if its responses cannot be found.
@@ -22,7 +23,7 @@ class ChatTemplate {
   /// `segments` marks the assistant's turns, each through its end token. Faults are table::BadCell.
   Encoding encode(const Conversation& turns) const;
   /// What comes before the assistant's next turn.
-  Ids prompt(const Conversation& turns) const;
+  Prompt prompt(Conversation turns) const;
 
   const std::string& source() const { return source_; }
   std::int32_t end_token() const { return end_token_; }
@@ -40,7 +41,8 @@ class ChatTemplate {
 
   std::string text_of(const Conversation& turns, std::size_t count, bool asks) const;
   Rendering render(const Conversation& turns, bool asks) const;
-  Encoding tokenize(const Conversation& turns, bool asks) const;
+  Rendering render_row(const Conversation& turns, bool asks) const;
+  Encoding tokenize(const Rendering& whole) const;
 
   std::string source_;
   const Tokenizer& tokenizer_;

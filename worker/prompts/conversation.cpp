@@ -19,8 +19,8 @@ std::string role_of(const std::string& speaker, std::size_t number) {
   if (name == "human") return "user";
   if (name == "gpt") return "assistant";
   if (name == "system" || name == "user" || name == "assistant") return name;
-  throw BadCell("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)", number,
-                table::excerpt(speaker));
+  throw BadCell("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)",
+                number, table::excerpt(speaker));
 }
 
 /// Other keys stay, for a template that reads them.
@@ -30,6 +30,7 @@ Json read_turn(Json item, std::size_t number) {
   const char* content = is_sharegpt ? "value" : "content";
   if (item.contains("tool_calls") && !item["tool_calls"].empty())
     throw BadCell("turn {} has tool calls, which are not supported", number);
+  if (item.contains("tool_calls")) item.erase("tool_calls");  // as Parquet gives every turn every key
   for (const char* key : {role, content}) {
     if (!item.contains(key) || !item[key].is_string())
       throw BadCell("turn {} has no text under '{}'", number, key);

@@ -18,7 +18,7 @@ using Kind = Node::Kind;
 using Value = std::shared_ptr<const Json>;
 
 /// In bytes of text made; a step counts as some.
-constexpr std::size_t most_work = std::size_t{1} << 30;
+constexpr std::size_t most_work = std::size_t{1} << 28;
 constexpr std::size_t step_work = 128;
 constexpr std::int64_t largest_number = std::int64_t{1} << 31;
 

@@ -57,7 +57,9 @@ class Parser {
   };
 
   const Token& next() const { return tokens_[at_]; }
-  [[noreturn]] void refuse() const { throw Fault{"`" + table::excerpt(next().text) + "` is not supported there"}; }
+  [[noreturn]] void refuse() const {
+    throw Fault{"`" + table::excerpt(next().text) + "` is not supported there"};
+  }
   bool sees(std::string_view word) const {
     return next().text == word && (next().kind == Token::Kind::name || next().kind == Token::Kind::sign);
   }

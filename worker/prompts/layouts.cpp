@@ -13,12 +13,14 @@ namespace {
 /// Saved models have it, so it must stay.
 constexpr std::string_view mark = "{#- Lockstep layout: ";
 
-void require_tokens(const std::string& name, const std::vector<std::string>& tokens, const Tokenizer& tokenizer) {
+void require_tokens(const std::string& name, const std::vector<std::string>& tokens,
+                    const Tokenizer& tokenizer) {
   for (const std::string& token : tokens) {
     const auto id = first_special_token(tokenizer, token);
     if (id && tokenizer.token(*id) == token) continue;
     throw InputError(
-        "causal_lm.chat_template: {} needs the special token {}, which the tokenizer lacks; choose `plain`, or "
+        "causal_lm.chat_template: {} needs the special token {}, which the tokenizer lacks; choose `plain`, "
+        "or "
         "set tokenizer.special_tokens.additional_special_tokens: {}",
         name, token, nlohmann::json(tokens).dump());
   }

@@ -54,7 +54,8 @@ class InstructionTemplate {
 
   std::string fill(const std::string& instruction, const std::string& input) const {
     std::vector<std::string> values;
-    for (const std::string& name : pattern_.columns()) values.push_back(name == "input" ? input : instruction);
+    for (const std::string& name : pattern_.columns())
+      values.push_back(name == "input" ? input : instruction);
     return pattern_.fill(values);
   }
 
@@ -122,7 +123,8 @@ struct Prompter::Layouts {
     if (layout == "prompt" && text.starts_with(bos)) text.erase(0, bos.size());
     if (!input.empty() && !(instructions && instructions->has_input()))
       text += (layout == "alpaca" ? "\n\n### Input:\n" : "\n\n") + input;
-    return Conversation::array({prompts::turn("user", instructions ? instructions->fill(text, input) : text)});
+    return Conversation::array(
+        {prompts::turn("user", instructions ? instructions->fill(text, input) : text)});
   }
 
   Conversation exchange(RowFormat format, std::span<const std::string> cells) const {
@@ -158,8 +160,8 @@ Encoding Prompter::encode(RowFormat format, std::span<const std::string> cells) 
       encoding.ids.push_back(end_token(format));
   } else {
     const ChatTemplate& chat = layouts_->chat(format);
-    encoding =
-        chat.encode(is_chat(format) ? prompts::read_conversation(cells[0]) : layouts_->exchange(format, cells));
+    encoding = chat.encode(is_chat(format) ? prompts::read_conversation(cells[0])
+                                           : layouts_->exchange(format, cells));
   }
   if (encoding.ids.empty()) throw BadCell("this row has no tokens");
   if (format == RowFormat::text || !layouts_->config.response_loss_only)
@@ -168,15 +170,15 @@ Encoding Prompter::encode(RowFormat format, std::span<const std::string> cells) 
   return encoding;
 }
 
-std::vector<std::int32_t> Prompter::prompt(RowFormat format, std::span<const std::string> cells) const {
+Prompt Prompter::prompt(RowFormat format, std::span<const std::string> cells) const {
   check_count(format, cells.size(), false);
-  if (format == RowFormat::text) return layouts_->start_of(cells[0]);
+  if (format == RowFormat::text) return {layouts_->start_of(cells[0])};
   const ChatTemplate& chat = layouts_->chat(format);
   if (is_instruction(format)) return chat.prompt(layouts_->request(format, cells));
   Conversation turns = prompts::read_conversation(cells[0]);
   if (turns.back()["role"] == "assistant") turns.erase(turns.size() - 1);
   if (turns.empty()) throw BadCell("the conversation has no turn to answer");
-  return chat.prompt(turns);
+  return chat.prompt(std::move(turns));
 }
 
 std::int32_t Prompter::end_token(RowFormat format) const {
@@ -187,8 +189,8 @@ std::int32_t Prompter::end_token(RowFormat format) const {
 std::string Prompter::description() const {
   constexpr int version = 1;  // of the way in which rows become tokens
   const CausalLmConfig& config = layouts_->config;
-  return nlohmann::json::array(
-             {version, config.prompt_template, config.chat_template, config.chat_roles, config.response_loss_only})
+  return nlohmann::json::array({version, config.prompt_template, config.chat_template, config.chat_roles,
+                                config.response_loss_only})
       .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

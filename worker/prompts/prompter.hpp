@@ -12,6 +12,11 @@
 
 namespace lockstep {
 
+struct Prompt {
+  std::vector<std::int32_t> ids;
+  std::string lead_in{};  ///< what the model learns to write before the response itself, such as a space
+};
+
 /// Turns a causal language model's rows into tokens. Several threads may use one at once.
 ///
 /// A fault in one row is a table::BadCell, to which the caller adds the row's place. A template that cannot
@@ -30,7 +35,7 @@ class Prompter {
 
   /// What encode() has before the response, from the cells of prompt_columns_of(). A chat's last turn is left
   /// out if it is the assistant's.
-  std::vector<std::int32_t> prompt(RowFormat format, std::span<const std::string> cells) const;
+  Prompt prompt(RowFormat format, std::span<const std::string> cells) const;
 
   /// The token that ends a text or a response.
   std::int32_t end_token(RowFormat format) const;
