@@ -1,10 +1,10 @@
 #pragma once
 
-#include "worker/models/transformer.hpp"
+#include "worker/models/heads.hpp"
 
 namespace lockstep {
 
-/// A transformer with a two-layer head on each sample's first token.
+/// An encoder with a two-layer head on each sample's pooled tokens.
 class Classifier {
  public:
   Classifier(const Architecture& architecture, std::int64_t outputs);
@@ -18,9 +18,7 @@ class Classifier {
  private:
   LayerFactory factory_;
   Transformer body_;
-  Dropout input_dropout_;
-  Linear dense_;
-  Dropout dropout_;
+  HeadLayers head_;
   Linear output_;
 };
 

@@ -1,10 +1,12 @@
 #include "worker/models/description.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
+#include "common/json_nesting.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "worker/models/families/families.hpp"
@@ -16,9 +18,6 @@ using nlohmann::json;
 
 constexpr std::int64_t largest_size = 1 << 24;
 
-constexpr std::array<std::pair<const char*, Architecture (*)(ModelDescription&)>, 3> families{
-    {{"bert", read_bert}, {"distilbert", read_distilbert}, {"roberta", read_roberta}}};
-
 constexpr std::array<std::pair<const char*, Activation>, 7> activations{
     {{"gelu", Activation::gelu},
      {"gelu_new", Activation::gelu_tanh},
@@ -28,17 +27,14 @@ constexpr std::array<std::pair<const char*, Activation>, 7> activations{
      {"swish", Activation::silu},
      {"tanh", Activation::tanh}}};
 
-/// The value in a table of (name, value) that the description's `key` names.
-template <typename Table>
-auto look_up(ModelDescription& description, const std::string& key, const Table& table) {
-  std::vector<std::string> names;
-  names.reserve(table.size());
-  for (const auto& entry : table) names.emplace_back(entry.first);
-  return table[std::ranges::find(names, description.choice(key, names)) - names.begin()].second;
-}
-
 bool is_within(const json& value, std::int64_t low) {
   return value.is_number_integer() && value >= low && value <= largest_size;
+}
+
+std::string outermost(const std::string& key) { return key.substr(0, key.find('.')); }
+
+bool is_among(const json& value, const std::vector<std::string>& choices) {
+  return value.is_string() && std::ranges::find(choices, value.get<std::string>()) != choices.end();
 }
 
 }  // namespace
@@ -46,12 +42,13 @@ bool is_within(const json& value, std::int64_t low) {
 ModelDescription::ModelDescription(const std::string& text,
                                    const std::map<std::string, std::string>& overrides, std::string origin)
     : json_(std::make_unique<json>()), origin_(std::move(origin)) {
+  refuse_deep_json(text, origin_);
   try {
     *json_ = json::parse(text);
     if (!json_->is_object()) throw InputError("{} is not a JSON object", origin_);
     for (const auto& [key, value] : overrides) {
-      overrides_[key] = json_->contains(key);
-      (*json_)[key] = json::parse(value);
+      overrides_.emplace(outermost(key), json_->contains(outermost(key)));
+      set(key, json::parse(value));
     }
   } catch (const json::exception& error) {
     throw InputError("{} is not valid JSON: {}", origin_, error.what());
@@ -62,14 +59,16 @@ ModelDescription::ModelDescription(ModelDescription&&) noexcept = default;
 ModelDescription& ModelDescription::operator=(ModelDescription&&) noexcept = default;
 ModelDescription::~ModelDescription() = default;
 
+std::string ModelDescription::model_type() {
+  if (!has("model_type")) throw InputError("{} has no model_type", origin_);
+  const std::string type = choice("model_type", model_types());
+  // MosaicBERT's authors save it as a BERT, with their code beside it.
+  return type == "bert" && locate("alibi_starting_size") != nullptr ? "mosaic_bert" : type;
+}
+
 Architecture ModelDescription::architecture() {
-  if (find("model_type") == nullptr) throw InputError("{} has no model_type", origin_);
-  Architecture result = look_up(*this, "model_type", families)(*this);
+  Architecture result = read_family(*this);
   check_overrides();
-  if (result.hidden_size % result.heads != 0) {
-    throw InputError("{}: the hidden size {} does not divide into {} attention heads", origin_,
-                     result.hidden_size, result.heads);
-  }
   if (result.pad_id >= result.vocab_size) refuse("pad_token_id", "below vocab_size");
   if (result.max_length() < 1) refuse("max_position_embeddings", "above pad_token_id + 1");
   return result;
@@ -89,58 +88,47 @@ void ModelDescription::check_overrides() {
   }
 }
 
-std::optional<std::vector<std::string>> ModelDescription::classes() const {
-  if (json_->value("architectures", json()).dump().find("ForSequenceClassification") == std::string::npos) {
-    return std::nullopt;
+void ModelDescription::set(const std::string& key, const json& value) {
+  json* node = json_.get();
+  for (const std::string& part : split(key, '.')) {
+    if (!node->is_object()) *node = json::object();
+    node = &(*node)[part];
   }
-  const json names = json_->value("id2label", json{{"0", "LABEL_0"}, {"1", "LABEL_1"}});
-  std::vector<std::string> result;
-  for (std::size_t id = 0; names.size() > 1 && id < names.size(); ++id) {
-    const auto name = names.find(std::to_string(id));
-    if (name == names.end()) refuse("id2label", "a map with a name for each id from 0");
-    result.push_back(name->is_string() ? name->get<std::string>() : name->dump());
-  }
-  return result;
+  *node = value;
 }
 
-bool ModelDescription::is_regressor() const { return json_->value("problem_type", json()) == "regression"; }
-
-bool ModelDescription::is_multi_label() const {
-  return json_->value("problem_type", json()) == "multi_label_classification";
+void ModelDescription::forget(const std::string& key) {
+  if (!is_overridden(key)) json_->erase(key);
 }
 
-void ModelDescription::set(const std::string& key, std::int64_t value) { (*json_)[key] = value; }
-
-std::string ModelDescription::classifier_json(const Architecture& architecture,
-                                              const std::vector<std::string>& classes,
-                                              bool multi_label) const {
-  json saved = *json_;
-  for (const char* stale : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype",
-                            "transformers_version", "id2label", "label2id"}) {
-    saved.erase(stale);
+const json* ModelDescription::locate(const std::string& key) const {
+  const json* node = json_.get();
+  std::string path;
+  for (const std::string& part : split(key, '.')) {
+    if (!node->is_object() && !node->is_null()) refuse(path, "an object");
+    if (!node->contains(part)) return nullptr;
+    node = &node->at(part);
+    path += (path.empty() ? "" : ".") + part;
   }
-  saved["architectures"] = json::array({architecture.classifier_class});
-  saved["dtype"] = "float32";
-  saved["problem_type"] = classes.empty() ? "regression"
-                          : multi_label   ? "multi_label_classification"
-                                          : "single_label_classification";
-  const std::vector<std::string> names = classes.empty() ? std::vector<std::string>{"LABEL_0"} : classes;
-  for (std::size_t id = 0; id < names.size(); ++id) {
-    saved["id2label"][std::to_string(id)] = names[id];
-    saved["label2id"][names[id]] = id;
-  }
-  return saved.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  return node;
 }
 
 const json* ModelDescription::find(const std::string& key) {
-  known_.insert(key);
-  const auto found = json_->find(key);
-  return found == json_->end() || found->is_null() ? nullptr : &*found;
+  known_.insert(outermost(key));
+  const json* value = locate(key);
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+bool ModelDescription::is_none(const std::string& key) {
+  const json* value = find(key);
+  return value == nullptr ? locate(key) != nullptr : *value == -1;
 }
 
 void ModelDescription::refuse(const std::string& key, const std::string& expectation) const {
-  throw InputError("{}: {} is {}, but must be {}", is_overridden(key) ? "model.model_config" : origin_, key,
-                   json_->value(key, json()).dump(), expectation);
+  const json* value = locate(key);
+  throw InputError("{}: {} is {}, but must be {}",
+                   is_overridden(outermost(key)) ? "model.model_config" : origin_, key,
+                   value == nullptr ? "not set" : value->dump(), expectation);
 }
 
 std::int64_t ModelDescription::size(const std::string& key, std::int64_t fallback) {
@@ -150,9 +138,23 @@ std::int64_t ModelDescription::size(const std::string& key, std::int64_t fallbac
   return *value;
 }
 
-std::optional<std::int64_t> ModelDescription::token_id(const std::string& key, std::int64_t fallback) {
+std::int64_t ModelDescription::count(const std::string& key, std::int64_t fallback) {
   const json* value = find(key);
-  if (value == nullptr) return json_->contains(key) ? std::nullopt : std::optional(fallback);
+  if (value == nullptr) return fallback;
+  if (!is_within(*value, 0)) refuse(key, fmt::format("a whole number from 0 to {}", largest_size));
+  return *value;
+}
+
+std::optional<std::int64_t> ModelDescription::size_or_none(const std::string& key,
+                                                           std::optional<std::int64_t> fallback) {
+  if (is_none(key)) return std::nullopt;
+  return has(key) ? size(key, 0) : fallback;
+}
+
+std::optional<std::int64_t> ModelDescription::token_id(const std::string& key,
+                                                       std::optional<std::int64_t> fallback) {
+  const json* value = find(key);
+  if (value == nullptr) return is_none(key) ? std::nullopt : fallback;
   if (!is_within(*value, 0)) refuse(key, "a token id");
   return value->get<std::int64_t>();
 }
@@ -162,6 +164,12 @@ double ModelDescription::positive(const std::string& key, double fallback) {
   if (value == nullptr) return fallback;
   if (!value->is_number() || *value <= 0) refuse(key, "a positive number");
   return *value;
+}
+
+std::optional<double> ModelDescription::positive_or_none(const std::string& key,
+                                                         std::optional<double> fallback) {
+  if (is_none(key)) return std::nullopt;
+  return has(key) ? positive(key, 0) : fallback;
 }
 
 double ModelDescription::probability(const std::string& key, double fallback) {
@@ -181,12 +189,36 @@ bool ModelDescription::flag(const std::string& key, bool fallback) {
 std::string ModelDescription::choice(const std::string& key, const std::vector<std::string>& choices) {
   const json* value = find(key);
   if (value == nullptr) return choices.front();
-  if (!value->is_string() || std::ranges::find(choices, value->get<std::string>()) == choices.end()) {
-    refuse(key, "one that Lockstep supports: " + join(choices));
-  }
+  if (!is_among(*value, choices)) refuse(key, "one that Lockstep supports: " + join(choices));
   return *value;
 }
 
-Activation ModelDescription::activation(const std::string& key) { return look_up(*this, key, activations); }
+std::vector<std::string> ModelDescription::choice_list(const std::string& key,
+                                                       const std::vector<std::string>& choices,
+                                                       std::int64_t count) {
+  const json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || std::ssize(*list) != count ||
+      !std::ranges::all_of(*list, [&](const json& value) { return is_among(value, choices); })) {
+    refuse(key, fmt::format("a list of {}, each {}", count, join(choices, " or ")));
+  }
+  return *list;
+}
+
+Activation ModelDescription::activation(const std::string& key, Activation fallback) {
+  if (!has(key)) return fallback;
+  std::vector<std::string> names;
+  names.reserve(activations.size());
+  for (const auto& entry : activations) names.emplace_back(entry.first);
+  return activations.at(std::ranges::find(names, choice(key, names)) - names.begin()).second;
+}
+
+void ModelDescription::expect_members(const std::string& key, const std::vector<std::string>& members) {
+  const json* object = find(key);
+  if (object == nullptr) return;
+  for (const auto& member : object->items()) {
+    if (!is_among(member.key(), members)) refuse(key, "an object with no keys but " + join(members));
+  }
+}
 
 }  // namespace lockstep

@@ -1,14 +1,39 @@
 #include "worker/models/layers.hpp"
 
+#include <cmath>
+
 #include <ATen/ops/gelu.h>
-#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/zeros.h>
 
-namespace lockstep {
+#include "worker/ops/norms.hpp"
 
-at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
-  return at::layer_norm(x, weight.sizes(), weight, bias, eps);
+namespace lockstep {
+namespace {
+
+/// Adapters number their dropout from here, so that the other masks are the same with and without them.
+constexpr std::uint32_t first_adapter_site = 1U << 30;
+
+std::vector<std::string> with_suffix(std::vector<std::string> modules, const char* suffix) {
+  for (std::string& name : modules) name += suffix;
+  return modules;
+}
+
+}  // namespace
+
+at::Tensor Linear::operator()(const at::Tensor& x, const Pass& pass) const {
+  at::Tensor y = linear(x, weight, bias, outputs, pass);
+  for (const Adapter& adapter : adapters) y = adapter.add_to(y, outputs, x, pass);
+  return y;
+}
+
+Linear Linear::part(std::int64_t first, std::int64_t count) const {
+  return {weight, bias, {first, count, outputs.transposed}, adapters};
+}
+
+at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass) const {
+  if (!weight.defined()) return x;
+  return rms ? rms_norm(x, weight, eps, pass) : layer_norm(x, weight, bias, eps, pass);
 }
 
 at::Tensor activate(const at::Tensor& x, Activation activation) {
@@ -28,27 +53,71 @@ at::Tensor activate(const at::Tensor& x, Activation activation) {
 }
 
 Linear LayerFactory::linear(const std::vector<std::string>& modules, std::int64_t in, std::int64_t out,
-                            Role role) {
+                            const LinearOptions& options) {
+  const bool transposed = block_ >= 0 && architecture_.transposed_weights;
   const std::int64_t rows = out * std::ssize(modules);
-  return {add(modules, ".weight", {rows, in}, normal(), role), add(modules, ".bias", {rows}, {}, role)};
+  Linear layer{parameter(with_suffix(modules, ".weight"), {transposed ? in : rows, transposed ? rows : in},
+                         normal(options.deviation), options.role),
+               {},
+               {0, rows, transposed}};
+  parameters_.back().transposed = transposed;
+  if (options.bias) layer.bias = parameter(with_suffix(modules, ".bias"), {rows}, {}, options.role);
+  if (block_ < 0 || !architecture_.lora.enabled) return layer;
+
+  const std::vector<std::string>& targets = architecture_.lora.target_modules;
+  for (std::int64_t first = 0; const std::string& module : modules) {
+    block_modules_.push_back(module);
+    const auto names_it = [&](const std::string& target) { return is_lora_target(module, target); };
+    if (targets.empty() || std::ranges::any_of(targets, names_it))
+      layer.adapters.push_back(adapter(module, layer, in, {first, out, transposed}));
+    first += out;
+  }
+  return layer;
 }
 
-LayerNorm LayerFactory::norm(const std::string& module) {
-  const std::int64_t size = architecture_.hidden_size;
-  return {add({module}, ".weight", {size}, {.value = 1}, Role::body),
-          add({module}, ".bias", {size}, {}, Role::body), architecture_.norm_eps};
+Adapter LayerFactory::adapter(const std::string& module, const Linear& layer, std::int64_t in,
+                              Outputs outputs) {
+  const LoraConfig& lora = architecture_.lora;
+  const std::string name = "base_model.model." + module;
+  const Init kaiming{Init::Kind::uniform, 1 / std::sqrt(static_cast<double>(in))};
+  adapters_.push_back(
+      {.module = module,
+       .weight = layer.weight,
+       .outputs = outputs,
+       .a = parameter({name + ".lora_A.weight"}, {lora.rank, in}, kaiming, Role::adapter),
+       .b = parameter({name + ".lora_B.weight"}, {outputs.count, lora.rank}, {}, Role::adapter),
+       .scale = lora.alpha / static_cast<double>(lora.rank),
+       .dropout = {lora.dropout, first_adapter_site + static_cast<std::uint32_t>(adapters_.size())}});
+  return adapters_.back();
 }
 
-Embedding LayerFactory::embedding(const std::string& module, std::int64_t rows, const Init& init, Role role) {
-  return {add({module}, ".weight", {rows, architecture_.hidden_size}, init, role), init.zero_row};
+void LayerFactory::leave_blocks() {
+  block_ = -1;
+  if (architecture_.lora.enabled) check_lora_targets(architecture_.lora.target_modules, block_modules_);
 }
 
-at::Tensor LayerFactory::add(std::vector<std::string> modules, const char* suffix, at::IntArrayRef shape,
-                             const Init& init, Role role) {
-  for (std::string& name : modules) name += suffix;
-  at::Tensor value = at::zeros({}).expand(shape).variable_data();
-  parameters_.push_back({value, std::move(modules), init, role});
-  return value;
+Norm LayerFactory::norm(const std::string& module, Role role) {
+  const Architecture& a = architecture_;
+  Norm norm{parameter({module + ".weight"}, {a.hidden_size}, {.value = 1}, role), {}, a.norm_eps, a.rms_norm};
+  if (a.biases.norm && !a.rms_norm) norm.bias = parameter({module + ".bias"}, {a.hidden_size}, {}, role);
+  return norm;
+}
+
+at::Tensor LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init,
+                                   Role role, std::vector<std::string> aliases) {
+  parameters_.push_back({.value = at::zeros({}).expand(shape).variable_data(),
+                         .names = std::move(names),
+                         .init = init,
+                         .role = role,
+                         .block = block_,
+                         .frozen = architecture_.lora.enabled && role != Role::adapter,
+                         .aliases = std::move(aliases)});
+  return parameters_.back().value;
+}
+
+Init LayerFactory::normal(std::optional<double> deviation, std::optional<std::int64_t> zero_row) const {
+  const Deviations& deviations = architecture_.deviations;
+  return {Init::Kind::normal, deviation.value_or(deviations.usual), zero_row, deviations.cutoff};
 }
 
 }  // namespace lockstep

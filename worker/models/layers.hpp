@@ -1,30 +1,30 @@
 #pragma once
 
 #include "worker/models/architecture.hpp"
-#include "worker/ops/dropout.hpp"
+#include "worker/models/lora.hpp"
 #include "worker/ops/linear.hpp"
 #include "worker/parameters/parameter.hpp"
 
 namespace lockstep {
 
 struct Linear {
-  at::Tensor weight;  ///< [out, in]
-  at::Tensor bias;    ///< [out]
+  at::Tensor weight;  ///< [out, in], unless `outputs` says that it is transposed
+  at::Tensor bias;    ///< [out], or undefined
+  Outputs outputs;    ///< those that it computes
+  std::vector<Adapter> adapters{};
 
-  at::Tensor operator()(const at::Tensor& x, const Pass& pass) const {
-    return (*this)(x, {0, bias.size(0)}, pass);
-  }
-  at::Tensor operator()(const at::Tensor& x, Outputs outputs, const Pass& pass) const {
-    return linear(x, weight, bias, outputs, pass);
-  }
+  at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
+  /// The layer that computes only some of a fused one's outputs.
+  Linear part(std::int64_t first, std::int64_t count) const;
 };
 
-struct LayerNorm {
-  at::Tensor weight;
+struct Norm {
+  at::Tensor weight;  ///< undefined for a norm that the model lacks, which changes nothing
   at::Tensor bias;
   double eps = 0;
+  bool rms = false;
 
-  at::Tensor operator()(const at::Tensor& x) const;
+  at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
 };
 
 struct Embedding {
@@ -38,31 +38,45 @@ struct Embedding {
 
 at::Tensor activate(const at::Tensor& x, Activation activation);
 
+struct LinearOptions {
+  bool bias = true;
+  std::optional<double> deviation{};  ///< of fresh weights, if not the usual one
+  Role role = Role::body;
+};
+
 /// Makes a model's layers, in the order of the forward pass, and collects their parameters. These have a
 /// shape but no storage of their own until FlatParameters gives them some.
 class LayerFactory {
  public:
-  explicit LayerFactory(const Architecture& architecture) : architecture_(architecture) {}
+  explicit LayerFactory(Architecture architecture) : architecture_(std::move(architecture)) {}
 
   /// Several `modules` make one layer with `out` outputs for each.
   Linear linear(const std::vector<std::string>& modules, std::int64_t in, std::int64_t out,
-                Role role = Role::body);
-  LayerNorm norm(const std::string& module);
-  Embedding embedding(const std::string& module, std::int64_t rows, const Init& init, Role role = Role::body);
+                const LinearOptions& options);
+  Norm norm(const std::string& module, Role role = Role::body);
+  /// `aliases` are other names that a file may have for it.
+  at::Tensor parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init, Role role,
+                       std::vector<std::string> aliases = {});
   Dropout dropout(double probability) { return {probability, dropout_sites_++}; }
 
-  Init normal(std::optional<std::int64_t> zero_row = {}) const {
-    return {Init::Kind::normal, architecture_.init_deviation, zero_row};
-  }
+  /// What is made from here on is in this block, and its linear layers may get adapters.
+  void enter_block(std::int64_t block) { block_ = block; }
+  /// Refuses a LoRA target that no block had.
+  void leave_blocks();
+
+  Init normal(std::optional<double> deviation = {}, std::optional<std::int64_t> zero_row = {}) const;
   const Architecture& architecture() const { return architecture_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Adapter>& adapters() const { return adapters_; }
 
  private:
-  at::Tensor add(std::vector<std::string> modules, const char* suffix, at::IntArrayRef shape,
-                 const Init& init, Role role);
+  Adapter adapter(const std::string& module, const Linear& layer, std::int64_t in, Outputs outputs);
 
   Architecture architecture_;
   std::vector<Parameter> parameters_;
+  std::vector<Adapter> adapters_;
+  std::vector<std::string> block_modules_;
+  std::int64_t block_ = -1;
   std::uint32_t dropout_sites_ = 0;
 };
 

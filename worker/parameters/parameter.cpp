@@ -1,5 +1,8 @@
 #include "worker/parameters/parameter.hpp"
 
+#include <cmath>
+#include <numbers>
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/arange.h>
@@ -19,6 +22,19 @@ at::Tensor sinusoid(std::int64_t rows, std::int64_t columns) {
   const at::Tensor odd = column.remainder(2);
   const at::Tensor angles = at::arange(rows, at::kDouble).outer(at::pow(1e-4, column.sub(odd).div(columns)));
   return angles.cos().where(odd.eq(1), angles.sin());
+}
+
+/// Drawn on the host, so that every device starts from the same weights.
+at::Tensor draw(const NamedTensor& part, const Init& init, std::int64_t seed) {
+  const auto key = derive_key(stream_key(seed, Stream::fresh_weights), Checksum().add(part.name).value());
+  const at::Generator generator = at::detail::createCPUGenerator(key);
+  const at::Tensor values = at::zeros(part.tensor.sizes());
+  if (init.kind == Init::Kind::uniform) return values.uniform_(-init.value, init.value, generator);
+  if (init.cutoff == 0) return values.normal_(0, init.value, generator);
+  // The inverse of the normal distribution function, over the share that lies within the cutoff.
+  const double share = std::erf(init.cutoff / std::numbers::sqrt2);
+  const at::Tensor standard = values.uniform_(-share, share, generator).erfinv_().mul_(std::numbers::sqrt2);
+  return standard.clamp_(-init.cutoff, init.cutoff).mul_(init.value);
 }
 
 }  // namespace
@@ -42,12 +58,10 @@ void initialise(const NamedTensor& part, const Init& init, std::int64_t seed) {
     case Init::Kind::constant:
       tensor.fill_(init.value);
       break;
-    case Init::Kind::normal: {
-      // Drawn on the host, so that every device starts from the same weights.
-      const auto key = derive_key(stream_key(seed, Stream::fresh_weights), Checksum().add(part.name).value());
-      tensor.copy_(at::zeros(tensor.sizes()).normal_(0, init.value, at::detail::createCPUGenerator(key)));
+    case Init::Kind::normal:
+    case Init::Kind::uniform:
+      tensor.copy_(draw(part, init, seed));
       break;
-    }
     case Init::Kind::given:
       break;
     case Init::Kind::sinusoid:

@@ -10,19 +10,22 @@ namespace lockstep {
 
 /// How a parameter starts when no file has it.
 struct Init {
-  enum class Kind { constant, normal, sinusoid, given };
+  enum class Kind { constant, normal, uniform, sinusoid, given };
 
   Kind kind = Kind::constant;
-  double value = 0;                        ///< the constant, or the deviation
+  double value = 0;                        ///< the constant, the deviation, or the bound on either side
   std::optional<std::int64_t> zero_row{};  ///< an embedding's padding row
+  double cutoff = 0;                       ///< of a normal one, in deviations; 0 for none
 };
 
 /// What loading does when a file lacks the parameter or has another shape for it.
 enum class Role {
-  body,        ///< it must be there, in this shape
-  vocabulary,  ///< it must be there, and rows that it lacks start fresh
-  head,        ///< it starts fresh if it is not there
-  output,      ///< as head; it also starts fresh when the outputs have another meaning
+  body,             ///< it must be there, in this shape
+  vocabulary,       ///< it must be there, and rows that it lacks start fresh
+  head,             ///< it starts fresh if it is not there
+  output,           ///< as head; it also starts fresh when the outputs have another meaning
+  vocabulary_head,  ///< as head, and rows that it lacks start fresh
+  adapter,          ///< it always starts fresh
 };
 
 struct Parameter {
@@ -31,8 +34,10 @@ struct Parameter {
   std::vector<std::string> names;
   Init init;
   Role role = Role::body;
-  std::int64_t block = -1;  ///< the transformer block that it is in, if any
-  bool frozen = false;      ///< for the whole run
+  std::int64_t block = -1;             ///< the transformer block that it is in, if any
+  bool frozen = false;                 ///< for the whole run
+  bool transposed = false;             ///< a linear layer's weight that is stored [in, out]
+  std::vector<std::string> aliases{};  ///< other names that a file may have for it, as for a tied weight
 };
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.

@@ -1,8 +1,13 @@
+lockstep_library(model_source
+  SOURCES model_source.cpp open_model.cpp
+  PUBLIC lockstep::checkpoint lockstep::models lockstep::tokenizer
+  PRIVATE nlohmann_json::nlohmann_json)
+
 lockstep_library(trainer
   SOURCES best.cpp classifier_subject.cpp doctor.cpp dry_run.cpp evaluation.cpp events.cpp first_state.cpp
           folder_setup.cpp inputs.cpp journal.cpp model.cpp module_subject.cpp monitors.cpp node_turns.cpp passes.cpp
           plan.cpp predict.cpp process_setup.cpp profile.cpp recorder.cpp roll_call.cpp run.cpp signals.cpp start.cpp
           step.cpp tensor_monitors.cpp time_limit.cpp timeline.cpp trainer.cpp worker_main.cpp
   PUBLIC lockstep::checkpoint lockstep::device lockstep::distributed lockstep::objectives lockstep::optim
-         lockstep::trackers
+         lockstep::model_source lockstep::trackers
   PRIVATE lockstep::sources nlohmann_json::nlohmann_json)

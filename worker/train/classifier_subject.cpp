@@ -1,6 +1,6 @@
+#include <spdlog/fmt/fmt.h>
+
 #include "common/activity.hpp"
-#include "common/log.hpp"
-#include "worker/checkpoint/pretrained.hpp"
 #include "worker/data/report.hpp"
 #include "worker/data/selection.hpp"
 #include "worker/data/token_dataset.hpp"
@@ -12,14 +12,6 @@
 namespace lockstep {
 namespace {
 
-/// A model to start from is a pretrained one like any other.
-Config with_load_path(Config config) {
-  if (config.load_path.empty()) return config;
-  config.model.pretrained_model_name = config.load_path;
-  config.model.use_pretrained = true;
-  return config;
-}
-
 class ClassifierSubject final : public Subject {
  public:
   ClassifierSubject(const Config& config, ModelSource source, Inputs inputs, const SubjectRequest& request)
@@ -27,10 +19,10 @@ class ClassifierSubject final : public Subject {
         evaluating_(request.evaluating),
         source_(std::move(source)),
         inputs_(std::move(inputs)) {
-    const Architecture& a = inputs_.architecture;
+    const Architecture& a = inputs_.model.architecture;
     const LabelScheme& labels = inputs_.labels;
     const auto model = std::make_shared<Classifier>(a, labels.outputs());
-    title = fmt::format("{}, {}", a.classifier_class,
+    title = fmt::format("{}, {}", a.classifier_class(),
                         labels.is_regression() ? "regression"
                                                : fmt::format("{} classes{}", labels.outputs(),
                                                              labels.is_multi_label ? ", multi-label" : ""));
@@ -38,9 +30,8 @@ class ClassifierSubject final : public Subject {
     if (source_.repository) model_commit = source_.repository->commit();
     parameters = model->parameters();
     if (!labels.is_multi_label) classes = labels.classes;
-    // Per token, a block multiplies by 4 H^2 + 2 H I weights, and by 2 H values for each key.
-    attention_parity = 2 * a.hidden_size + a.intermediate_size;
-    flops_per_token = static_cast<double>(6 * a.layers * 2 * a.hidden_size * attention_parity);
+    attention_parity = a.attention_parity();
+    flops_per_token = a.flops_per_token();
 
     const std::vector<double> weights = adopt_data();
     reading.sorted_classes = reading.sorted_classes || request.start.state.reading.sorted_classes;
@@ -48,25 +39,11 @@ class ClassifierSubject final : public Subject {
                                                  config.loss.label_smoothing, weights);
   }
 
-  void download() override {
-    if (has_pretrained_weights()) fetch_pretrained(*source_.repository, config_.model.pretrained_model_name);
-  }
+  void download() override { fetch_first_weights(config_, source_, inputs_.model); }
 
   void load_first_weights(std::span<const NamedTensor> /*saved*/) override {
-    if (has_pretrained_weights()) {
-      return load_pretrained(*source_.repository, parameters,
-                             {.origin = config_.model.pretrained_model_name,
-                              .prefix = inputs_.architecture.names.prefix,
-                              .keep_outputs = inputs_.keeps_head,
-                              .vocabulary_rows = inputs_.stored_vocab_size,
-                              .seed = config_.seed,
-                              .needs_all = evaluating_});
-    }
-    log::info("All weights start fresh");
-    for (const Parameter& parameter : parameters) {
-      for (const NamedTensor& part : split_by_name(parameter, parameter.value))
-        initialise(part, parameter.init, config_.seed);
-    }
+    lockstep::load_first_weights(config_, source_, inputs_.model, parameters,
+                                 {.keep_outputs = inputs_.keeps_head, .needs_all = evaluating_});
   }
 
   std::int64_t steps_for_tokens(const BatchPlan& plan, std::int64_t tokens) const override {
@@ -78,25 +55,17 @@ class ClassifierSubject final : public Subject {
     std::vector<std::string> lines{"Examples, with the token that the head reads between >> and <<:"};
     for (const std::int64_t row : rows) {
       lines.push_back(fmt::format("  {}: {}", store.place(row), show_targets(store, row, inputs_.labels)));
-      lines.push_back("    " + show_tokens(store, row, inputs_.tokenizer));
+      lines.push_back("    " + show_tokens(store, row, inputs_.model.tokenizer));
     }
     return lines;
   }
 
-  // A block keeps 8 hidden-sized and 2 intermediate-sized rows per token for backward. The last block keeps
-  // less, which leaves room for the backward pass's own tensors.
-  // With checkpointing it keeps its input, and one block at a time has the rest, and its gradients.
   std::optional<std::int64_t> activation_bytes(std::int64_t tokens) const override {
-    const Architecture& a = inputs_.architecture;
-    const std::int64_t block = 8 * a.hidden_size + 2 * a.intermediate_size;
     return 4 * tokens *
-           (config_.model.gradient_checkpointing ? a.layers * a.hidden_size + block * 3 / 2
-                                                 : a.layers * block);
+           inputs_.model.architecture.activation_floats_per_token(config_.model.gradient_checkpointing);
   }
 
  private:
-  bool has_pretrained_weights() const { return source_.repository && config_.model.use_pretrained; }
-
   /// Returns the class weights.
   std::vector<double> adopt_data() {
     const DataSets& data = inputs_.data;

@@ -8,7 +8,6 @@
 #include "common/progress_line.hpp"
 #include "common/run_folder.hpp"
 #include "common/text.hpp"
-#include "worker/checkpoint/pretrained.hpp"
 #include "worker/data/dealer.hpp"
 #include "worker/data/token_dataset.hpp"
 #include "worker/models/classifier.hpp"
@@ -71,14 +70,10 @@ class Predictor {
   Predictor(const Config& config, const Device& device, const ModelSource& source)
       : device_(device),
         inputs_(open_classifier(config, source.files)),
-        model_(inputs_.architecture, inputs_.labels.outputs()),
+        model_(inputs_.model.architecture, inputs_.labels.outputs()),
         parameters_(model_.parameters(), device, 1, /*trained=*/false),
         most_rows_(config.device_train_microbatch_size) {
-    load_pretrained(*source.repository, model_.parameters(),
-                    {.origin = config.model.pretrained_model_name,
-                     .prefix = inputs_.architecture.names.prefix,
-                     .vocabulary_rows = inputs_.stored_vocab_size,
-                     .needs_all = true});
+    load_first_weights(config, source, inputs_.model, model_.parameters(), {.needs_all = true});
   }
 
   /// `own` and then the new ones, which get a `_` for as long as the input has such a column.
@@ -94,12 +89,12 @@ class Predictor {
 
   void add(Row row, const RowPlaces& places, RowWriter& writer) {
     const bool pair = row.texts.size() > 1;
-    if (inputs_.max_length <= inputs_.tokenizer.special_token_count(pair))
+    if (inputs_.model.max_length <= inputs_.model.tokenizer.special_token_count(pair))
       throw InputError("max_seq_len is {}, which leaves no room beside the special tokens",
-                       inputs_.max_length);
-    Encoding encoding = inputs_.tokenizer.encode(
+                       inputs_.model.max_length);
+    Encoding encoding = inputs_.model.tokenizer.encode(
         row.texts[0], pair ? std::optional<std::string_view>(row.texts[1]) : std::nullopt,
-        inputs_.max_length);
+        inputs_.model.max_length);
     if (encoding.ids.empty()) throw InputError("{}: this row has no tokens", places(row.place));
     tokens_ += std::ssize(encoding.ids);
     truncated_ += encoding.truncated ? 1 : 0;

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "worker/models/classifier.hpp"
+#include "worker/models/description.hpp"
 #include "worker/ops/autograd.hpp"
 #include "worker/ops/pooled_memory.hpp"
 
@@ -39,12 +40,10 @@ class Buckets : public ::testing::TestWithParam<Execution> {
   }
 
   static Architecture architecture() {
-    Architecture a;
-    a.vocab_size = a.positions = 10;
-    a.hidden_size = a.intermediate_size = 8;
-    a.layers = a.heads = 2;
-    a.norm_eps = 1e-5;
-    return a;
+    return ModelDescription(R"({"model_type": "bert", "vocab_size": 10, "max_position_embeddings": 10,
+        "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2})",
+                            {}, "test")
+        .architecture();
   }
 
   at::Tensor loss() const {

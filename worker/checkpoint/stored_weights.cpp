@@ -1,0 +1,202 @@
+#include "worker/checkpoint/stored_weights.hpp"
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "common/errors.hpp"
+#include "worker/checkpoint/peft_config.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* whole_file = "model.safetensors";
+constexpr const char* index_file = "model.safetensors.index.json";
+constexpr const char* adapter_config_file = "adapter_config.json";
+constexpr const char* adapter_file = "adapter_model.safetensors";
+constexpr const char* pickle_file = "pytorch_model.bin";
+constexpr int most_adapters = 16;
+
+class WeightsFile final : public Repository {
+ public:
+  explicit WeightsFile(fs::path path) : path_(std::move(path)) {}
+
+  std::optional<fs::path> fetch(const std::string& file) override {
+    return contains(file) ? std::optional(path_) : std::nullopt;
+  }
+  bool contains(const std::string& file) override { return file == whole_file; }
+  std::vector<std::string> list() override { return {whole_file}; }
+  std::string commit() const override { return ""; }
+
+ private:
+  fs::path path_;
+};
+
+/// For a state dict, alone or inside a Composer checkpoint. Tied weights are cloned, or safetensors objects.
+[[noreturn]] void refuse_state_dict(const std::string& what) {
+  throw InputError(
+      "{} a pickle, which Lockstep never opens. Convert it once, if you trust it:\n"
+      "       python -c \"import sys, torch, safetensors.torch as s; w = torch.load(sys.argv[1], 'cpu', "
+      "weights_only=False); w = w['state']['model'] if 'state' in w else w; s.save_file({{k: "
+      "v.contiguous().clone() for k, v in w.items()}}, sys.argv[2])\" PICKLE NEW.safetensors",
+      what);
+}
+
+[[noreturn]] void refuse_without_weights(Repository& repository, const std::string& origin) {
+  if (!repository.contains(pickle_file) && !repository.contains("pytorch_model.bin.index.json")) {
+    throw InputError("{} has no model.safetensors; for fresh weights, set model.use_pretrained: false",
+                     origin);
+  }
+  // Without a class of its own in `transformers`, AutoModel would take it for a BERT, or fail.
+  const auto config = repository.fetch("config.json");
+  if (!config || read_file(*config).find("alibi_starting_size") != std::string::npos)
+    refuse_state_dict(fmt::format("{} has no model.safetensors, only {},", origin, pickle_file));
+  throw InputError(
+      "{} has only pytorch_model.bin, a pickle, which Lockstep never opens. Convert it once:\n"
+      "       python -c \"import sys, transformers as t; a = t.AutoConfig.from_pretrained(sys.argv[1])"
+      ".architectures or ['AutoModel']; [c.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for c "
+      "in "
+      "(getattr(t, a[0], t.AutoModel), t.AutoTokenizer)]\" MODEL NEW_FOLDER",
+      origin);
+}
+
+std::set<std::string> shard_names(const fs::path& index) {
+  try {
+    const auto shards = nlohmann::json::parse(read_file(index)).at("weight_map");
+    std::set<std::string> names;
+    for (const auto& name : shards) names.insert(name.get<std::string>());
+    return names;
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{} is damaged: {}", index.string(), error.what());
+  }
+}
+
+fs::path fetch_beside_adapter(Repository& repository, const std::string& origin, const char* name) {
+  if (const auto path = repository.fetch(name)) return *path;
+  if (repository.contains("adapter_model.bin"))
+    refuse_state_dict(fmt::format("{} has no {}, only adapter_model.bin,", origin, name));
+  throw InputError("{} is a PEFT adapter, but has no {}", origin, name);
+}
+
+bool is_buffer(const std::string& name) {
+  return name.ends_with("_ids") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
+         name.ends_with("inv_freq");
+}
+
+}  // namespace
+
+std::optional<AdapterBase> open_adapter_base(Repository& repository, const std::string& origin) {
+  if (repository.contains(whole_file) || repository.contains(index_file) ||
+      !repository.contains(adapter_config_file)) {
+    return std::nullopt;
+  }
+  const PeftConfig config = read_peft_config(fetch_beside_adapter(repository, origin, adapter_config_file));
+  try {
+    return AdapterBase{config.base, fs::is_regular_file(config.base)
+                                        ? open_weights_file(config.base)
+                                        : open_repository(config.base, config.revision)};
+  } catch (const InputError& error) {
+    throw InputError("{} is an adapter, and needs the model that its {} names: {}", origin,
+                     adapter_config_file, error.what());
+  }
+}
+
+std::unique_ptr<Repository> open_weights_file(const fs::path& file) {
+  const fs::path extension = file.extension();
+  if (extension == ".pt" || extension == ".pth" || extension == ".bin" || extension == ".ckpt")
+    refuse_state_dict(file.string() + " is");
+  return std::make_unique<WeightsFile>(file);
+}
+
+StoredWeights::StoredWeights(Repository& repository, const std::string& origin, std::string prefix)
+    : prefix_(std::move(prefix)) {
+  open(repository, origin, 0);
+}
+
+void StoredWeights::open(Repository& repository, const std::string& origin, int depth) {
+  if (const auto whole = repository.fetch(whole_file)) return add_file(*whole);
+  if (const auto index = repository.fetch(index_file)) {
+    for (const std::string& name : shard_names(*index)) {
+      const auto shard = repository.fetch(name);
+      if (!shard) throw InputError("{} lacks {}, which its index lists", origin, name);
+      add_file(*shard);
+    }
+    return;
+  }
+  const auto base = open_adapter_base(repository, origin);
+  if (!base) refuse_without_weights(repository, origin);
+  if (depth == most_adapters)
+    throw InputError("{} is an adapter whose base_model_name_or_path leads only to more adapters", origin);
+  open(*base->repository, base->name, depth + 1);
+  add_adapter(repository, origin);
+}
+
+void StoredWeights::add_file(const fs::path& path) {
+  const SafetensorsFile& file = files_.emplace_back(path);
+  for (const auto& [name, entry] : file.entries()) unread_[plain_name(name)] = {&file, name};
+}
+
+void StoredWeights::add_adapter(Repository& repository, const std::string& origin) {
+  constexpr std::string_view peft_prefix = "base_model.model.";
+  const PeftConfig config = read_peft_config(fetch_beside_adapter(repository, origin, adapter_config_file));
+  const SafetensorsFile& file = files_.emplace_back(fetch_beside_adapter(repository, origin, adapter_file));
+  std::set<std::string> modules;
+  for (const auto& [name, entry] : file.entries()) {
+    if (!name.starts_with(peft_prefix) ||
+        !(name.ends_with(".lora_A.weight") || name.ends_with(".lora_B.weight"))) {
+      throw InputError(
+          "{} has '{}', but Lockstep merges only the adapters of linear layers; save the model after PEFT's "
+          "merge_and_unload()",
+          file.path().string(), name);
+    }
+    modules.insert(name.substr(0, name.rfind(".lora_")));
+  }
+  for (const std::string& module : modules) {
+    const std::string weight = module.substr(peft_prefix.size()) + ".weight";
+    if (shape_of(weight) == nullptr)
+      throw InputError("{} adapts '{}', which {} does not have", file.path().string(), weight, config.base);
+    adapters_.insert({plain_name(weight), {&file, module, config.rank, config.scale}});
+  }
+}
+
+// Composer puts `model.` before every name, and old files have other names for a LayerNorm's parameters.
+std::string StoredWeights::plain_name(std::string name) const {
+  for (const std::string& prefix : {std::string("model."), prefix_}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (name.ends_with("LayerNorm.gamma")) name.replace(name.rfind('.'), std::string::npos, ".weight");
+  if (name.ends_with("LayerNorm.beta")) name.replace(name.rfind('.'), std::string::npos, ".bias");
+  return name;
+}
+
+const std::vector<std::int64_t>* StoredWeights::shape_of(const std::string& name) const {
+  const auto found = unread_.find(plain_name(name));
+  return found == unread_.end() ? nullptr : &found->second.file->entries().at(found->second.name).shape;
+}
+
+void StoredWeights::read_into(const std::string& name, const at::Tensor& target, bool transposed) {
+  const Stored& stored = unread_.at(plain_name(name));
+  stored.file->read_into(stored.name, target);
+  for (auto [it, end] = adapters_.equal_range(plain_name(name)); it != end; ++it) {
+    const LowRank& adapter = it->second;
+    if (target.dim() != 2)
+      throw InputError("{} adapts '{}', which is no linear layer's", adapter.file->path().string(), name);
+    const at::Tensor weight = transposed ? target.t() : target;
+    const at::Tensor a = weight.new_empty({adapter.rank, weight.size(1)});
+    const at::Tensor b = weight.new_empty({weight.size(0), adapter.rank});
+    adapter.file->read_into(adapter.module + ".lora_A.weight", a);
+    adapter.file->read_into(adapter.module + ".lora_B.weight", b);
+    weight.add_(b.mm(a), adapter.scale);
+  }
+  skip(name);
+}
+
+std::vector<std::string> StoredWeights::unread() const {
+  std::vector<std::string> names;
+  for (const auto& [plain, stored] : unread_) {
+    if (!is_buffer(plain)) names.push_back(stored.name);
+  }
+  return names;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+
+#include "worker/checkpoint/safetensors.hpp"
+#include "worker/hub/repository.hpp"
+
+namespace lockstep {
+
+/// The model that a PEFT adapter folder was trained on.
+struct AdapterBase {
+  std::string name;
+  std::unique_ptr<Repository> repository;
+};
+
+/// Nothing unless the repository has an adapter and no weights of its own.
+std::optional<AdapterBase> open_adapter_base(Repository& repository, const std::string& origin);
+
+/// A repository whose model.safetensors is this file.
+std::unique_ptr<Repository> open_weights_file(const fs::path& file);
+
+/// A pretrained model's tensors: in one file, in shards, or those of another model with adapters on top.
+class StoredWeights {
+ public:
+  /// Downloads the files and checks their headers. A name is found with or without the body's `prefix`.
+  StoredWeights(Repository& repository, const std::string& origin, std::string prefix);
+
+  bool has_adapters() const { return !adapters_.empty(); }
+
+  /// Null if there is no such tensor.
+  const std::vector<std::int64_t>* shape_of(const std::string& name) const;
+
+  /// Fills `target`, with the adapters merged. A `transposed` weight is stored [in, out].
+  void read_into(const std::string& name, const at::Tensor& target, bool transposed);
+
+  /// Takes the tensor off the list of unread ones.
+  void skip(const std::string& name) { unread_.erase(plain_name(name)); }
+
+  /// The stored names of the weights that nobody has read, but for buffers, which are computed.
+  std::vector<std::string> unread() const;
+
+ private:
+  struct Stored {
+    const SafetensorsFile* file;
+    std::string name;
+  };
+  /// Adds scale * B A to a weight.
+  struct LowRank {
+    const SafetensorsFile* file;
+    std::string module;  ///< before `.lora_A.weight`
+    std::int64_t rank;
+    double scale;
+  };
+
+  void open(Repository& repository, const std::string& origin, int depth);
+  void add_file(const fs::path& path);
+  void add_adapter(Repository& repository, const std::string& origin);
+  std::string plain_name(std::string name) const;
+
+  std::string prefix_;
+  std::deque<SafetensorsFile> files_;
+  std::map<std::string, Stored> unread_;  ///< by plain name
+  std::multimap<std::string, LowRank> adapters_;
+};
+
+}  // namespace lockstep

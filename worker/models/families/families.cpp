@@ -1,0 +1,80 @@
+#include "worker/models/families/families.hpp"
+
+#include <cmath>
+
+#include "common/errors.hpp"
+#include "worker/models/changes.hpp"
+
+namespace lockstep {
+namespace {
+
+const std::map<std::string, Architecture (*)(ModelDescription&)>& readers() {
+  static const std::map<std::string, Architecture (*)(ModelDescription&)> table{
+      {"bert", read_bert},
+      {"distilbert", read_distilbert},
+      {"flex_bert", read_flex_bert},
+      {"gpt2", read_gpt2},
+      {"llama", read_llama},
+      {"mistral", read_mistral},
+      {"modernbert", read_modernbert},
+      {"mosaic_bert", read_mosaic_bert},
+      {"qwen2", read_qwen2},
+      {"roberta", read_roberta}};
+  return table;
+}
+
+}  // namespace
+
+std::vector<std::string> model_types() {
+  std::vector<std::string> types;
+  for (const auto& [type, reader] : readers()) types.push_back(type);
+  for (const char* type : {"bert", "gpt2", "roberta"})
+    types.push_back(std::string(changed_type_prefix) + type);
+  return types;
+}
+
+Architecture read_family(ModelDescription& description) {
+  const std::string type = description.model_type();
+  const std::string family = unchanged_type(type);
+  Architecture architecture = readers().at(family)(description);
+  if (family != type) read_algorithms(description, architecture);
+  return architecture;
+}
+
+Architecture read_sizes(ModelDescription& description, const Sizes& defaults, const BlockOptions& block) {
+  Architecture a;
+  a.vocab_size = description.size("vocab_size", defaults.vocabulary);
+  a.hidden_size = description.size("hidden_size", defaults.hidden);
+  a.intermediate_size = description.size("intermediate_size", defaults.intermediate);
+  a.layers = description.size("num_hidden_layers", defaults.layers);
+  a.heads = description.size("num_attention_heads", defaults.heads);
+  a.positions = description.size("max_position_embeddings", defaults.positions);
+  lay_out_blocks(description, a, block);
+  return a;
+}
+
+void lay_out_blocks(const ModelDescription& description, Architecture& architecture,
+                    const BlockOptions& block) {
+  Architecture& a = architecture;
+  if (a.hidden_size % a.heads != 0) {
+    throw InputError("{}: the hidden size {} does not divide into {} attention heads", description.origin(),
+                     a.hidden_size, a.heads);
+  }
+  a.key_value_heads = a.heads;
+  a.head_size = a.hidden_size / a.heads;
+  a.blocks.assign(a.layers, block);
+}
+
+void refuse_flags(ModelDescription& description, const std::vector<std::string>& keys) {
+  for (const std::string& key : keys) {
+    if (description.flag(key, false))
+      description.refuse(key, "false: Lockstep has no such variant of this family");
+  }
+}
+
+Deviations megatron_deviations(const Architecture& architecture, double usual, double cutoff) {
+  const double output = usual / std::sqrt(2 * static_cast<double>(architecture.layers));
+  return {usual, output, output, 1 / std::sqrt(static_cast<double>(architecture.hidden_size)), cutoff};
+}
+
+}  // namespace lockstep

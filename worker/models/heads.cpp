@@ -1,0 +1,58 @@
+#include "worker/models/heads.hpp"
+
+namespace lockstep {
+namespace {
+
+Linear make_decoder(LayerFactory& factory, const Transformer& body) {
+  const Architecture& a = factory.architecture();
+  const WeightNames& names = a.names;
+  Linear decoder{body.word_table(), {}, {0, a.vocab_size}};
+  if (!a.ties_decoder) {
+    decoder.weight = factory.parameter({names.decoder + ".weight"}, {a.vocab_size, a.hidden_size},
+                                       factory.normal(a.deviations.head),
+                                       a.is_decoder ? Role::vocabulary : Role::vocabulary_head);
+  }
+  if (!a.biases.decoder) return decoder;
+  std::string name = names.decoder + ".bias";
+  std::vector<std::string> aliases;
+  if (!names.tied_decoder_bias.empty()) {
+    aliases.push_back(names.tied_decoder_bias + ".bias");
+    if (a.ties_decoder) std::swap(name, aliases.front());
+  }
+  decoder.bias = factory.parameter({name}, {a.vocab_size}, {}, Role::vocabulary_head, aliases);
+  return decoder;
+}
+
+}  // namespace
+
+HeadLayers::HeadLayers(LayerFactory& factory, const HeadOptions& options)
+    : input_dropout_(factory.dropout(options.input_dropout)),
+      activation_(options.activation),
+      dropout_(factory.dropout(options.dropout)) {
+  const Architecture& a = factory.architecture();
+  if (!options.dense.empty()) {
+    dense_ = factory.linear({options.dense}, a.hidden_size, a.hidden_size,
+                            {options.bias, a.deviations.head, Role::head});
+  }
+  if (!options.norm.empty()) norm_ = factory.norm(options.norm, Role::head);
+}
+
+at::Tensor HeadLayers::operator()(const at::Tensor& hidden, const Pass& pass) const {
+  if (!dense_) return hidden;
+  const at::Tensor x = activate((*dense_)(dropout_add(hidden, input_dropout_, pass), pass), activation_);
+  return dropout_add(norm_(x, pass), dropout_, pass);
+}
+
+VocabularyHead::VocabularyHead(LayerFactory& factory, const Transformer& body)
+    : layers_(factory, factory.architecture().language_head), decoder_(make_decoder(factory, body)) {}
+
+TokenScores VocabularyHead::score(const at::Tensor& hidden, const at::Tensor& targets,
+                                  const Pass& pass) const {
+  return vocabulary_loss(layers_(hidden, pass), decoder_.weight, decoder_.bias, targets, pass);
+}
+
+at::Tensor VocabularyHead::logits(const at::Tensor& hidden, const Pass& pass) const {
+  return decoder_(layers_(hidden, pass), pass).to(at::kFloat);
+}
+
+}  // namespace lockstep

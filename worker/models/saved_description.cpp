@@ -1,0 +1,87 @@
+#include <nlohmann/json.hpp>
+
+#include "worker/models/description.hpp"
+
+// What a config.json says about the task that its model was trained for: read, and written.
+namespace lockstep {
+namespace {
+
+using nlohmann::json;
+
+std::string to_text(const json& saved) {
+  return saved.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+bool ModelDescription::names_class(const std::string& ending) const {
+  return json_->value("architectures", json()).dump().find(ending) != std::string::npos;
+}
+
+std::optional<std::vector<std::string>> ModelDescription::classes() const {
+  if (!names_class("ForSequenceClassification")) return std::nullopt;
+  const json names = json_->value("id2label", json{{"0", "LABEL_0"}, {"1", "LABEL_1"}});
+  std::vector<std::string> result;
+  for (std::size_t id = 0; names.size() > 1 && id < names.size(); ++id) {
+    const auto name = names.find(std::to_string(id));
+    if (name == names.end()) refuse("id2label", "a map with a name for each id from 0");
+    result.push_back(name->is_string() ? name->get<std::string>() : name->dump());
+  }
+  return result;
+}
+
+bool ModelDescription::is_regressor() const { return json_->value("problem_type", json()) == "regression"; }
+
+bool ModelDescription::is_multi_label() const {
+  return json_->value("problem_type", json()) == "multi_label_classification";
+}
+
+bool ModelDescription::is_language_model() const {
+  return names_class("ForMaskedLM") || names_class("ForPreTraining") || names_class("ForCausalLM") ||
+         names_class("LMHeadModel");
+}
+
+std::optional<EmbedderOptions> ModelDescription::embedder() {
+  if (!has("contrastive")) return std::nullopt;
+  return EmbedderOptions{flag("contrastive.projection", false), flag("contrastive.pretraining_heads", false)};
+}
+
+json ModelDescription::saved_as(const std::string& class_name) const {
+  json saved = *json_;
+  for (const char* stale : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype",
+                            "transformers_version", "id2label", "label2id", "problem_type", "contrastive"}) {
+    saved.erase(stale);
+  }
+  saved["architectures"] = json::array({class_name});
+  saved["dtype"] = "float32";
+  return saved;
+}
+
+std::string ModelDescription::classifier_json(const Architecture& architecture,
+                                              const std::vector<std::string>& classes,
+                                              bool multi_label) const {
+  json saved = saved_as(architecture.classifier_class());
+  saved["problem_type"] = classes.empty() ? "regression"
+                          : multi_label   ? "multi_label_classification"
+                                          : "single_label_classification";
+  const std::vector<std::string> names = classes.empty() ? std::vector<std::string>{"LABEL_0"} : classes;
+  for (std::size_t id = 0; id < names.size(); ++id) {
+    saved["id2label"][std::to_string(id)] = names[id];
+    saved["label2id"][names[id]] = id;
+  }
+  return to_text(saved);
+}
+
+std::string ModelDescription::language_model_json(const Architecture& architecture) const {
+  return to_text(saved_as(architecture.language_model_class()));
+}
+
+std::string ModelDescription::embedder_json(const Architecture& architecture,
+                                            const EmbedderOptions& options) const {
+  json saved = saved_as(architecture.embedder_class(options));
+  saved["contrastive"] = {{"projection", options.projection},
+                          {"pretraining_heads", options.pretraining_heads}};
+  return to_text(saved);
+}
+
+}  // namespace lockstep
