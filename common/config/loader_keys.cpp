@@ -38,7 +38,7 @@ void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults, const Co
 
   ReadConfig& read = loader.read;
   add("text_columns", &read.text_columns, "",
-      "One or two columns; without a header, numbers from 1. Default: detected.");
+      "One or two columns, or those of a `format`; without a header, numbers from 1. Default: detected.");
   add("text_template", &read.text_template, "",
       "Joins columns into one text, such as `\"{title}: {body}\"`.");
   add("delimiter", &read.delimiter, "auto", "One character in quotes, `tab` or `space`.");
@@ -96,7 +96,8 @@ void declare_held_out(Keys& keys, LoaderConfig& set, const Config& config) {
       .free_on_resume();
   declare_rows(keys, set, Defaults::inherited, config);
   keys.add(set.key("fraction"), &set.fraction, "0",
-           "Instead of a path: hold out this share of the training rows, stratified by label.")
+           "Instead of a path: hold out this share of the training rows, stratified by label, or of the "
+           "documents.")
       .between(0, 1)
       .free_on_resume();
   for (const auto& [leaf, field] : {std::pair{"shuffle", &set.shuffle}, {"drop_last", &set.drop_last}}) {
@@ -130,7 +131,11 @@ void settle_reading(LoaderConfig& loader, const Require& require) {
   const bool one_character = read.delimiter.size() == 1 && read.delimiter.find_first_of("\"\r\n") != 0;
   require(read.delimiter == "auto" || one_character, loader.key("delimiter"),
           "must be auto, tab, space, or one ASCII character in quotes, such as \";\"");
-  require(read.text_columns.size() <= 2, loader.key("text_columns"), "takes one or two columns");
+  const std::size_t columns = read.text_columns.size();
+  require(columns <= 2 || (columns == 3 && read.format == "alpaca"), loader.key("text_columns"),
+          "takes one or two columns, or three with format: alpaca");
+  require(read.text_template.empty() || read.format == "auto" || read.format == "text",
+          loader.key("text_template"), "makes a plain text, so format must be auto or text");
   require(read.text_columns.empty() || read.text_template.empty(), loader.key("text_template"),
           "and text_columns both choose the text; set only one of them");
 }

@@ -30,6 +30,11 @@ void Skipped::add(const Skipped& more) {
   rows += more.rows;
 }
 
+void CorpusNotes::lend_columns(ReadConfig& read) const {
+  if (read.text_columns.empty() && read.text_template.empty()) read.text_columns = text_columns;
+  if (read.label_column.empty()) read.label_column = label_column;
+}
+
 Corpus::Corpus(CacheEntry entry)
     : entry_(std::move(entry)),
       notes_(std::make_shared<const CorpusNotes>(parse_notes(entry_.text("notes")))),
@@ -52,8 +57,13 @@ LabelView Corpus::label(std::int64_t row) const {
 }
 
 std::string Corpus::place(std::int64_t row) const {
+  const auto [file, place] = document(row);
+  return notes_->files[file].places(place);
+}
+
+std::pair<std::int64_t, std::int64_t> Corpus::document(std::int64_t row) const {
   const auto after = std::ranges::upper_bound(notes_->files, row, {}, &CorpusFile::first_row);
-  return std::prev(after)->places(places_[row]);
+  return {after - notes_->files.begin() - 1, places_[row]};
 }
 
 CorpusWriter::CorpusWriter(EntryWriter& entry)

@@ -42,6 +42,9 @@ struct CorpusNotes {
   Skipped skipped;
   std::vector<Notice> notices;
   LabelCensus census;
+
+  /// Gives `read` these columns, where it names none.
+  void lend_columns(ReadConfig& read) const;
 };
 
 /// Every row of a loader's files, tokenised, with its label as written. It depends on no seed and no choice

@@ -6,17 +6,15 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
-#include "common/progress.hpp"
 #include "common/text.hpp"
+#include "worker/data/corpus_pass.hpp"
 #include "worker/data/file_stamps.hpp"
 #include "worker/data/synthetic.hpp"
+#include "worker/data/task_reading.hpp"
 #include "worker/sources/sources.hpp"
 
 namespace lockstep {
 namespace {
-
-/// Thousands of shards may each have the same thing to say.
-constexpr std::size_t most_notices = 20;
 
 /// Of config.json only the keys that choose a tokenizer's class count, since a checkpoint's has other
 /// changes.
@@ -43,8 +41,9 @@ std::vector<std::string> describe_loader(const SourceConfig& source, const ReadC
   // A structured binding stops compiling when a field is added, which must then enter the key.
   const auto& [text_columns, label_column, label_separator, text_template, delimiter, encoding, header,
                quoting, on_bad_row, format, sample_by] = read;
-  std::vector<std::string> parts{label_column, label_separator, text_template, delimiter,    encoding,
-                                 header,       quoting,         on_bad_row,    source.subset};
+  std::vector<std::string> parts{label_column, label_separator, text_template, delimiter,
+                                 encoding,     header,          quoting,       on_bad_row,
+                                 format,       sample_by,       source.subset};
   parts.push_back(source.split.empty() ? fmt::format("trains: {}", trains) : source.split);
   append(parts, text_columns);
   append(parts, source.data_files);
@@ -52,11 +51,6 @@ std::vector<std::string> describe_loader(const SourceConfig& source, const ReadC
   for (const std::string& path : source.paths)
     parts.push_back(fs::absolute(path, ignored).lexically_normal());
   return parts;
-}
-
-void adopt_columns(ReadConfig& read, const CorpusNotes& found) {
-  if (read.text_columns.empty() && read.text_template.empty()) read.text_columns = found.text_columns;
-  if (read.label_column.empty()) read.label_column = found.label_column;
 }
 
 /// A recipe's `split: validation` has nothing to choose from once its loader is given a file of its own.
@@ -69,96 +63,58 @@ SourceConfig without_needless_split(const LoaderConfig& loader, const LoaderConf
   return source;
 }
 
-std::int64_t size_of(const DataFile& file) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(file.path, error);
-  return error ? 0 : static_cast<std::int64_t>(size);
+bool trains(const LoaderConfig& loader) { return loader.section == "train_loader"; }
+
+std::vector<DataFile> files_of(const LoaderConfig& loader, const Config& config) {
+  const Purpose purpose = trains(loader)                    ? Purpose::training
+                          : loader.section == "test_loader" ? Purpose::test
+                                                            : Purpose::evaluation;
+  std::vector<DataFile> files =
+      find_data_files(without_needless_split(loader, config.train_loader), loader.section, purpose);
+  if (config.task == "reweight" && trains(loader) && files.size() < 2) {
+    throw InputError(
+        "task: reweight weighs files against each other, but train_loader.path gives only {}; list a file "
+        "for each source",
+        files.front().path.string());
+  }
+  return files;
 }
 
-/// One pass over a loader's files.
-class Pass {
- public:
-  Pass(EntryWriter& entry, const LoaderConfig& loader, ReadConfig read, const Tokenizer& tokenizer,
-       std::int64_t max_length, const Workforce& workforce)
-      : loader_(loader),
-        read_(std::move(read)),
-        tokenizer_(tokenizer),
-        max_length_(max_length),
-        writer_(entry),
-        pool_(tokenizer, max_length, workforce,
-              [this](const Row& row, const Encoding& encoding) { store(row, encoding); }) {}
+FileStamps stamps_of(const std::vector<DataFile>& files) {
+  std::vector<fs::path> paths(files.size());
+  std::ranges::transform(files, paths.begin(), &DataFile::path);
+  return FileStamps(std::move(paths));
+}
 
-  void read_all(const std::vector<DataFile>& files) {
-    std::int64_t total = 0;
-    for (const DataFile& file : files) total += size_of(file);
-    const std::string& title = loader_.section;
-    ProgressBar progress({title, "tokenising " + title, "tokenised " + title}, total);
-    for (std::int64_t done = 0; const DataFile& file : files) {
-      read_file(file, [&](std::int64_t bytes) { progress.show(done + bytes); });
-      done += size_of(file);
-    }
-    CorpusNotes& notes = writer_.notes();
-    if (writer_.rows() == 0)
-      throw InputError("{} has no usable row; the first is {}", loader_.section, notes.skipped.first);
-    if (notices_ > most_notices)
-      notes.notices.push_back(
-          {.text = fmt::format("{} has {} more notices", title, notices_ - most_notices)});
-    writer_.finish();
-    progress.finish();
-  }
-
- private:
-  void read_file(const DataFile& file, std::function<void(std::int64_t)> on_progress) {
-    const ReadRequest request{.loader = loader_.section,
-                              .config = read_,
-                              .on_start = [&](const FileSummary& summary) { begin(file, summary); },
-                              .on_progress = std::move(on_progress)};
-    const FileSummary summary = read_rows(file.path, request, [&](Row&& row) {
-      pool_.add(std::move(row));
-      return true;
-    });
-    pool_.drain();
-    CorpusNotes& notes = writer_.notes();
-    notes.skipped.add({summary.skipped, summary.first_skipped});
-    for (const Notice& notice : summary.notices) {
-      if (++notices_ <= most_notices) notes.notices.push_back(notice);
-    }
-  }
-
-  void begin(const DataFile& file, const FileSummary& summary) {
-    const auto listed = file.class_names.find(summary.label_column);
-    const bool is_listed = summary.class_names.empty() && listed != file.class_names.end();
-    writer_.begin_file({file.name, summary.places, is_listed ? listed->second : summary.class_names});
-    CorpusNotes& notes = writer_.notes();
-    if (notes.files.size() > 1) return;
-    notes.text_columns = summary.text_columns;
-    notes.label_column = summary.label_column;
-    notes.texts = read_.text_template.empty() ? std::ssize(summary.text_columns) : 1;
-    adopt_columns(read_, notes);
-    if (const std::int64_t special = tokenizer_.special_token_count(notes.texts == 2);
-        max_length_ <= special) {
-      throw InputError("max_seq_len is {}, which leaves no room beside the {} special tokens", max_length_,
-                       special);
-    }
-  }
-
-  void store(const Row& row, const Encoding& encoding) {
-    if (!encoding.ids.empty()) return writer_.add(row, encoding);
-    const std::string fault = writer_.notes().files.back().places(row.place) + ": this row has no tokens";
-    if (read_.on_bad_row != "skip") throw InputError("{}", fault);
-    writer_.notes().skipped.add({1, fault});
-  }
-
-  const LoaderConfig& loader_;
-  ReadConfig read_;
-  const Tokenizer& tokenizer_;
-  std::int64_t max_length_;
-  CorpusWriter writer_;
-  EncoderPool pool_;
-  std::size_t notices_ = 0;
-};
+bool has_inherited_columns(const LoaderConfig& loader, const LoaderConfig& train) {
+  const ReadConfig& read = loader.read;
+  return !trains(loader) && (!read.text_columns.empty() || !read.text_template.empty()) &&
+         read.text_columns == train.read.text_columns && read.text_template == train.read.text_template;
+}
 
 }  // namespace
+
+RowFormat first_format(const Config& config) {
+  const LoaderConfig& loader = config.train_loader;
+  if (is_synthetic(loader)) return RowFormat::text;
+  if (const auto format = parse_format(loader.read.format)) return *format;
+  const std::vector<DataFile> files = files_of(loader, config);
+  const FileStamps stamps = stamps_of(files);
+  CacheKey key{describe_loader(loader.source, loader.read, /*trains=*/true), stamps.texts()};
+  key.subject.emplace_back("format");
+  const CacheEntry entry = TokenCache(config).open(key, [&](EntryWriter& writer) {
+    stamps.settle();
+    RowFormat first = RowFormat::text;
+    ReadRequest request = task_request(config, loader.section, loader.read);
+    request.on_start = [&](const FileSummary& file) {
+      first = std::max(first, shape_of(file, request).format);
+    };
+    for (const DataFile& file : files) read_rows(file.path, request, [](Row&& /*row*/) { return false; });
+    stamps.require_unchanged();
+    writer.array("format").add(first);
+  });
+  return entry.array<RowFormat>("format").front();
+}
 
 CorpusReader::CorpusReader(const Config& config, const Tokenizer& tokenizer, const FileSet& files,
                            std::int64_t max_length, Workforce workforce)
@@ -170,12 +126,10 @@ CorpusReader::CorpusReader(const Config& config, const Tokenizer& tokenizer, con
       cache_(config) {}
 
 Corpus CorpusReader::read(const LoaderConfig& loader, const Corpus* training) const {
-  if (is_synthetic(loader))
-    return synthetic_corpus(cache_, config_, loader, tokenizer_.vocab_size(), max_length_);
-  if (is_synthetic(config_.train_loader)) training = nullptr;
+  if (is_synthetic(config_.train_loader) || is_synthetic(loader) || !has_labels(config_)) training = nullptr;
   ReadConfig read = loader.read;
-  if (training != nullptr) adopt_columns(read, training->notes());
-  Corpus corpus = read_files(loader, read);
+  if (training != nullptr) training->notes().lend_columns(read);
+  Corpus corpus = open(loader, read, trains(loader) ? training_piece_length() : max_length_);
   if (training != nullptr && corpus.notes().texts != training->notes().texts) {
     throw InputError("{} names {} columns, but training uses {}", loader.key("text_columns"),
                      corpus.notes().texts, training->notes().texts);
@@ -185,19 +139,33 @@ Corpus CorpusReader::read(const LoaderConfig& loader, const Corpus* training) co
   return corpus;
 }
 
-Corpus CorpusReader::read_files(const LoaderConfig& loader, const ReadConfig& read) const {
-  const bool trains = loader.section == "train_loader";
-  const std::vector<DataFile> files =
-      find_data_files(without_needless_split(loader, config_.train_loader), loader.section,
-                      trains                            ? Purpose::training
-                      : loader.section == "test_loader" ? Purpose::test
-                                                        : Purpose::evaluation);
-  std::vector<fs::path> paths(files.size());
-  std::ranges::transform(files, paths.begin(), &DataFile::path);
-  const FileStamps stamps(std::move(paths));
+std::optional<Corpus> CorpusReader::read_unshortened() const {
+  if (training_piece_length() == max_length_) return std::nullopt;
+  return open(config_.train_loader, config_.train_loader.read, max_length_);
+}
 
-  CacheKey key{describe_loader(loader.source, read, trains), stamps.texts()};
-  key.subject.push_back(fmt::format("tokenizer {}, length {}", tokenizer_checksum_, max_length_));
+std::int64_t CorpusReader::training_piece_length() const {
+  if (!config_.alibi.enabled) return max_length_;
+  constexpr double rounding = 1e-9;  // 0.29 * 100 is just under 29
+  return static_cast<std::int64_t>(
+      config_.alibi.train_sequence_length_scaling * static_cast<double>(max_length_) + rounding);
+}
+
+Corpus CorpusReader::open(const LoaderConfig& loader, const ReadConfig& read,
+                          std::int64_t piece_length) const {
+  const auto encoder = make_row_encoder(config_, tokenizer_, {max_length_, piece_length});
+  if (is_synthetic(loader)) {
+    if (!has_labels(config_)) encoder->require_room({});
+    return synthetic_corpus(cache_, config_, loader, tokenizer_, piece_length);
+  }
+  const std::vector<DataFile> files = files_of(loader, config_);
+  const FileStamps stamps = stamps_of(files);
+  const CorpusOrder order{loader.section, read,
+                          !has_labels(config_) && has_inherited_columns(loader, config_.train_loader)};
+
+  CacheKey key{describe_loader(loader.source, read, trains(loader)), stamps.texts()};
+  key.subject.push_back(fmt::format("tokenizer {}, detects {}, {}", tokenizer_checksum_, order.may_detect,
+                                    encoder->description()));
   for (const DataFile& file : files) {
     key.state.push_back(file.name);
     for (const auto& [column, names] : file.class_names) {
@@ -208,7 +176,7 @@ Corpus CorpusReader::read_files(const LoaderConfig& loader, const ReadConfig& re
   bool is_new = false;
   Corpus corpus(cache_.open(key, [&](EntryWriter& entry) {
     stamps.settle();
-    Pass(entry, loader, read, tokenizer_, max_length_, workforce_).read_all(files);
+    write_corpus(entry, files, config_, order, *encoder, workforce_);
     stamps.require_unchanged();
     is_new = true;
   }));

@@ -4,10 +4,15 @@
 #include "worker/data/corpus.hpp"
 #include "worker/data/encoder_pool.hpp"
 #include "worker/data/token_cache.hpp"
+#include "worker/prompts/row_format.hpp"
 
 namespace lockstep {
 
-/// Turns loaders into corpora, through the token cache.
+/// For a causal task, what CorpusNotes::format will be for train_loader. It needs no tokenizer, and is
+/// cached.
+RowFormat first_format(const Config& config);
+
+/// Turns loaders into corpora for config.task, through the token cache.
 class CorpusReader {
  public:
   /// `files` are those that `tokenizer` was made from. It keeps references to `config` and `tokenizer`.
@@ -18,10 +23,15 @@ class CorpusReader {
 
   /// Downloads and tokenises what is not cached, and logs the notices of reading either way. Columns that the
   /// loader leaves open are those of `training`, if that is given, and otherwise detected in the first file.
+  /// Without labels they are detected in each file.
   Corpus read(const LoaderConfig& loader, const Corpus* training = nullptr) const;
 
+  /// The training files in pieces of the full length, if training has shorter ones.
+  std::optional<Corpus> read_unshortened() const;
+
  private:
-  Corpus read_files(const LoaderConfig& loader, const ReadConfig& read) const;
+  std::int64_t training_piece_length() const;
+  Corpus open(const LoaderConfig& loader, const ReadConfig& read, std::int64_t piece_length) const;
 
   const Config& config_;
   const Tokenizer& tokenizer_;

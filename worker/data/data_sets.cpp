@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "common/errors.hpp"
 #include "worker/data/report.hpp"
 #include "worker/data/selection.hpp"
 
@@ -24,8 +25,10 @@ std::vector<EvalSet> take_eval_sets(const Config& config, const CorpusReader& re
   std::vector<EvalSet> sets;
   for (const LoaderConfig& loader : config.eval_loaders) {
     if (is_held_out(loader)) {
-      const auto [rest, held] = hold_out(*train, loader.fraction, config.seed, loader.key("fraction"));
+      auto [rest, held] = hold_out(*train, loader.fraction, config.seed, loader.key("fraction"));
       *train = rest;
+      if (const auto whole = reader.read_unshortened())
+        held = same_documents({reader.cache(), *whole, labels, skips_bad_rows(config.train_loader)}, held);
       sets.push_back({loader.name, sample_rows(held, loader.max_rows, config.seed)});
     } else {
       const Corpus corpus = reader.read(loader, train != nullptr ? &train->corpus() : nullptr);
@@ -35,14 +38,53 @@ std::vector<EvalSet> take_eval_sets(const Config& config, const CorpusReader& re
   return sets;
 }
 
-void report_eval_sets(const Config& config, const std::vector<EvalSet>& sets, const LabelScheme& labels) {
+/// A causal task's loss is a mean over the supervised tokens.
+void admit(const Config& config, const LoaderConfig& loader, const TokenStore& store,
+           const LabelScheme& labels, const std::vector<Share>& mix = {}) {
+  report_rows(loader, store, labels, mix);
+  if (!config.is_causal() || store.supervised_tokens() > 0) return;
+  throw InputError(
+      "{}: no row of {} has a supervised token{}", loader.section, store.corpus().origin(),
+      store.truncated_rows() > 0 ? ", as each is cut before its response; raise max_seq_len" : "");
+}
+
+void check_training_rows(const Config& config, const TokenStore& train) {
+  const CorpusNotes& notes = train.corpus().notes();
+  if (config.task == "contrastive" && train.rows() < 2) {
+    throw InputError("task: contrastive tells rows from each other, but {} gives train_loader only one",
+                     train.corpus().origin());
+  }
+  for (std::size_t file = 0; config.task == "reweight" && file < notes.files.size(); ++file) {
+    if (train.first_row_of(file) < train.first_row_of(file + 1)) continue;
+    throw InputError(
+        "task: reweight needs rows of each source, but '{}' is blank, or max_rows, fraction or on_bad_row "
+        "leave it none",
+        notes.files[file].name);
+  }
+}
+
+std::optional<TokenStore> val_store(const Config& config, const CorpusReader& reader,
+                                    const LabelScheme& labels) {
+  const LoaderConfig& val = config.val_loader;
+  if (config.task != "reweight" || val.source.paths.empty()) return std::nullopt;
+  return store_of(config, reader, val, reader.read(val), labels);
+}
+
+void admit_eval_sets(const Config& config, const std::vector<EvalSet>& sets, const LabelScheme& labels) {
   for (std::size_t set = 0; set < sets.size(); ++set)
-    report_rows(config.eval_loaders[set], sets[set].store, labels);
+    admit(config, config.eval_loaders[set], sets[set].store, labels);
 }
 
 }  // namespace
 
 std::string DataSets::fingerprint() const {
+  if (val) {
+    Checksum checksum;
+    checksum.add(train->fingerprint()).add(val->fingerprint());
+    for (std::size_t file = 0; file < train->corpus().notes().files.size(); ++file)
+      checksum.add(fmt::format(" {}", train->first_row_of(file)));
+    return checksum.hex();
+  }
   return mix.empty() ? train->fingerprint() : Checksum().add(train->fingerprint()).add(describe(mix)).hex();
 }
 
@@ -65,11 +107,14 @@ DataSets read_data_sets(const Config& config, const CorpusReader& reader, const 
   DataSets sets{store_of(config, reader, config.train_loader, training, labels), {}, {}};
   sets.eval = take_eval_sets(config, reader, labels, &*sets.train);
   sets.mix = mix_files(*sets.train, config.train_loader.weights);
-  report_rows(config.train_loader, *sets.train, labels, sets.mix);
-  report_eval_sets(config, sets.eval, labels);
+  sets.val = val_store(config, reader, labels);
+  admit(config, config.train_loader, *sets.train, labels, sets.mix);
+  check_training_rows(config, *sets.train);
+  if (sets.val) admit(config, config.val_loader, *sets.val, labels);
+  admit_eval_sets(config, sets.eval, labels);
   if (const LoaderConfig& test = config.test_loader; !test.source.paths.empty()) {
     sets.test = store_of(config, reader, test, reader.read(test, &training), labels);
-    report_rows(test, *sets.test, labels);
+    admit(config, test, *sets.test, labels);
   }
   return sets;
 }
@@ -81,8 +126,11 @@ DataSets read_eval_sets(const Config& config, const CorpusReader& reader, const 
   if (balances || std::ranges::any_of(config.eval_loaders, is_held_out))
     sets.train = store_of(config, reader, config.train_loader, reader.read(config.train_loader), labels);
   sets.eval = take_eval_sets(config, reader, labels, sets.train ? &*sets.train : nullptr);
-  if (sets.train) sets.mix = mix_files(*sets.train, config.train_loader.weights);
-  report_eval_sets(config, sets.eval, labels);
+  if (sets.train) {
+    sets.mix = mix_files(*sets.train, config.train_loader.weights);
+    sets.val = val_store(config, reader, labels);
+  }
+  admit_eval_sets(config, sets.eval, labels);
   return sets;
 }
 

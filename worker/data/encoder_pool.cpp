@@ -38,31 +38,28 @@ Workforce Workforce::of_this_process() {
   return on(std::move(cpus));
 }
 
-EncoderPool::EncoderPool(const Tokenizer& tokenizer, std::int64_t max_length, const Workforce& workforce,
-                         Take take)
-    : tokenizer_(tokenizer), max_length_(max_length), workforce_(workforce), take_(std::move(take)) {}
+EncoderPool::EncoderPool(Workforce workforce, Encode encode, Take take)
+    : workforce_(std::move(workforce)), encode_(std::move(encode)), take_(std::move(take)) {}
 
-void EncoderPool::add(Row&& row) {
-  filling_.bytes += sizeof row + row.label.size();
+void EncoderPool::add(Passage&& passage) {
+  const Row& row = passage.row;
+  filling_.bytes += sizeof passage + row.label.size();
   for (const std::string& text : row.texts) filling_.bytes += text.size();
-  filling_.rows.push_back(std::move(row));
+  for (const Cell& field : row.fields) filling_.bytes += field.text.size();
+  filling_.passages.push_back(std::move(passage));
   if (filling_.bytes >= chunk_bytes) submit();
   while (results_.size() > chunks_per_thread * threads_.size() || bytes_in_flight_ > most_bytes_in_flight)
     hand_over_oldest();
 }
 
 void EncoderPool::drain() {
-  if (!filling_.rows.empty()) submit();
+  if (!filling_.passages.empty()) submit();
   while (!results_.empty()) hand_over_oldest();
 }
 
 EncoderPool::Chunk EncoderPool::encode(Chunk chunk) const {
-  chunk.encodings.reserve(chunk.rows.size());
-  for (const Row& row : chunk.rows) {
-    std::optional<std::string_view> second;
-    if (row.texts.size() > 1) second = row.texts[1];
-    chunk.encodings.push_back(tokenizer_.encode(row.texts.at(0), second, max_length_));
-  }
+  chunk.results.reserve(chunk.passages.size());
+  for (const Passage& passage : chunk.passages) chunk.results.push_back(encode_(passage));
   activity::tick();
   return chunk;
 }
@@ -84,7 +81,7 @@ void EncoderPool::hand_over_oldest() {
   const Chunk chunk = results_.front().get();
   results_.pop_front();
   bytes_in_flight_ -= chunk.bytes;
-  for (std::size_t row = 0; row < chunk.rows.size(); ++row) take_(chunk.rows[row], chunk.encodings[row]);
+  for (std::size_t i = 0; i < chunk.passages.size(); ++i) take_(chunk.passages[i], chunk.results[i]);
 }
 
 void EncoderPool::work(const std::stop_token& stop) {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "worker/table/rows.hpp"
+#include "worker/data/documents.hpp"
 #include "worker/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
@@ -23,22 +23,29 @@ struct Workforce {
   static Workforce of_this_process();
 };
 
-/// Tokenises a stream of rows on several threads, with a bounded number of them in memory.
+struct Encoded {
+  Encoding encoding;
+  std::string fault;  ///< why there is none
+};
+
+/// Tokenises a stream of passages on several threads, with a bounded number of them in memory.
 class EncoderPool {
  public:
-  /// Gets the rows in their order, on the thread that adds them.
-  using Take = std::function<void(const Row&, const Encoding&)>;
+  /// Runs on several threads at once.
+  using Encode = std::function<Encoded(const Passage&)>;
+  /// Gets the passages in their order, on the thread that adds them.
+  using Take = std::function<void(const Passage&, const Encoded&)>;
 
-  EncoderPool(const Tokenizer& tokenizer, std::int64_t max_length, const Workforce& workforce, Take take);
+  EncoderPool(Workforce workforce, Encode encode, Take take);
 
-  void add(Row&& row);
-  /// Hands over all rows that were added.
+  void add(Passage&& passage);
+  /// Hands over all passages that were added.
   void drain();
 
  private:
   struct Chunk {
-    std::vector<Row> rows;
-    std::vector<Encoding> encodings;
+    std::vector<Passage> passages;
+    std::vector<Encoded> results;
     std::size_t bytes = 0;
   };
 
@@ -47,9 +54,8 @@ class EncoderPool {
   void hand_over_oldest();
   void work(const std::stop_token& stop);
 
-  const Tokenizer& tokenizer_;
-  std::int64_t max_length_;
   Workforce workforce_;
+  Encode encode_;
   Take take_;
   Chunk filling_;
   std::deque<std::future<Chunk>> results_;

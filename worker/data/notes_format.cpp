@@ -21,8 +21,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CorpusFile, name, places, class_names, first_
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skipped, rows, first)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LabelCensus, rows, numbers, word, fraction, list, singles, lists, items,
                                    has_all_singles, has_all_lists, flags)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CorpusNotes, files, text_columns, label_column, texts, skipped, notices,
-                                   census)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CorpusNotes, files, text_columns, label_column, texts, format, readings,
+                                   skipped, notices, census)
 
 // MessagePack, unlike JSON, takes a path that is not UTF-8.
 std::string format_notes(const CorpusNotes& notes) {

@@ -1,6 +1,7 @@
 #include "worker/data/report.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/log.hpp"
 #include "common/text.hpp"
@@ -70,29 +71,53 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
     log::info("  columns: text from '{}', label from '{}'", printable(join(notes.text_columns, "' and '")),
               printable(notes.label_column));
   }
-  if (!labels.is_regression()) log::info("  classes: {}", describe_classes(store, labels));
+  if (!notes.readings.empty() && !is_held_out) log::info("  read: {}", printable(join(notes.readings, "; ")));
+  if (!labels.classes.empty()) log::info("  classes: {}", describe_classes(store, labels));
   log::info("  lengths: min {}, median {}, p90 {}, p99 {}, max {}; {} ({}) cut to max_seq_len",
             store.length_percentile(0), store.length_percentile(50), store.length_percentile(90),
             store.length_percentile(99), store.length_percentile(100), counted(store.truncated_rows(), "row"),
             percent(store.truncated_rows(), store.rows()));
+  if (!notes.format.empty()) {
+    log::info("  supervised: {} ({})", counted(store.supervised_tokens(), "token"),
+              percent(store.supervised_tokens(), store.tokens()));
+  }
+  if (const std::int64_t idle = store.unsupervised_rows(); idle > 0 && idle < store.rows()) {
+    std::int64_t first = 0;
+    while (store.supervised(first) > 0) ++first;
+    log::warning("{}: {} ({}) with no supervised token within max_seq_len; the first is {}", title,
+                 counted(idle, "row"), percent(idle, store.rows()), printable(store.place(first)));
+  }
   if (const Skipped skipped = store.skipped(); skipped.rows > 0 && !is_held_out)
     log::warning("{}: skipped {}; the first is {}", title, counted(skipped.rows, "bad row"),
                  printable(skipped.first));
 }
 
 std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokenizer& tokenizer,
-                        std::string_view /*task*/) {
-  constexpr std::size_t shown_at_each_end = 40;
+                        std::string_view task) {
   const std::span<const std::int32_t> ids = store.ids(row);
-  std::string line = ">>" + tokenizer.token(ids.front()) + "<<";
-  for (std::size_t position = 1; position < ids.size(); ++position) {
-    if (position == shown_at_each_end && ids.size() > 2 * shown_at_each_end + 1) {
-      line += fmt::format(" (... {} more ...)", ids.size() - 2 * shown_at_each_end);
-      position = ids.size() - shown_at_each_end;
+  const std::span<const std::uint8_t> segments = store.segments(row);
+  const bool is_causal = !store.corpus().notes().format.empty();
+  const auto is_marked = [&](std::size_t at) {
+    return at < ids.size() && (is_causal ? segments[at] == 1 : at == 0 && task == "classification");
+  };
+  const auto starts_run = [&](std::size_t at) {
+    return at > 0 && at < ids.size() && task != "classification" && task != "mlm" &&
+           segments[at] != segments[at - 1];
+  };
+  constexpr std::size_t shown_at_each_end = 40;
+  std::vector<std::string> words;
+  for (std::size_t at = 0; at < ids.size(); ++at) {
+    if (at >= shown_at_each_end) {  // the tokens on both sides of a mark stay
+      std::size_t end = at;
+      while (end + shown_at_each_end < ids.size() && !starts_run(end) && !starts_run(end + 1)) ++end;
+      if (end > at + 1) words.push_back(fmt::format("(... {} more ...)", end - std::exchange(at, end)));
     }
-    line += " " + tokenizer.token(ids[position]);
+    if (task == "contrastive" && starts_run(at)) words.emplace_back("||");
+    const bool opens = is_marked(at) && (at == 0 || !is_marked(at - 1));
+    const bool closes = is_marked(at) && !is_marked(at + 1);
+    words.push_back((opens ? ">>" : "") + tokenizer.token(ids[at]) + (closes ? "<<" : ""));
   }
-  return printable(line);
+  return printable(join(words, " "));
 }
 
 std::string show_targets(const TokenStore& store, std::int64_t row, const LabelScheme& labels) {

@@ -6,7 +6,7 @@
 // What was read, in words.
 namespace lockstep {
 
-/// Logs a loader's files, rows, skipped rows, columns, class counts and lengths.
+/// Logs a loader's files, rows, skipped rows, columns, class counts or supervised tokens, and lengths.
 void report_rows(const LoaderConfig& loader, const TokenStore& store, const LabelScheme& labels,
                  const std::vector<Share>& mix = {});
 

@@ -86,6 +86,30 @@ TokenStore::Filter holdout_filter(const TokenStore& store, double fraction, std:
   };
 }
 
+TokenStore::Filter document_filter(const TokenStore& store, double fraction, std::int64_t seed,
+                                   const std::string& config_key, bool keeps_held) {
+  const auto starts_document = [&store](std::int64_t row) {
+    return row == 0 || store.document(row) != store.document(row - 1);
+  };
+  std::int64_t documents = 0;
+  for (std::int64_t row = 0; row < store.rows(); ++row) {
+    documents += starts_document(row) ? 1 : 0;
+    activity::tick();
+  }
+  if (documents == 1) {
+    throw InputError(
+        "{}: nothing can be held out, as the rows of {} are all of one document; train_loader.sample_by cuts "
+        "plain text into lines or paragraphs",
+        config_key, store.corpus().origin());
+  }
+  const std::uint64_t key = stream_key(seed, Stream::held_out);
+  const std::int64_t quota = apportion({documents}, fraction, key).front();
+  return [=, document = std::int64_t{-1}](std::int64_t row) mutable {
+    document += starts_document(row) ? 1 : 0;
+    return (permute(document, documents, key) < quota) == keeps_held;
+  };
+}
+
 void check_weights(const std::vector<CorpusFile>& files, const std::map<std::string, double>& weights) {
   std::vector<std::string> names(files.size());
   std::ranges::transform(files, names.begin(), &CorpusFile::name);
@@ -112,11 +136,27 @@ TokenStore sample_rows(const TokenStore& store, std::optional<std::int64_t> coun
 }
 
 Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key) {
+  const bool has_labels = store.is_multi_label() || !store.targets(0).empty();
+  const auto filter = has_labels ? holdout_filter : document_filter;
   const auto side = [&](bool held) {
     return store.subset(fmt::format("holdout {} {} {}", fraction, seed, held),
-                        [&] { return holdout_filter(store, fraction, seed, key, held); });
+                        [&] { return filter(store, fraction, seed, key, held); });
   };
   return {side(false), side(true)};
+}
+
+TokenStore same_documents(const TokenStore& store, const TokenStore& other) {
+  Checksum documents;
+  for (std::int64_t row = 0; row < other.rows(); ++row) {
+    const auto [file, place] = other.document(row);
+    documents.add(fmt::format("{}:{} ", file, place));
+  }
+  return store.subset("documents " + documents.hex(), [&] {
+    return [&, next = std::int64_t{0}](std::int64_t row) mutable {
+      while (next < other.rows() && other.document(next) < store.document(row)) ++next;
+      return next < other.rows() && other.document(next) == store.document(row);
+    };
+  });
 }
 
 std::vector<Share> mix_files(const TokenStore& store, const std::map<std::string, double>& weights) {

@@ -19,8 +19,12 @@ struct Holdout {
 
 /// Sets `fraction` of the rows apart, at least one, with each class as near its share as whole rows allow,
 /// and never a class's last row. Regression takes ten bands of values for classes, and multi-label each row's
-/// rarest class. `key` is for messages.
+/// rarest class. Without labels it is that share of the documents, each with all its pieces. `key` is for
+/// messages.
 Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key);
+
+/// The rows of `store` whose documents have a piece in `other`, which is of the same files.
+TokenStore same_documents(const TokenStore& store, const TokenStore& other);
 
 /// The shares for `train_loader.weights`, which must name each of the store's files. None for no weights.
 std::vector<Share> mix_files(const TokenStore& store, const std::map<std::string, double>& weights);

@@ -10,8 +10,8 @@ namespace lockstep {
 bool is_synthetic(const LoaderConfig& loader);
 
 /// `max_rows` rows, or 10,000, each of `length` random ids. The labels take turns among the classes that
-/// config.model asks for, two by default.
+/// config.model asks for, two by default. For `task: reweight` they are two sources, each with half the rows.
 Corpus synthetic_corpus(const TokenCache& cache, const Config& config, const LoaderConfig& loader,
-                        std::int64_t vocab_size, std::int64_t length);
+                        const Tokenizer& tokenizer, std::int64_t length);
 
 }  // namespace lockstep

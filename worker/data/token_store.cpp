@@ -13,6 +13,8 @@ struct Counts {
   std::int64_t tokens = 0;
   std::int64_t truncated_rows = 0;
   std::int64_t skipped_rows = 0;
+  std::int64_t supervised_tokens = 0;
+  std::int64_t unsupervised_rows = 0;
 };
 
 /// Writes the arrays of a store's entry.
@@ -44,6 +46,11 @@ class StoreWriter {
     ++length_counts_[length];
     counts_.tokens += length;
     counts_.truncated_rows += corpus_.is_truncated(row) ? 1 : 0;
+    if (!corpus_.notes().format.empty()) {
+      const std::int64_t supervised = std::ranges::count(corpus_.segments(row), 1);
+      counts_.supervised_tokens += supervised;
+      counts_.unsupervised_rows += supervised == 0 ? 1 : 0;
+    }
     fingerprint_.add_array(std::span<const std::int64_t>(&counts_.tokens, 1));
   }
 
@@ -99,7 +106,7 @@ void write_labelled_rows(EntryWriter& entry, const Corpus& corpus, const LabelSc
     const std::int64_t end = file + 1 == notes.files.end() ? corpus.rows() : file[1].first_row;
     for (std::int64_t row = file->first_row; row < end; ++row) {
       activity::tick();
-      const std::string fault = reader.read(corpus.label(row), targets);
+      const std::string fault = labels.is_none ? "" : reader.read(corpus.label(row), targets);
       if (fault.empty()) {
         writer.add(row, targets);
       } else if (skips_bad_rows) {
@@ -116,7 +123,8 @@ void write_labelled_rows(EntryWriter& entry, const Corpus& corpus, const LabelSc
 
 CacheEntry open_labelled_rows(const TokenCache& cache, const Corpus& corpus, const LabelScheme& labels,
                               bool skips_bad_rows) {
-  std::vector<std::string> subject = describe_targets(labels, corpus.notes().census);
+  std::vector<std::string> subject = labels.is_none ? std::vector<std::string>{"no labels"}
+                                                    : describe_targets(labels, corpus.notes().census);
   subject.emplace_back(skips_bad_rows ? "skip" : "error");
   return cache.open(derived_key(corpus.entry(), std::move(subject)),
                     [&](EntryWriter& entry) { write_labelled_rows(entry, corpus, labels, skips_bad_rows); });
@@ -151,6 +159,7 @@ TokenStore TokenStore::subset(const std::string& rule, const std::function<Filte
 }
 
 std::span<const float> TokenStore::targets(std::int64_t row) const {
+  if (targets_.empty()) return {};
   if (!is_multi_label()) return targets_.subspan(row, 1);
   return targets_.subspan(target_offsets_[row], target_offsets_[row + 1] - target_offsets_[row]);
 }
@@ -164,6 +173,10 @@ std::int64_t TokenStore::first_row_of(std::size_t file) const {
 std::int64_t TokenStore::tokens() const { return counts_of(entry_).tokens; }
 
 std::int64_t TokenStore::truncated_rows() const { return counts_of(entry_).truncated_rows; }
+
+std::int64_t TokenStore::supervised_tokens() const { return counts_of(entry_).supervised_tokens; }
+
+std::int64_t TokenStore::unsupervised_rows() const { return counts_of(entry_).unsupervised_rows; }
 
 std::int64_t TokenStore::length_percentile(int percent) const {
   const std::span<const std::int64_t> counts = entry_.array<std::int64_t>("length_counts");

@@ -31,6 +31,14 @@ constexpr auto pair_keys = std::to_array<std::array<std::string_view, 2>>({{"sen
                                                                            {"text1", "text2"},
                                                                            {"texta", "textb"},
                                                                            {"#1string", "#2string"}});
+constexpr auto document_keys = std::to_array<std::string_view>({"content", "document", "body", "code"});
+constexpr auto document_pair_keys = std::to_array<std::array<std::string_view, 2>>({{"query", "document"},
+                                                                                    {"query", "passage"},
+                                                                                    {"query", "positive"},
+                                                                                    {"query", "answer"},
+                                                                                    {"anchor", "positive"},
+                                                                                    {"question", "answer"},
+                                                                                    {"source", "target"}});
 constexpr auto bookkeeping_keys =
     std::to_array<std::string_view>({"", "#", "id", "idx", "index", "uid", "guid", "uuid", "row", "unnamed:0",
                                      "indexlevel0", "date", "time", "timestamp"});
@@ -70,11 +78,13 @@ Positions usual_labels(std::span<const std::string> names, const Positions& take
   return found.empty() ? with_key(names, lesser_label_keys, taken) : found;
 }
 
-/// Every column or pair of columns whose names are usual for texts.
-std::vector<Positions> usual_texts(std::span<const std::string> names, Positions taken) {
+/// Every pair of columns with one of `pairs`, and every other column with one of `singles`.
+std::vector<Positions> texts_with_keys(std::span<const std::string> names,
+                                       std::span<const std::array<std::string_view, 2>> pairs, Keys singles,
+                                       Positions taken) {
   std::vector<Positions> found;
   Positions paired;
-  for (const auto& [first_key, second_key] : pair_keys) {
+  for (const auto& [first_key, second_key] : pairs) {
     for (const std::size_t first : with_key(names, std::array{first_key}, taken)) {
       for (const std::size_t second : with_key(names, std::array{second_key}, taken)) {
         found.push_back({first, second});
@@ -83,8 +93,24 @@ std::vector<Positions> usual_texts(std::span<const std::string> names, Positions
     }
   }
   taken.insert(taken.end(), paired.begin(), paired.end());
-  for (const std::size_t single : with_key(names, text_keys, taken)) found.push_back({single});
+  for (const std::size_t single : with_key(names, singles, taken)) found.push_back({single});
   return found;
+}
+
+/// Every column or pair of columns whose names are usual for texts.
+std::vector<Positions> usual_texts(std::span<const std::string> names, const ColumnChoice& choice,
+                                   Positions taken = {}) {
+  std::vector<Positions> found = texts_with_keys(names, pair_keys, text_keys, std::move(taken));
+  return found.empty() && choice.has_documents ? texts_with_keys(names, document_pair_keys, document_keys, {})
+                                               : found;
+}
+
+bool has_fields(std::span<const std::string> names, const ColumnChoice& choice) {
+  try {
+    return choice.fields && !choice.fields(names).empty();
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 std::optional<std::size_t> column_number(const std::string& name) {
@@ -103,13 +129,17 @@ class Chooser {
         where_(std::move(where)),
         text_key_(choice.text_key()),
         label_key_(full_key(choice.loader, "label_column")),
-        if_unnamed_(usual_labels(names, {}).empty() && usual_texts(names, {}).empty() ? if_unnamed : "") {}
+        if_unnamed_(usual_labels(names, {}).empty() && usual_texts(names, choice).empty() ? if_unnamed : "") {
+  }
 
   Columns choose() const {
     Columns columns;
-    for (const std::string& name : choice_.texts) columns.texts.push_back(find(name, text_key_));
+    const std::vector<std::string> fields = field_names();
+    columns.are_fields = !fields.empty();
+    for (const std::string& name : fields.empty() ? choice_.texts : fields)
+      columns.texts.push_back(find(name, text_key_));
     if (!choice_.from_template && columns.texts.size() == 2 && columns.texts[0] == columns.texts[1]) {
-      throw InputError("{} names the column '{}' twice", text_key_, choice_.texts[0]);
+      throw InputError("{} names the column '{}' twice", text_key_, names_[columns.texts[0]]);
     }
     const auto label = choice_.label_use == LabelUse::required ? required_label(columns.texts)
                                                                : possible_label(columns.texts);
@@ -122,6 +152,14 @@ class Chooser {
   }
 
  private:
+  std::vector<std::string> field_names() const {
+    try {
+      return choice_.fields ? choice_.fields(names_) : std::vector<std::string>{};
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", where_, error.what());
+    }
+  }
+
   Positions named(const std::string& name) const {
     if (!choice_.by_position) return with_name(names_, name);
     const auto number = column_number(name);
@@ -153,7 +191,7 @@ class Chooser {
   }
 
   Positions detect_texts(const Positions& label) const {
-    const std::vector<Positions> usual = usual_texts(names_, label);
+    const std::vector<Positions> usual = usual_texts(names_, choice_, label);
     if (usual.size() == 1) return usual[0];
     Positions remaining;
     for (std::size_t i = 0; i < names_.size(); ++i) {
@@ -227,7 +265,7 @@ bool has_label_column(std::span<const std::string> names, const ColumnChoice& ch
 }
 
 bool has_text_columns(std::span<const std::string> names, const ColumnChoice& choice) {
-  if (choice.texts.empty()) return !usual_texts(names, {}).empty();
+  if (choice.texts.empty()) return !usual_texts(names, choice).empty() || has_fields(names, choice);
   return std::ranges::all_of(choice.texts, [&](const auto& name) { return !with_name(names, name).empty(); });
 }
 

@@ -18,6 +18,8 @@ struct ColumnChoice {
   LabelUse label_use = LabelUse::required;
   bool from_template = false;  ///< if so there may be more than two texts
   bool by_position = false;    ///< whether the names are numbers that count the columns from 1
+  bool has_documents = false;  ///< if so more names are usual for texts
+  ChooseFields fields{};
 
   /// The key that `texts` comes from.
   std::string text_key() const { return full_key(loader, from_template ? "text_template" : "text_columns"); }
@@ -29,6 +31,7 @@ struct ColumnChoice {
 struct Columns {
   std::vector<std::size_t> texts;
   std::optional<std::size_t> label;
+  bool are_fields = false;  ///< whether `texts` are those of ColumnChoice::fields
 
   bool uses(std::size_t column) const;
   bool operator==(const Columns&) const = default;

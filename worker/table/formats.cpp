@@ -86,6 +86,18 @@ bool looks_like_table(const Layout& layout, const ColumnChoice& choice) {
   return !layout.has_title && (layout.names_texts || (layout.names_label && layout.delimiter == '\t'));
 }
 
+/// Whether the first line names columns. Any later line of a book or a program may happen to look as if it
+/// did.
+bool starts_with_header(std::string_view head, const ColumnChoice& choice) {
+  std::string line(head.substr(0, head.find('\n')));
+  std::erase(line, '"');
+  return std::ranges::any_of("\t,;|"sv, [&](char delimiter) {
+    const std::vector<std::string> names = split(line, delimiter);
+    return names.size() > 1 && (has_text_columns(names, choice) || choice.highest_number() > 1U ||
+                                (delimiter == '\t' && has_label_column(names, choice)));
+  });
+}
+
 }  // namespace
 
 void refuse_foreign_format(const ByteSource& source) {
@@ -103,11 +115,18 @@ void refuse_foreign_format(const ByteSource& source) {
 
 std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choice, Reading& reading) {
   const std::string head = read_head(file);
-  if (head.empty()) throw InputError("{} is empty; check {}", reading.file(), reading.key("path"));
-
   const std::string extension = extension_of(reading.file());
   const bool named_json = is_one_of(extension, {".json", ".jsonl", ".ndjson"});
   const bool is_table = is_declared_table(choice, reading);
+  const std::string& sample_by = reading.config().sample_by;
+  if (head.empty()) {
+    if (choice.has_documents && sample_by == "file" && !is_table && !named_json)
+      return open_plain_text(file, choice, reading);
+    throw InputError("{} is empty; check {}", reading.file(), reading.key("path"));
+  }
+  const bool has_nul = head.substr(0, head.find('\n')).find('\0') != none;
+  if (sample_by != "auto" && extension == ".txt" && !is_table && !has_nul)
+    return open_plain_text(file, choice, reading);
   if (opens_with(head, '[', is_table ? "{[]\"" : "{") || (named_json && head.starts_with('['))) {
     return open_json(file, /*is_array=*/true, choice, reading);
   }
@@ -119,7 +138,7 @@ std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choic
   if (opens_with(head, '{', "\"'}") || objects_below_a_comment) {
     return open_json(file, /*is_array=*/false, choice, reading);
   }
-  if (head.substr(0, head.find('\n')).find('\0') != none) {
+  if (has_nul) {
     throw InputError(
         "{}: found a NUL byte in the first line, as in a binary file, or UTF-16 without a byte-order mark; "
         "save the "
@@ -129,8 +148,10 @@ std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choic
   if (head.starts_with('<') && is_one_of(extension, {".xls", ".xlsx", ".fods"})) {
     throw InputError("{} is a spreadsheet; export the sheet as CSV UTF-8", reading.file());
   }
-  const Layout layout = detect_layout(file, choice, reading);
-  if (is_table || looks_like_table(layout, choice)) return open_delimited(file, layout, choice, reading);
+  if (is_table || !choice.has_documents || starts_with_header(head, choice)) {
+    const Layout layout = detect_layout(file, choice, reading);
+    if (is_table || looks_like_table(layout, choice)) return open_delimited(file, layout, choice, reading);
+  }
   if (named_json) return open_json(file, /*is_array=*/false, choice, reading);
   return open_plain_text(file, choice, reading);
 }

@@ -77,7 +77,9 @@ class JsonTable : public Table {
     // The first objects are enough to start on, since the choice is checked against all keys at the end.
     constexpr std::int64_t first_objects = 1000;
     const bool needs_all = reading.request.keep_cells || choice_.label_use == LabelUse::optional;
-    if (learn_keys(preview, first_objects) && (needs_all || !can_choose())) learn_keys(preview, INT64_MAX);
+    // Any row may be the first to have an optional field.
+    if (learn_keys(preview, first_objects) && (needs_all || !can_choose() || choose().are_fields))
+      learn_keys(preview, INT64_MAX);
     if (keys_.names().empty()) {
       throw InputError("{} has no objects, or only empty ones; check {}", reading.file(),
                        reading.key("path"));
@@ -95,8 +97,9 @@ class JsonTable : public Table {
       return true;
     }
     if (choose() != columns_) {
-      throw InputError("{}: later rows have keys that fit better than those of the first rows; set {} and {}",
-                       reading_.file(), reading_.key("text_columns"), reading_.key("label_column"));
+      throw InputError("{}: later rows have keys that fit better than those of the first rows; set {}{}",
+                       reading_.file(), reading_.key("text_columns"),
+                       choice_.has_documents ? "" : " and " + reading_.key("label_column"));
     }
     reading_.summary.columns = keys_.names();
     return false;

@@ -36,8 +36,10 @@ class RowReader {
       : reading_{request, {}},
         choice_{request.loader, request.config.text_columns, request.config.label_column, request.label} {
     reading_.summary.places.file = file;
+    choice_.has_documents = request.has_documents;
+    choice_.fields = request.choose_fields;
     if (request.config.text_template.empty()) {
-      if (choice_.texts.size() <= 2) return;
+      if (choice_.texts.size() <= 2 || (choice_.fields && request.config.format == "alpaca")) return;
       throw InputError("{} names {} columns; it takes one or two, and {} joins more", choice_.text_key(),
                        choice_.texts.size(), reading_.key("text_template"));
     }
@@ -69,12 +71,13 @@ class RowReader {
   FileSummary read(Table& table, const TakeRow& take) {
     FileSummary& summary = reading_.summary;
     const Columns& columns = table.columns();
-    for (const std::size_t column : columns.texts) summary.text_columns.push_back(summary.columns[column]);
+    for (const std::size_t column : columns.texts)
+      (columns.are_fields ? summary.field_columns : summary.text_columns).push_back(summary.columns[column]);
     if (columns.label) summary.label_column = summary.columns[*columns.label];
     if (reading_.request.on_start) reading_.request.on_start(summary);
 
     const auto hand_over = [&](Row&& row) {
-      if (template_) row.texts = {template_->fill(row.texts)};
+      if (template_ && !columns.are_fields) row.texts = {template_->fill(row.texts)};
       ++summary.rows;
       return take(std::move(row));
     };
@@ -91,7 +94,10 @@ class RowReader {
       skip_or_throw(BadRow("{}: this row holds the sum of the labels above it; delete it",
                            reading_.where(total->place)));
     }
-    if (summary.rows + summary.skipped == 0) {
+    // A file that is one document may be blank, as any other document may.
+    if (summary.rows + summary.skipped == 0 && summary.sample_by != "file") {
+      if (saw_blank_)
+        throw InputError("{} has only blank texts; check {}", reading_.file(), reading_.key("text_columns"));
       throw InputError("{} has {}no rows; check {}", reading_.file(),
                        summary.places.are_lines ? "a header but " : "", reading_.key("path"));
     }
@@ -104,7 +110,14 @@ class RowReader {
       try {
         if (!table.next()) return std::nullopt;
         Row row = make_row(table);
-        checks_.see(row);
+        if (!choice_.has_documents) {
+          checks_.see(row);
+        } else if (row.place != last_place_ && row.fields.empty() &&
+                   std::ranges::all_of(row.texts, is_blank)) {
+          saw_blank_ = true;
+          continue;
+        }
+        last_place_ = row.place;
         return row;
       } catch (const BadRow& fault) {
         skip_or_throw(fault);
@@ -128,6 +141,10 @@ class RowReader {
     row.place = table.place();
     for (const std::size_t column : table.columns().texts) {
       Cell cell = table.cell(column);
+      if (table.columns().are_fields) {
+        row.fields.push_back(std::move(cell));
+        continue;
+      }
       if (cell.kind == Cell::Kind::missing) {
         throw BadRow("{}: no text: '{}' is null or missing; fill it in or delete the row",
                      reading_.where(row.place), names[column]);
@@ -177,6 +194,8 @@ class RowReader {
   ColumnChoice choice_;
   std::optional<TextTemplate> template_;
   RowChecks checks_{reading_};
+  std::int64_t last_place_ = 0;  ///< which a later part of the same document has too
+  bool saw_blank_ = false;
 };
 
 }  // namespace

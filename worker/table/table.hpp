@@ -40,7 +40,7 @@ std::unique_ptr<Table> open_delimited(TextFile& file, const Layout& layout, cons
 /// The columns are the keys of the objects, which are in one array or each on a line.
 std::unique_ptr<Table> open_json(TextFile& file, bool is_array, const ColumnChoice& choice, Reading& reading);
 
-/// Each line that is not blank is a row with one text.
+/// Each line, each paragraph or the whole file is a row with one text. Blank lines end a paragraph.
 std::unique_ptr<Table> open_plain_text(TextFile& file, const ColumnChoice& choice, Reading& reading);
 
 std::unique_ptr<Table> open_typed(const fs::path& path, const ColumnChoice& choice, Reading& reading);

@@ -27,6 +27,11 @@ std::size_t character_length(std::string_view text) {
   return std::max<utf8proc_ssize_t>(utf8proc_iterate(bytes, std::ssize(text), &code_point), 0);
 }
 
+std::size_t character_start(std::string_view text, std::size_t at) {
+  for (int back = 0; back < 3 && at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80; ++back) --at;
+  return at;
+}
+
 std::size_t valid_length(std::string_view text) {
   std::size_t at = 0;
   while (at < text.size()) {
@@ -50,8 +55,7 @@ std::string with_bad_bytes_replaced(std::string_view text) {
 }
 
 std::string excerpt(std::string_view text, std::size_t most_bytes) {
-  std::size_t size = std::min(text.size(), most_bytes);
-  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  const std::size_t size = character_start(text, std::min(text.size(), most_bytes));
   std::string result = with_bad_bytes_replaced(text.substr(0, size));
   std::ranges::replace_if(result, [](unsigned char byte) { return byte < ' '; }, ' ');
   return size < text.size() ? result + "..." : result;

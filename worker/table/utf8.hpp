@@ -14,6 +14,9 @@ std::size_t ascii_length(std::string_view text);
 /// The length of the character that a text starts with; 0 if that is not valid UTF-8.
 std::size_t character_length(std::string_view text);
 
+/// Where the character starts that has the byte at `at`.
+std::size_t character_start(std::string_view text, std::size_t at);
+
 /// The number of bytes of valid UTF-8 that `text` starts with.
 std::size_t valid_length(std::string_view text);
 

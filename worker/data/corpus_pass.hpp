@@ -1,0 +1,23 @@
+#pragma once
+
+#include "common/config/config.hpp"
+#include "worker/data/cache_entry.hpp"
+#include "worker/data/encoder_pool.hpp"
+#include "worker/data/row_encoder.hpp"
+#include "worker/sources/sources.hpp"
+
+namespace lockstep {
+
+struct CorpusOrder {
+  std::string section;  ///< the loader's
+  ReadConfig read;
+  /// Whether the columns are only those that training named, so that a file without them has its own
+  /// detected.
+  bool may_detect = false;
+};
+
+/// Reads and tokenises a loader's files, once, into the entry that a Corpus reads.
+void write_corpus(EntryWriter& entry, const std::vector<DataFile>& files, const Config& config,
+                  const CorpusOrder& order, RowEncoder& encoder, const Workforce& workforce);
+
+}  // namespace lockstep
