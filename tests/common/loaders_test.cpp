@@ -128,8 +128,22 @@ TEST_F(Loaders, MistakesNameTheirPlaceAndCause) {
       {"train_loader:\n  text_template: {title}", "put text that starts with { in quotes"},
       {"train_loader:\n  text_template: {title}: {body}", "in quotes"},
       {"train_loader: {text_template: '{a}', text_columns: b}", "set only one"},
+      {"train_loader: {text_template: '{a}', format: alpaca}", "format must be auto or text"},
+      {"val_loader: {fraction: 0.1}", "unknown key 'val_loader.fraction'"},
       {"test_loader: {fraction: 0.1}", "unknown key 'test_loader.fraction'"}};
   for (const auto& [yaml, message] : cases) EXPECT_THAT(error(yaml), HasSubstr(message)) << yaml;
+}
+
+TEST_F(Loaders, TheTargetOfReweightingIsReadAsTrainingIs) {
+  const std::string yaml = "train_loader: {format: alpaca, sample_by: line}\nval_loader: {path: v}\ntask: ";
+  const LoadedConfig loaded = load(yaml + "reweight");
+  EXPECT_THAT(loaded.notices, ElementsAre());
+  EXPECT_EQ(loaded.config.val_loader.read.format, "alpaca");
+  EXPECT_EQ(loaded.config.val_loader.read.sample_by, "line");
+  EXPECT_EQ(load(to_yaml(loaded.config), {"train_loader.format=text"}).config.val_loader.read.format, "text");
+  EXPECT_THAT(load(yaml + "mlm").notices,
+              ElementsAre(HasSubstr("'train_loader.format' has no effect"),
+                          HasSubstr("'val_loader.path' has no effect without task: reweight")));
 }
 
 TEST_F(Loaders, EvaluationNeedsItsRowsButNoTrainingData) {

@@ -50,8 +50,8 @@ class Loading : public ::testing::Test {
     const Config config = config_with(overrides);
     const CorpusReader reader(config, tokenizer, tokenizer_files, config.max_seq_len.value_or(64), workforce);
     const Corpus corpus = reader.read(config.train_loader);
-    labels = head.value_or(LabelScheme{});
-    if (!head) labels = choose_labels(config, std::nullopt, corpus);
+    labels = head.value_or(LabelScheme::none());
+    if (!head && config.task == "classification") labels = choose_labels(config, std::nullopt, corpus);
     return read_data_sets(config, reader, corpus, labels);
   }
   std::string refusal(const std::vector<std::string>& overrides = {}) {

@@ -1,3 +1,6 @@
+#include <arrow/json/from_string.h>
+#include <arrow/table.h>
+
 #include "tests/support/columnar_files.hpp"
 #include "tests/worker/table/table_fixture.hpp"
 
@@ -21,6 +24,24 @@ TEST_F(TypedTable, ReadsParquetToTheSameRowsAsCsv) {
   EXPECT_EQ(read_path(path).joined(), rows(csv));
   config.text_template = "<{review}>";
   EXPECT_EQ(read_path(path).joined(), rows(csv));
+}
+
+TEST_F(TypedTable, GivesListsAndNullsAsFieldsAsJsonDoes) {
+  const std::string turns = R"([{"role":"user","content":"a\nb"}])";
+  const auto type = arrow::list(arrow::struct_({{"role", arrow::utf8()}, {"content", arrow::utf8()}}));
+  const auto table =
+      arrow::Table::Make(arrow::schema({{"messages", type}}),
+                         {arrow::json::ArrayFromJSONString(type, "[" + turns + ", null]").ValueOrDie()});
+  request.label = LabelUse::none;
+  request.choose_fields = [](std::span<const std::string> /*columns*/) { return Rows{"messages"}; };
+  for (const ReadFile& file :
+       {read_path(write_table(scratch / "a.parquet", *table, Container::parquet, 2)),
+        read_path(write_table(scratch / "a.arrow", *table, Container::arrow_stream, 2)),
+        read("{\"messages\": " + turns + "}\n{\"id\": 2}")}) {
+    EXPECT_THAT(file.summary.field_columns, ElementsAre("messages"));
+    EXPECT_THAT(file.rows.at(0).fields, ElementsAre(Cell{Cell::Kind::json, turns}));
+    EXPECT_THAT(file.rows.at(1).fields, ElementsAre(Cell{}));
+  }
 }
 
 TEST_F(TypedTable, GivesClassNamesAndTakesMinusOneForNoLabel) {
