@@ -17,6 +17,7 @@ SMALL_FILES = [
     "vocab.txt",
     "vocab.json",
     "merges.txt",
+    "chat_template.jinja",
 ]
 
 

@@ -7,14 +7,33 @@ import shutil
 import subprocess
 
 import pytest
-from record_tokenizers import CASES, TEXTS, UNLIMITED, auto_backend, encode_with
-from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
+from record_tokenizers import (
+    CASES,
+    FIXTURES,
+    PLAIN_TEXTS,
+    TEXTS,
+    UNLIMITED,
+    auto_tokenizer,
+    begins_of,
+    encode_with,
+    random_ids,
+    roles_of,
+)
+from tiny_language_tokenizers import LLAMA3_WORDS
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 UNCASED = "google-bert/bert-base-uncased"
 CASED = "google-bert/bert-base-cased"
 ROBERTA = "FacebookAI/roberta-base"
 # These two have the vocabulary of UNCASED under other options, so a sample of the data serves.
 RELATIVES = ["distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
+MODERN = [
+    "answerdotai/ModernBERT-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "distilbert/distilgpt2",
+]
+# Tiny ones stand in for the families whose own files need a licence.
+TINY = ["llama2", "llama2_legacy", "llama2_no_prefix", "llama3", "mistral", "qwen2", "qwen2_vocab"]
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +68,11 @@ def compare(probe):
             )
 
     return check
+
+
+@pytest.fixture(scope="module")
+def folder_of(hub_folder):
+    return lambda name: hub_folder(name) if "/" in name else FIXTURES / name
 
 
 def read_columns(folder, *columns):
@@ -90,10 +114,70 @@ def test_glue_has_the_ids_of_tokenizers(repo, hub_folder, glue, compare):
     compare(folder, cases, encode_with(backend, cases))
 
 
-@pytest.mark.parametrize("repo", [UNCASED, CASED, ROBERTA, *RELATIVES])
-def test_awkward_text_has_the_ids_of_auto_tokenizer(repo, hub_folder, compare):
-    folder, cases = hub_folder(repo), awkward_cases()
-    compare(folder, cases, encode_with(auto_backend(folder)[0], cases))
+@pytest.mark.parametrize("name", [UNCASED, CASED, ROBERTA, *RELATIVES, *MODERN, *TINY])
+def test_awkward_text_has_the_ids_of_auto_tokenizer(name, folder_of, compare):
+    folder, cases = folder_of(name), awkward_cases()
+    compare(folder, cases, encode_with(auto_tokenizer(folder).backend_tokenizer, cases))
+
+
+@pytest.mark.parametrize("name", ["bpe_metaspace", "bpe_delimiters"])
+def test_awkward_text_is_cut_at_the_delimiters_of_tokenizers(name, compare):
+    backend, cases = Tokenizer.from_file(str(FIXTURES / name / "tokenizer.json")), awkward_cases()
+    compare(FIXTURES / name, cases, encode_with(backend, cases))
+
+
+@pytest.mark.parametrize("name", [UNCASED, ROBERTA, *MODERN, "llama2", "mistral", "qwen2"])
+def test_offsets_decoding_and_special_tokens_are_those_of_auto_tokenizer(name, folder_of, probe):
+    auto = auto_tokenizer(folder_of(name))
+    backend = auto.backend_tokenizer
+    texts = PLAIN_TEXTS + [
+        text for text, _, _ in awkward_cases(600) if text.isascii() and text.isprintable()
+    ]
+    sequences = [auto.encode(text) for text, _, _ in awkward_cases(150)] + random_ids(backend, 300)
+    request = json.dumps({"texts": texts, "sequences": sequences}).encode()
+    ours = json.loads(probe("inspect", folder_of(name), requests=request))
+    assert ours["plain"] == [list(begins_of(backend, text)) for text in texts]
+    assert ours["decodings"] == [
+        [auto.decode(ids, skip_special_tokens=skip) for skip in (False, True)] for ids in sequences
+    ]
+    theirs = roles_of(auto)
+    assert ours["special_ids"] == theirs["special_ids"]
+    assert ours["chat_template"] == (theirs["chat_template"] or "")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        MODERN[1],
+        "bert_vocab",
+        "generic_class",
+        "gpt2_vocab",
+        "roberta_vocab",
+        "llama2",
+        "mistral",
+        "qwen2",
+    ],
+)
+def test_set_special_tokens_leaves_files_that_both_read_as_after_add_special_tokens(
+    name, folder_of, probe, compare, tmp_path
+):
+    ignore = shutil.ignore_patterns("*.safetensors")
+    folder = shutil.copytree(folder_of(name), tmp_path / "model", ignore=ignore)
+    tokens = {
+        "pad_token": "<new pad>",
+        "mask_token": "a",
+        "additional_special_tokens": ["<Y>", "teas"],
+    }
+    expected = auto_tokenizer(folder)
+    expected.add_special_tokens(tokens, replace_extra_special_tokens=False)
+    probe("set-special", folder, requests=json.dumps(tokens).encode())
+
+    saved = auto_tokenizer(folder)
+    assert saved.get_vocab() == expected.get_vocab()
+    assert (roles_of(saved), saved.pad_token) == (roles_of(expected), "<new pad>")
+    cases = [("the<new pad> tide", None, UNLIMITED), *awkward_cases(150)]
+    for auto in (saved, expected):
+        compare(folder, cases, encode_with(auto.backend_tokenizer, cases))
 
 
 @pytest.mark.parametrize("repo", [CASED, ROBERTA])
@@ -103,15 +187,18 @@ def test_a_folder_without_tokenizer_json_has_the_ids_of_auto_tokenizer(
     ignore = shutil.ignore_patterns("tokenizer.json", "*.safetensors")
     folder = shutil.copytree(hub_folder(repo), tmp_path / "model", ignore=ignore)
     cases = awkward_cases()
-    compare(folder, cases, encode_with(auto_backend(folder)[0], cases))
+    compare(folder, cases, encode_with(auto_tokenizer(folder).backend_tokenizer, cases))
 
 
-@pytest.mark.parametrize("model_type", ["bert", "roberta", "distilbert"])
+@pytest.mark.parametrize(
+    "model_type", ["bert", "roberta", "distilbert", "modernbert", "gpt2", "llama"]
+)
 def test_auto_tokenizer_runs_the_bytes_files_beside_any_model(model_type, probe, compare, tmp_path):
     probe("write-bytes", tmp_path)
     (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
-    backend, pad_id = auto_backend(tmp_path)
-    assert (pad_id, backend.get_vocab_size()) == (0, 260)
+    auto = auto_tokenizer(tmp_path)
+    backend = auto.backend_tokenizer
+    assert (auto.pad_token_id, auto.eos_token_id, backend.get_vocab_size()) == (0, 2, 260)
     assert backend.decode(backend.encode("Caf\u00e9 \u6e2f").ids) == "Caf\u00e9 \u6e2f"
     cases = awkward_cases(150)
     compare(tmp_path, cases, encode_with(backend, cases))
@@ -162,10 +249,16 @@ def test_every_character_is_normalized_alike(normalizer, probe, compare, tmp_pat
     compare(tmp_path, cases, expected)
 
 
-@pytest.mark.parametrize("splitter", ["bert", "byte-level", "single-word"])
+@pytest.mark.parametrize("splitter", ["bert", "byte-level", "digits", "llama3", "single-word"])
 def test_every_character_splits_words_alike(splitter, compare, tmp_path):
     if splitter == "byte-level":
         tokenizer, cases = byte_level_bpe("a1!"), sweep("a_1_!_")
+    elif splitter in ("digits", "llama3"):
+        tokenizer, cases = byte_level_bpe("a1!"), sweep("a_" if splitter == "digits" else "a_1_!_")
+        words = pre_tokenizers.Split(Regex(LLAMA3_WORDS), "isolated")
+        first = pre_tokenizers.Digits() if splitter == "digits" else words
+        spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([first, spell])
     else:
         tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "a": 1}, unk_token="[UNK]"))
         cases = sweep("a_ ")

@@ -16,9 +16,12 @@ std::vector<std::size_t> trace(const AlignedText& before, std::string_view after
   const std::string_view text = before.bytes;
   std::string image;
   for (std::size_t start = 0, end = 0; start < text.size();) {
-    // A long group grows by an eighth, so that a run of marks takes linear time.
+    // A group takes a run of marks at once, and a long one grows by an eighth, so that the time is linear.
+    const bool grows = end > start;
     const std::size_t least = end + (end - start) / 32 * 4;
     while (end <= least && end < text.size()) next_character(text, end);
+    for (std::size_t next = end; grows && next < text.size() && is_mark(next_character(text, next));)
+      end = next;
     change(image.assign(text, start, end - start));
     const bool last = end == text.size();
     if (!last && !after.substr(origins.size()).starts_with(image)) continue;
@@ -47,7 +50,7 @@ void AlignedText::replace(const Pattern& pattern, std::string_view content) {
   while (const auto match = pattern(bytes, done)) {
     keep_until(match->start);
     result.bytes += content;
-    if (!origins.empty()) result.origins.resize(result.bytes.size(), origins[match->start]);
+    if (!origins.empty()) result.origins.resize(result.bytes.size(), origins[match->end - 1]);
     done = match->end;
   }
   if (done == 0) return;

@@ -18,6 +18,7 @@ struct AlignedText {
 
   /// Puts `prefix` before a text that is not empty, as a part of its first character.
   void prepend(std::string_view prefix);
+  /// As in `tokenizers`, `content` counts as a part of the last character of each match.
   void replace(const Pattern& pattern, std::string_view content);
 };
 

@@ -1,4 +1,4 @@
-// Written by `tests/parity/record_tokenizers.py tables` from the behaviour of tokenizers 0.22.2.
+// Written by `tests/parity/record_unicode.py` from the behaviour of tokenizers 0.22.2.
 #pragma once
 
 #include <array>

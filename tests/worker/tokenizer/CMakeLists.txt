@@ -1,7 +1,8 @@
 lockstep_test(tokenizer
-  SOURCES tokenizer_test.cpp
+  SOURCES decoder_test.cpp files_test.cpp special_tokens_test.cpp tokenizer_test.cpp
   LIBRARIES lockstep::tokenizer nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(tokenizer_probe probe.cpp)
-target_link_libraries(tokenizer_probe PRIVATE lockstep_options lockstep::tokenizer Threads::Threads)
+target_link_libraries(tokenizer_probe PRIVATE lockstep_options lockstep::tokenizer nlohmann_json::nlohmann_json
+                                              Threads::Threads)
 target_compile_options(tokenizer_probe PRIVATE -O2)  # it is timed

@@ -3,6 +3,8 @@
 //   tokenizer_probe write-bytes FOLDER   writes the files of the `bytes` tokenizer
 //   tokenizer_probe encode FOLDER        answers the requests on standard input
 //   tokenizer_probe time FOLDER THREADS  the same, after a line with the seconds that encoding took
+//   tokenizer_probe inspect FOLDER       reads {"texts", "sequences"}; locates the first and decodes the
+//   second tokenizer_probe set-special FOLDER   reads special tokens by name, and rewrites the folder
 //
 // A request is the line "MAX_LENGTH FIRST_BYTES SECOND_BYTES", with -1 for no second text, and then the
 // texts. The output is a JSON list with one [ids, segments, truncated] for each request.
@@ -12,6 +14,8 @@
 #include <exception>
 #include <future>
 #include <iostream>
+
+#include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
 #include "worker/tokenizer/tokenizer.hpp"
@@ -68,14 +72,48 @@ std::vector<Encoding> encode_all(const Tokenizer& tokenizer, const std::vector<R
   return encodings;
 }
 
-void encode(const fs::path& folder, int threads, bool timed) {
+FileSet read_files(const fs::path& folder) {
   FileSet files;
   for (const std::string& name : Tokenizer::file_names()) {
     if (fs::exists(folder / name)) files[name] = read_file(folder / name);
   }
   if (fs::exists(folder / "config.json")) files["config.json"] = read_file(folder / "config.json");
-  const Tokenizer tokenizer(files, folder.string());
+  return files;
+}
 
+void write_files(const fs::path& folder, const FileSet& files) {
+  for (const std::string& name : Tokenizer::file_names()) fs::remove(folder / name);
+  for (const auto& [name, content] : files) File::create(folder / name).write(content);
+}
+
+void inspect(const fs::path& folder) {
+  const Tokenizer tokenizer(read_files(folder), folder.string());
+  const auto request = nlohmann::json::parse(std::cin);
+  nlohmann::json answer = {{"special_ids", tokenizer.special_ids()},
+                           {"chat_template", tokenizer.chat_template()}};
+  for (const auto& text : request.at("texts").get<std::vector<std::string>>()) {
+    std::vector<std::size_t> begins;
+    const std::vector<std::int32_t> ids = tokenizer.encode_plain(text, begins);
+    answer["plain"].push_back({ids, begins});
+  }
+  for (const auto& ids : request.at("sequences").get<std::vector<std::vector<std::int32_t>>>()) {
+    answer["decodings"].push_back(
+        nlohmann::json::array({tokenizer.decode(ids, false), tokenizer.decode(ids, true)}));
+  }
+  std::cout << answer << '\n';
+}
+
+void set_special(const fs::path& folder) {
+  const auto request = nlohmann::json::parse(std::cin);
+  std::map<std::string, std::string> tokens;
+  for (const auto& [name, value] : request.items()) tokens[name] = value.dump();
+  FileSet files = read_files(folder);
+  Tokenizer::set_special_tokens(files, tokens);
+  write_files(folder, files);
+}
+
+void encode(const fs::path& folder, int threads, bool timed) {
+  const Tokenizer tokenizer(read_files(folder), folder.string());
   const std::vector<Request> requests = read_requests();
   const auto start = std::chrono::steady_clock::now();
   const std::vector<Encoding> encodings = encode_all(tokenizer, requests, threads);
@@ -100,11 +138,14 @@ void run(const std::vector<std::string>& arguments) {
   } else if (arguments.size() == 3 && arguments[0] == "time") {
     encode(arguments[1], std::stoi(arguments[2]), true);
   } else if (arguments.size() == 2 && arguments[0] == "write-bytes") {
-    for (const auto& [name, content] : Tokenizer::bytes_files()) {
-      File::create(fs::path(arguments[1]) / name).write(content);
-    }
+    write_files(arguments[1], Tokenizer::bytes_files());
+  } else if (arguments.size() == 2 && arguments[0] == "inspect") {
+    inspect(arguments[1]);
+  } else if (arguments.size() == 2 && arguments[0] == "set-special") {
+    set_special(arguments[1]);
   } else {
-    throw InputError("usage: tokenizer_probe encode|write-bytes FOLDER, or time FOLDER THREADS");
+    throw InputError(
+        "usage: tokenizer_probe encode|inspect|set-special|write-bytes FOLDER, or time FOLDER THREADS");
   }
 }
 

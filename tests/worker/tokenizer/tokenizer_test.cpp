@@ -1,63 +1,30 @@
 #include "worker/tokenizer/tokenizer.hpp"
 
+#include <random>
 #include <thread>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/support/scratch.hpp"
-#include "worker/tokenizer/json_node.hpp"
+#include "tests/worker/tokenizer/fixtures.hpp"
 
-namespace lockstep {
+namespace lockstep::tokenizer_test {
 namespace {
 
 using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::StartsWith;
-using tokenization::JsonNode;
-using Ids = std::vector<std::int32_t>;
+using testing::Pair;
 
-constexpr std::int64_t unlimited = 100'000'000;
-
-/// tests/parity/record_tokenizers.py writes these.
-fs::path fixture_path(const fs::path& name) { return test::source_path("tests/fixtures/tokenizers" / name); }
-
-JsonNode fixture_json(const fs::path& name) { return JsonNode::parse(read_file(fixture_path(name)), name); }
-
-FileSet fixture(const std::string& folder) {
-  FileSet files;
-  for (const auto& entry : fs::directory_iterator(fixture_path(folder))) {
-    files[entry.path().filename()] = read_file(entry.path());
-  }
-  return files;
+template <typename Number = std::int32_t>
+std::vector<Number> numbers(const JsonNode& list) {
+  std::vector<Number> result;
+  for (const JsonNode& item : list.items()) result.push_back(item.index());
+  return result;
 }
 
-/// A fixture with the first `from` in one of its files replaced.
-FileSet edited(const std::string& folder, const std::string& file, const std::string& from,
-               const std::string& to) {
-  FileSet files = fixture(folder);
-  std::string& content = files.at(file);
-  content.replace(content.find(from), from.size(), to);
-  return files;
-}
-
-std::string load_error(const FileSet& files) {
-  return test::input_error([&] { const Tokenizer tokenizer(files, "org/model"); });
-}
-
-std::string description_error(const std::string& folder, const std::string& from, const std::string& to) {
-  return load_error(edited(folder, "tokenizer.json", from, to));
-}
-
-Ids ids_of(const Tokenizer& tokenizer, std::string_view text) {
-  return tokenizer.encode(text, std::nullopt, unlimited).ids;
-}
-
-std::string repeated(std::string_view unit, std::size_t count) {
-  std::string text;
-  while (count-- > 0) text += unit;
-  return text;
+std::optional<std::int32_t> optional_id(const JsonNode& id) {
+  return id.is_null() ? std::nullopt : std::optional(id.index());
 }
 
 void expect_recorded_encodings(const Tokenizer& tokenizer, const std::string& folder) {
@@ -72,8 +39,7 @@ void expect_recorded_encodings(const Tokenizer& tokenizer, const std::string& fo
     const auto second = input[1].is_null() ? std::nullopt : std::optional(input[1].string());
     const Encoding encoding = tokenizer.encode(input[0].string(), second, input[2].index());
 
-    Ids ids;
-    for (const JsonNode& id : expected[0].items()) ids.push_back(id.index());
+    const Ids ids = numbers(expected[0]);
     std::string segments;
     for (const int segment : encoding.segments) segments += std::to_string(segment);
     EXPECT_EQ(encoding.ids, ids);
@@ -89,22 +55,92 @@ TEST_P(RecordedTokenizer, AgreesWithPython) {
   expect_recorded_encodings(tokenizer, GetParam());
 
   const JsonNode expected = fixture_json(GetParam() + "/expected.json");
-  const JsonNode pad = expected["pad_id"];
   EXPECT_EQ(tokenizer.vocab_size(), expected["vocab_size"].index());
-  EXPECT_EQ(tokenizer.pad_id(), pad.is_null() ? std::nullopt : std::optional(pad.index()));
+  EXPECT_EQ(tokenizer.pad_id(), optional_id(expected["pad_id"]));
   EXPECT_EQ(tokenizer.special_token_count(false), expected["special_tokens"].items().at(0).index());
   EXPECT_EQ(tokenizer.special_token_count(true), expected["special_tokens"].items().at(1).index());
 }
 
-INSTANTIATE_TEST_SUITE_P(Fixtures, RecordedTokenizer,
-                         testing::Values("bert_overridden", "bert_vocab", "bpe_characters",
-                                         "bpe_prefix_space", "bpe_roberta", "bpe_sequences", "generic_class",
-                                         "gpt2_vocab", "roberta_overridden", "roberta_vocab",
-                                         "wordpiece_template", "wordpiece_uncased"),
-                         [](const auto& test) { return test.param; });
+TEST_P(RecordedTokenizer, LocatesAndDecodesAsPythonDoes) {
+  const Tokenizer tokenizer(fixture(GetParam()), GetParam());
+  const JsonNode expected = fixture_json(GetParam() + "/expected.json");
+  ASSERT_FALSE(expected["plain"].items().empty() || expected["decodings"].items().empty());
+  for (const JsonNode& row : expected["plain"].items()) {
+    const std::string text = row.items()[0].string();
+    std::vector<std::size_t> begins;
+    EXPECT_EQ(tokenizer.encode_plain(text, begins), numbers(row.items()[1])) << text;
+    EXPECT_EQ(begins, numbers<std::size_t>(row.items()[2])) << text;
+  }
+  for (const JsonNode& row : expected["decodings"].items()) {
+    EXPECT_EQ(tokenizer.decode(numbers(row.items()[0]), false), row.items()[1].string());
+    EXPECT_EQ(tokenizer.decode(numbers(row.items()[0]), true), row.items()[2].string());
+  }
+}
+
+TEST_P(RecordedTokenizer, GivesTheSameIdsEveryWayAndOffsetsThatNeverFall) {
+  const Tokenizer tokenizer(fixture(GetParam()), GetParam());
+  std::string pool;
+  for (const JsonNode& row : fixture_json("cases.json")["cases"].items())
+    pool += row.items()[0].string().substr(0, 60);
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::string text;  // cut anywhere, so not always UTF-8
+    while (random() % 5 != 0) text += pool.substr(random() % pool.size(), 7);
+    SCOPED_TRACE(text);
+    std::vector<std::size_t> begins = {99};
+    const Ids ids = tokenizer.encode_plain(text, begins);
+    ASSERT_EQ(tokenizer.encode_plain(text), ids);
+    ASSERT_EQ(tokenizer.wrap(ids).ids, ids_of(tokenizer, text));
+    ASSERT_EQ(begins.size(), ids.size());
+    ASSERT_TRUE(std::ranges::is_sorted(begins) && (begins.empty() || begins.back() < text.size()));
+  }
+}
+
+const std::vector<std::string> lone_descriptions = {"bpe_characters",     "bpe_delimiters",   "bpe_metaspace",
+                                                    "bpe_prefix_space",   "bpe_roberta",      "bpe_sequences",
+                                                    "wordpiece_template", "wordpiece_uncased"};
+const std::vector<std::string> model_folders = {
+    "bert_overridden",    "bert_vocab",    "generic_class", "gpt2_vocab", "llama2", "llama2_legacy",
+    "llama2_no_prefix",   "llama3",        "mistral",       "modernbert", "qwen2",  "qwen2_vocab",
+    "roberta_overridden", "roberta_vocab", "smollm2"};
+const auto folder_name = [](const auto& test) { return test.param; };
+INSTANTIATE_TEST_SUITE_P(Alone, RecordedTokenizer, testing::ValuesIn(lone_descriptions), folder_name);
+INSTANTIATE_TEST_SUITE_P(WithOptions, RecordedTokenizer, testing::ValuesIn(model_folders), folder_name);
+
+TEST(Tokenizer, HasTheSpecialTokensAndChatTemplateOfAutoTokenizer) {
+  for (const std::string& folder : model_folders) {
+    SCOPED_TRACE(folder);
+    const Tokenizer tokenizer(fixture(folder), folder);
+    const JsonNode expected = fixture_json(folder + "/expected.json");
+    const JsonNode roles = expected["roles"];
+    EXPECT_EQ(tokenizer.bos_id(), optional_id(roles["bos"]));
+    EXPECT_EQ(tokenizer.eos_id(), optional_id(roles["eos"].is_null() ? roles["sep"] : roles["eos"]));
+    EXPECT_EQ(tokenizer.mask_id(), optional_id(roles["mask"]));
+    EXPECT_EQ(tokenizer.cls_id(), optional_id(roles["cls"]));
+    EXPECT_EQ(tokenizer.sep_id(), optional_id(roles["sep"]));
+    EXPECT_EQ(tokenizer.special_ids(), numbers(expected["special_ids"]));
+    EXPECT_EQ(tokenizer.chat_template(), expected["chat_template"].string_or(""));
+  }
+}
+
+TEST(Tokenizer, LocatesTokensAfterCharactersThatItRepairsOrDrops) {
+  std::vector<std::size_t> begins;
+  Tokenizer(Tokenizer::bytes_files(), "bytes").encode_plain("a\xFFz", begins);
+  EXPECT_THAT(begins, ElementsAre(0, 1, 1, 1, 2));
+  Tokenizer({{"tokenizer.json", R"({"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}})"}}, "folder")
+      .encode_plain("?a?a?a", begins);
+  EXPECT_THAT(begins, ElementsAre(1, 5));
+}
+
+TEST(FitPair, GivesTheLongerTextWhatTheShorterLeaves) {
+  EXPECT_THAT(fit_pair(2, 3, 9), Pair(2, 3));
+  EXPECT_THAT(fit_pair(20, 2, 9), Pair(7, 2));
+  EXPECT_THAT(fit_pair(20, 20, 9), Pair(4, 5));
+  EXPECT_THAT(fit_pair(21, 20, 9), Pair(5, 4));
+}
 
 TEST(Tokenizer, NeedsOnlyTheFilesThatItNames) {
-  for (const char* folder : {"bert_overridden", "bert_vocab", "gpt2_vocab", "roberta_vocab"}) {
+  for (const char* folder : {"bert_overridden", "bert_vocab", "gpt2_vocab", "llama3", "roberta_vocab"}) {
     const FileSet all = fixture(folder);
     FileSet named;
     for (const std::string& name : Tokenizer::file_names()) {
@@ -156,6 +192,11 @@ TEST(Tokenizer, EncodesAWordOfAMillionCharacters) {
                             "folder");
   EXPECT_TRUE(ids_of(wordpiece, repeated("aa", half)) == Ids(half, 1));
   EXPECT_THAT(ids_of(wordpiece, "aa" + repeated("\u0301\u0323", half)), ElementsAre(1));
+
+  const Tokenizer qwen2(fixture("qwen2"), "folder");
+  std::vector<std::size_t> begins;
+  qwen2.encode_plain(repeated(" ", half) + "e" + repeated("\u0301\u0323", half / 10) + "!", begins);
+  EXPECT_EQ(begins.back(), half + 1 + 4 * (half / 10));
 }
 
 TEST(Tokenizer, ReadsBytesThatAreNotUtf8AsReplacementCharacters) {
@@ -205,93 +246,5 @@ TEST(BytesTokenizer, HasOneTokenPerByteAndOneSegment) {
   EXPECT_EQ(tokenizer.pad_id(), 0);
 }
 
-TEST(TokenizerFiles, AnUnknownComponentIsRefusedByName) {
-  EXPECT_THAT(description_error("bpe_characters", "StripAccents", "Precompiled"),
-              StartsWith("org/model/tokenizer.json: 'normalizer.normalizers[1].type' is 'Precompiled', which "
-                         "is not supported (supported: BertNormalizer, "));
-  EXPECT_THAT(description_error("bert_overridden", "BertPreTokenizer", "Whitespace"),
-              HasSubstr("'pre_tokenizer.type' is 'Whitespace'"));
-  EXPECT_THAT(description_error("bpe_roberta", "RobertaProcessing", "Other"),
-              HasSubstr("'post_processor.type' is 'Other'"));
-  EXPECT_THAT(description_error("bpe_sequences", R"("BPE")", R"("Unigram")"),
-              HasSubstr("'model.type' is 'Unigram'"));
-  EXPECT_THAT(load_error({{"tokenizer.json", R"({"model": {"unk_id": 0, "vocab": [["a", 0.0]]}})"}}),
-              HasSubstr("'model' is a Unigram model"));
-  EXPECT_THAT(load_error(edited("roberta_overridden", "tokenizer_config.json", "Roberta", "Herbert")),
-              StartsWith("org/model/tokenizer_config.json: 'tokenizer_class' is 'HerbertTokenizer'"));
-}
-
-TEST(TokenizerFiles, AnUnsupportedOptionIsRefusedByName) {
-  EXPECT_THAT(description_error("bpe_roberta", R"("dropout":null)", R"("dropout":0.1)"),
-              HasSubstr("'model.dropout' is set"));
-  EXPECT_THAT(description_error("bpe_roberta", R"(suffix":null)", R"(suffix":"</w>")"),
-              HasSubstr("'model.end_of_word_suffix' is set"));
-  EXPECT_THAT(description_error("wordpiece_uncased", "clean_text", "fold_width"),
-              HasSubstr("'normalizer.fold_width' is an option that is not supported"));
-  EXPECT_THAT(
-      load_error(edited("gpt2_vocab", "tokenizer_config.json", "add_bos_token", "split_special_tokens")),
-      HasSubstr("'split_special_tokens' is set"));
-}
-
-TEST(TokenizerFiles, ATruncatedFileIsNamed) {
-  const std::vector<std::pair<std::string, std::string>> places = {{"bpe_roberta", "tokenizer.json"},
-                                                                   {"bert_vocab", "tokenizer_config.json"},
-                                                                   {"bert_vocab", "special_tokens_map.json"},
-                                                                   {"bert_vocab", "added_tokens.json"},
-                                                                   {"roberta_vocab", "vocab.json"}};
-  for (const auto& [folder, name] : places) {
-    FileSet files = fixture(folder);
-    files.at(name).resize(files.at(name).size() / 2);
-    EXPECT_THAT(load_error(files), StartsWith("org/model/" + name + " is truncated"));
-  }
-}
-
-TEST(TokenizerFiles, AMalformedFileIsNamedWithThePlace) {
-  EXPECT_EQ(load_error({{"tokenizer.json", "<html>"}}),
-            "org/model/tokenizer.json is not valid JSON at byte 1");
-  EXPECT_EQ(load_error({{"tokenizer.json", "[]"}}), "org/model/tokenizer.json must hold a JSON object");
-  EXPECT_EQ(load_error({{"tokenizer.json", "{}"}}), "org/model/tokenizer.json: 'model' is missing");
-  EXPECT_THAT(description_error("wordpiece_uncased", R"("[UNK]":1)", R"("[UNK]":-1)"),
-              HasSubstr("'model.vocab.[UNK]' must be a whole number"));
-  EXPECT_THAT(description_error("wordpiece_uncased", R"("lowercase":true)", R"("lowercase":"yes")"),
-              HasSubstr("'normalizer.lowercase' must be true or false"));
-  EXPECT_THAT(description_error("bpe_roberta", R"("merges":[)", R"("merges":["a b c",)"),
-              HasSubstr("'model.merges[0]' must be two tokens"));
-  EXPECT_THAT(description_error("wordpiece_template", R"("id":"B")", R"("id":"A")"),
-              HasSubstr("'post_processor.pair' must hold the texts A and B once each"));
-  EXPECT_THAT(description_error("wordpiece_template", R"("id":"both")", R"("id":"neither")"),
-              HasSubstr("'post_processor.special_tokens.neither.ids' is missing"));
-  EXPECT_THAT(load_error(edited("roberta_vocab", "merges.txt", "\n", "\nalone\n")),
-              StartsWith("org/model/merges.txt:2: a merge must be two tokens"));
-  EXPECT_EQ(load_error({{"vocab.txt", "[UNK]\ncaf\xE9\n"}}), "org/model/vocab.txt:2: this is not UTF-8");
-}
-
-TEST(TokenizerFiles, AFilePastALimitIsRefused) {
-  const auto error = [](const std::string& parts, const std::string& id = "0") {
-    return load_error(
-        {{"tokenizer.json", "{" + parts + R"("model": {"merges": [], "vocab": {"a": )" + id + "}}}"}});
-  };
-  const std::string sequence = R"({"type": "Sequence", "normalizers": [)";
-  EXPECT_THAT(error(R"("normalizer": )" + repeated(sequence, 50'000) + repeated("]}", 50'000) + ","),
-              HasSubstr("nested more than 64 deep"));
-  EXPECT_THAT(error(R"("pre_tokenizer": {"type": "Sequence", "pretokenizers": [)" +
-                    repeated(R"({"type": "ByteLevel"},)", 40) + "null]},"),
-              HasSubstr("'pre_tokenizer' has more than 8 steps"));
-  EXPECT_THAT(error("", "2147483647"), HasSubstr("ids must be below 10000000"));
-}
-
-TEST(TokenizerFiles, FilesThatDoNotFitTogetherAreRefused) {
-  EXPECT_THAT(load_error({{"vocab.json", "{}"}}), StartsWith("org/model has no tokenizer"));
-  EXPECT_EQ(load_error({{"vocab.txt", ""}}), "org/model/vocab.txt: the vocabulary is empty");
-  EXPECT_THAT(load_error({{"vocab.txt", "tea\n"}}), HasSubstr("lacks the unknown token '[UNK]'"));
-  EXPECT_THAT(load_error(edited("roberta_vocab", "merges.txt", "\n", "\nq z\n")),
-              HasSubstr("the merge 'q z' needs the token 'qz'"));
-  EXPECT_THAT(
-      load_error(edited("roberta_vocab", "config.json", "roberta", "bert")),
-      HasSubstr("the model is BPE, but the folder's tokenizer_class or model_type asks for WordPiece"));
-  EXPECT_THAT(load_error(edited("bert_vocab", "tokenizer_config.json", "{", R"({"cls_token":null,)")),
-              HasSubstr("needs a cls_token"));
-}
-
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::tokenizer_test
