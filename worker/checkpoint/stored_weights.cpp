@@ -14,7 +14,6 @@ constexpr const char* whole_file = "model.safetensors";
 constexpr const char* index_file = "model.safetensors.index.json";
 constexpr const char* adapter_config_file = "adapter_config.json";
 constexpr const char* adapter_file = "adapter_model.safetensors";
-constexpr const char* pickle_file = "pytorch_model.bin";
 constexpr int most_adapters = 16;
 
 class WeightsFile final : public Repository {
@@ -32,32 +31,33 @@ class WeightsFile final : public Repository {
   fs::path path_;
 };
 
-/// For a state dict, alone or inside a Composer checkpoint. Tied weights are cloned, or safetensors objects.
-[[noreturn]] void refuse_state_dict(const std::string& what) {
+/// The command takes a state dict, its shards, or a Composer checkpoint, which only an unchecked load reads.
+/// It clones tied weights, to which safetensors would object.
+[[noreturn]] void refuse_pickle(const std::string& subject, const std::string& arguments, bool composer) {
   throw InputError(
-      "{} a pickle, which Lockstep never opens. Convert it once, if you trust it:\n"
-      "       python -c \"import sys, torch, safetensors.torch as s; w = torch.load(sys.argv[1], 'cpu', "
-      "weights_only=False); w = w['state']['model'] if 'state' in w else w; s.save_file({{k: "
-      "v.contiguous().clone() for k, v in w.items()}}, sys.argv[2])\" PICKLE NEW.safetensors",
-      what);
+      "{} a pickle, which Lockstep never opens. Convert it once{}:\n"
+      "       python -c \"import sys, torch, safetensors.torch as s; s.save_file({{k: v.contiguous().clone() "
+      "for f in sys.argv[1:-1] for w in [torch.load(f, 'cpu', weights_only={})] for k, v in "
+      "(w['state']['model'] "
+      "if 'state' in w else w).items()}}, sys.argv[-1], {{'format': 'pt'}})\" {}",
+      subject, composer ? ", if you trust it" : "", composer ? "False" : "True", arguments);
+}
+
+/// `stem` is that of the pickle, and `converted` the file that is needed instead.
+[[noreturn]] void refuse_pickled(const Repository& repository, const std::string& origin,
+                                 const std::string& stem, const std::string& converted) {
+  refuse_pickle(fmt::format("{} has only {}.bin,", origin, stem),
+                fmt::format("FOLDER/{}*.bin FOLDER/{}{}", stem, converted,
+                            repository.commit().empty()
+                                ? ""
+                                : "\n       `hf download ID --local-dir FOLDER` fetches the folder first."),
+                /*composer=*/false);
 }
 
 [[noreturn]] void refuse_without_weights(Repository& repository, const std::string& origin) {
-  if (!repository.contains(pickle_file) && !repository.contains("pytorch_model.bin.index.json")) {
-    throw InputError("{} has no model.safetensors; for fresh weights, set model.use_pretrained: false",
-                     origin);
-  }
-  // Without a class of its own in `transformers`, AutoModel would take it for a BERT, or fail.
-  const auto config = repository.fetch("config.json");
-  if (!config || read_file(*config).find("alibi_starting_size") != std::string::npos)
-    refuse_state_dict(fmt::format("{} has no model.safetensors, only {},", origin, pickle_file));
-  throw InputError(
-      "{} has only pytorch_model.bin, a pickle, which Lockstep never opens. Convert it once:\n"
-      "       python -c \"import sys, transformers as t; a = t.AutoConfig.from_pretrained(sys.argv[1])"
-      ".architectures or ['AutoModel']; [c.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for c "
-      "in "
-      "(getattr(t, a[0], t.AutoModel), t.AutoTokenizer)]\" MODEL NEW_FOLDER",
-      origin);
+  if (repository.contains("pytorch_model.bin") || repository.contains("pytorch_model.bin.index.json"))
+    refuse_pickled(repository, origin, "pytorch_model", whole_file);
+  throw InputError("{} has no model.safetensors; for fresh weights, set model.use_pretrained: false", origin);
 }
 
 std::set<std::string> shard_names(const fs::path& index) {
@@ -73,8 +73,7 @@ std::set<std::string> shard_names(const fs::path& index) {
 
 fs::path fetch_beside_adapter(Repository& repository, const std::string& origin, const char* name) {
   if (const auto path = repository.fetch(name)) return *path;
-  if (repository.contains("adapter_model.bin"))
-    refuse_state_dict(fmt::format("{} has no {}, only adapter_model.bin,", origin, name));
+  if (repository.contains("adapter_model.bin")) refuse_pickled(repository, origin, "adapter_model", name);
   throw InputError("{} is a PEFT adapter, but has no {}", origin, name);
 }
 
@@ -104,7 +103,7 @@ std::optional<AdapterBase> open_adapter_base(Repository& repository, const std::
 std::unique_ptr<Repository> open_weights_file(const fs::path& file) {
   const fs::path extension = file.extension();
   if (extension == ".pt" || extension == ".pth" || extension == ".bin" || extension == ".ckpt")
-    refuse_state_dict(file.string() + " is");
+    refuse_pickle(file.string() + " is", "FILE NEW.safetensors", /*composer=*/extension != ".bin");
   return std::make_unique<WeightsFile>(file);
 }
 

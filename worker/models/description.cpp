@@ -63,7 +63,9 @@ std::string ModelDescription::model_type() {
   if (!has("model_type")) throw InputError("{} has no model_type", origin_);
   const std::string type = choice("model_type", model_types());
   // MosaicBERT's authors save it as a BERT, with their code beside it.
-  return type == "bert" && locate("alibi_starting_size") != nullptr ? "mosaic_bert" : type;
+  const std::string mark = "alibi_starting_size";
+  const bool marked = is_overridden(mark) ? overrides_.at(mark) : json_->contains(mark);
+  return type == "bert" && marked ? "mosaic_bert" : type;
 }
 
 Architecture ModelDescription::architecture() {

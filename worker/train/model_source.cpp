@@ -42,7 +42,11 @@ FileSet read_small_files(const Config& config, Repository* model, const std::str
   if (model != nullptr) {
     if (!add_files(*model, name, std::array<std::string, 1>{file_names::model_config}, files))
       throw InputError("{} has no config.json, so it is not a Hugging Face model", name);
-    add_files(*model, name, std::array<std::string, 1>{"generation_config.json"}, files);
+    // Offline, asking for an encoder's would only give a warning that the cache lacks it.
+    const std::string& text = files.at(file_names::model_config);
+    if (config.is_causal() || text.find("ForCausalLM") != std::string::npos ||
+        text.find("LMHeadModel") != std::string::npos)
+      add_files(*model, name, std::array<std::string, 1>{"generation_config.json"}, files);
   }
   const std::string& tokenizer = config.tokenizer_name;
   if (tokenizer == "bytes") {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <nlohmann/json.hpp>
+
 #include "common/errors.hpp"
 
 namespace lockstep {
@@ -49,9 +51,13 @@ std::vector<float> rotary_frequencies(const ModelDescription& description, std::
 std::vector<float> read_rotary_frequencies(ModelDescription& description, const Architecture& architecture,
                                            const RotaryKeys& keys) {
   const std::string at = (description.has("rope_scaling") ? "rope_scaling" : keys.parameters) + ".";
-  // As in `transformers`, rope_scaling replaces a model's only settings, but updates those of a layer type.
   std::string base = at + "rope_theta";
-  if (!description.has(base) && keys.parameters != "rope_parameters") base = keys.parameters + ".rope_theta";
+  if (!description.has(base) && !description.has(keys.base) &&
+      description.has(keys.parameters + ".rope_theta")) {
+    // `transformers` drops all of rope_parameters for rope_scaling, so the saved config needs the older key
+    // too.
+    description.set(keys.base, description.positive(keys.parameters + ".rope_theta", 0));
+  }
   if (!description.has(base)) base = keys.base;
   for (const std::string& key : {at + "partial_rotary_factor", std::string("partial_rotary_factor")}) {
     if (description.positive(key, 1) != 1) description.refuse(key, "1: Lockstep rotates whole heads");
