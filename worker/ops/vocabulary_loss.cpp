@@ -1,6 +1,7 @@
 #include "worker/ops/vocabulary_loss.hpp"
 
 #include <cmath>
+#include <ranges>
 
 #include <ATen/ops/zeros_like.h>
 
@@ -143,12 +144,12 @@ class LossCall {
         hidden_needs_gradient_ ? input_.new_zeros(input_.sizes(), sum_type()) : at::Tensor();
     const at::Tensor weight_total = weight_total_.start();
     const at::Tensor bias_total = bias_total_.start();
-    for (auto chunk = chunks_.rbegin(); chunk != chunks_.rend(); ++chunk) {
-      const Product layer = product(*chunk);
+    for (const Outputs& chunk : std::views::reverse(chunks_)) {
+      const Product layer = product(chunk);
       at::Tensor values = kept_.empty() ? layer(input_).to(sum_type()) : kept_.back();
       if (!kept_.empty()) kept_.pop_back();
       exponentiate(values, summary_.largest, factors, pass_);
-      const ChunkTargets targets(targets_, *chunk);
+      const ChunkTargets targets(targets_, chunk);
       values.scatter_add_(1, targets.columns, gradient.mul(targets.inside).neg_().unsqueeze(1));
       values = values.to(pass_.product_type);
       layer.add_gradients(input_, values, weight_total, bias_total);

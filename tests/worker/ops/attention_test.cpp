@@ -40,7 +40,7 @@ TEST_F(Ops, MaskedAndGroupedAttentionMatchesTheFormula) {
   masks.emplace_back();
   const at::Tensor row_keys = keys(199);
   for (const AttentionMask& mask : masks) {
-    for (const auto& [heads, shared, size] : {std::tuple{3, 3, 32}, {6, 2, 5}, {4, 1, 18}}) {
+    for (const auto& [heads, shared, size] : {std::array<std::int64_t, 3>{3, 3, 32}, {6, 2, 5}, {4, 1, 18}}) {
       const AttentionLayout layout{offsets, offsets, heads, {}, {}, shared, mask};
       const Dropout dropout{shared == 1 ? 0 : 0.3, 1};
       SCOPED_TRACE(describe(layout));

@@ -72,7 +72,7 @@ TEST_F(GpuOps, AttentionMatchesTheFormula) {
 
 TEST_F(GpuOps, MaskedAndGroupedAttentionMatchesTheFormula) {
   for (const AttentionMask& mask : position_masks()) {
-    for (const auto& [shared, size] : {std::pair{1, 32}, {3, 8}, {1, 5}}) {
+    for (const auto& [shared, size] : {std::array<std::int64_t, 2>{1, 32}, {3, 8}, {1, 5}}) {
       const AttentionLayout layout = layout_of(offsets, mask, shared);
       for (const GpuKernels gpu : kernels()) {
         for (const auto& [type, tolerance] : types()) {
