@@ -48,7 +48,7 @@ void TokenMatcher::split(std::string_view text, const std::function<void(TokenId
                          const std::function<void(std::string_view)>& other) const {
   std::size_t done = 0;
   const auto may_match = [this](char byte) { return first_bytes_[static_cast<unsigned char>(byte)]; };
-  for (std::size_t position = 0; !entries_.empty();) {
+  for (std::size_t position = 0;;) {
     position = std::find_if(text.begin() + position, text.end(), may_match) - text.begin();
     if (position == text.size()) break;
     const std::size_t start = position;

@@ -35,6 +35,7 @@ AddedToken read_added_token(const JsonNode& node, bool special);
 class TokenMatcher {
  public:
   void add(std::string_view pattern, const AddedToken& token, TokenId id);
+  bool empty() const { return entries_.empty(); }
 
   /// Goes through `text` in order: passes on each token that is found, with its offset, and what lies
   /// between them, unless that is empty.

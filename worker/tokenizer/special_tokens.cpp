@@ -32,13 +32,18 @@ void check_name(const std::string& name) {
                    join(names));
 }
 
-/// Adds a token to `config`, and returns its text.
+/// Adds a token to `config`, and returns its text. One that was added before keeps its options, unless `node`
+/// gives some.
 std::string add_token(const JsonNode& node, tokenization::TokenizerConfig& config) {
   if (!node.is_string() && !node.is_object()) {
     node.fail(R"(must be a token's text; in YAML, put one such as "[PAD]" in quotes)");
   }
-  const AddedToken token = read_added_token(node, true);
+  AddedToken token = read_added_token(node, true);
   if (token.content.empty()) node.fail("must not be empty");
+  for (const AddedToken& known : config.added_tokens) {
+    if (node.is_string() && known.content == token.content) token = known;
+  }
+  token.special = true;
   config.added_tokens.push_back(token);
   return token.content;
 }

@@ -49,7 +49,7 @@ class Walk {
       if (!text.origins.empty()) begins.push_back(text.origins[offset]);
     };
     const TokenMatcher& matcher = Raw ? pipeline_.added_tokens.raw : pipeline_.added_tokens.normalized;
-    matcher.split(text.bytes, found, [&](std::string_view between) {
+    const auto go_on = [&](std::string_view between) {
       if (ids.size() > wanted_) return;
       const Piece piece = text.part(between);
       if constexpr (Raw) {
@@ -59,7 +59,9 @@ class Walk {
       } else {
         split(pipeline_.pre_tokenizer.steps, piece);
       }
-    });
+    };
+    if (!matcher.empty()) return matcher.split(text.bytes, found, go_on);
+    if (!text.bytes.empty()) go_on(text.bytes);
   }
 
   void split(std::span<const PreTokenizer::Step> steps, Piece piece) {

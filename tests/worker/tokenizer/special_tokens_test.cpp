@@ -57,6 +57,15 @@ TEST(SpecialTokens, NewOnesTakeTheNextIdsAndChangeNoOther) {
   }
 }
 
+TEST(SpecialTokens, AnAddedTokenThatGetsARoleKeepsItsOptions) {
+  FileSet files = fixture("llama2");
+  const Ids before = Tokenizer(files, "folder").encode_plain("a <r>  a");
+  Tokenizer::set_special_tokens(files, {{"eos_token", R"("<r>")"}});
+  const Tokenizer tokenizer(files, "folder");
+  EXPECT_EQ(tokenizer.eos_id(), tokenizer.id_of("<r>"));
+  EXPECT_EQ(tokenizer.encode_plain("a <r>  a"), before);
+}
+
 TEST(SpecialTokens, AListAddsToThatOfTheFiles) {
   FileSet files = fixture("smollm2");
   Tokenizer::set_special_tokens(files, {{"additional_special_tokens", R"(["<Tool>"])"}});
