@@ -35,6 +35,7 @@ struct Experiment {
   std::map<std::string, std::shared_ptr<Dataset>> eval{};  ///< by name; a single set's may be empty
   std::shared_ptr<Dataset> test{};
   Callbacks callbacks{};
+  std::shared_ptr<Dataset> validation{};  ///< gives each step a second batch; see Passes
 };
 
 /// All that the main() of a worker does, for `lockstep train CONFIG --worker PROGRAM`. Each rank calls

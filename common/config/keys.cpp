@@ -133,7 +133,8 @@ void declare_saving(Keys& keys, Config& c) {
   keys.add("save_best.metric", &c.save_best.metric, "",
            "Such as `eval/accuracy`. The evaluation with its best value is saved, kept, and made `final/`.")
       .free_on_resume();
-  keys.add("save_best.mode", &c.save_best.mode, "auto", "`auto` is `min` for a loss, and otherwise `max`.")
+  keys.add("save_best.mode", &c.save_best.mode, "auto",
+           "`auto` is `min` for a loss or perplexity, and otherwise `max`.")
       .one_of({"auto", "max", "min"})
       .free_on_resume()
       .only_with("save_best.metric", [&c] { return !c.save_best.metric.empty(); });

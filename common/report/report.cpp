@@ -214,8 +214,10 @@ void write(const Runs& runs, const fs::path& output) {
   // The legend stays in view for as long as the curves do.
   body += runs.size() > 1 ? "<div><nav>" + legend + "</nav>\n" : "<div>\n";
   body += training_section(runs) + evaluation_section(runs);
-  body += metric_section(runs, "Other metrics", metrics_where(runs, [](const std::string& metric) {
-                           return !is_score(metric) && !is_training_metric(metric);
+  const auto is_weight = [](const std::string& metric) { return metric.starts_with("weights/"); };
+  body += metric_section(runs, "Weights of the sources", metrics_where(runs, is_weight));
+  body += metric_section(runs, "Other metrics", metrics_where(runs, [&](const std::string& metric) {
+                           return !is_score(metric) && !is_training_metric(metric) && !is_weight(metric);
                          }));
   body += "</div>\n" + scores_section(runs);
   body += section("Where each rank's time went", for_each_run(runs, time_card));

@@ -73,6 +73,14 @@ TEST_F(Library, BuffersDropoutAndACallbacksStateResumeBitForBit) {
   EXPECT_EQ(metrics_rows(scratch / "run", "test/loss"), metrics_rows(scratch / "expected", "test/loss"));
 }
 
+TEST_F(Library, AnObjectiveThatRunsItsOwnPassesIsTheSameOnAnyLayout) {
+  const Words arguments = awkward + Words{"user.validates=true"};
+  train(arguments + Words{"save_folder=expected"});
+  train(arguments + workers(3) + Words{"device_train_microbatch_size=2"});
+  expect_same_run("run", "expected");
+  EXPECT_NEAR(steps().front().at("spread"), 1, 0.4);  // of 32 standard normal values
+}
+
 TEST_F(Library, EventsComeInOrderOnEveryRank) {
   train(awkward + workers(2) + Words{"user.rows=4", "max_duration=1ep"});
   using enum Event;

@@ -60,17 +60,24 @@ save_folder: ./{run_name}/ckpt
 
 TEST_F(Recipes, EachFileInConfigsPassesADryRun) {
   fs::create_directory_symlink(source_path("examples"), scratch / "examples");
+  fs::create_directory_symlink(source_path("tests/fixtures/language"), scratch / "language");
   int checked = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(source_path("configs"))) {
-    const Words offline{"model.pretrained_model_name=bert",
-                        "max_seq_len=40",
-                        "train_loader={path: train.tsv, subset: null, split: null}",
-                        "train_loader.text_columns=[first]",
-                        "train_loader.label_column=kind",
-                        "eval_loader.path=dev.tsv",
-                        "eval_loader.fraction=0",
-                        "eval_loader.split="};
-    const bool needs_hub = read_file(entry).find("examples/demo/model") == std::string::npos;
+    const std::string recipe = read_file(entry);
+    const auto has = [&](const char* text) { return recipe.find(text) != std::string::npos; };
+    const Words labelled{"model.pretrained_model_name=bert",
+                         "train_loader={path: train.tsv, subset: null, split: null, text_columns: [first], "
+                         "label_column: kind}",
+                         "eval_loader.path=dev.tsv", "eval_loader.fraction=0", "eval_loader.split="};
+    const Words texts{"model.pretrained_model_name=language/bert", "train_loader.path=language/text.txt"};
+    const Words instructions{"model.pretrained_model_name=language/gpt2",
+                             "train_loader.path=language/*.jsonl"};
+    const Words offline = Words{"max_seq_len=40"} +
+                          (has("task: reweight") ? instructions + Words{"val_loader.path=language/dev.jsonl"}
+                           : has("task: causal_lm") ? instructions
+                           : has("task: ")          ? texts
+                                                    : labelled);
+    const bool needs_hub = !has("examples/demo/model");
     const Outcome outcome =
         Job(scratch.path(), Words{"train", entry.path(), "--dry-run"} + (needs_hub ? offline : Words{}))
             .wait();

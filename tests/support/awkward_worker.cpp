@@ -23,6 +23,26 @@ struct Network : torch::nn::Module, lockstep::Objective {
     return x.sub(batch.tensors[0]).square().mean(1);
   }
 
+  // With validation data, a sample's loss is scaled by the whole batch's spread, and the second batch's is
+  // added.
+  void run(lockstep::Passes& step) override {
+    if (step.validation().samples == 0) return Objective::run(step);
+    const at::Tensor spread =
+        step.gather(4, [](const lockstep::MicroBatch& micro) { return micro.batch.tensors[0]; }).std();
+    step.add_once("spread", spread);
+    for (const lockstep::Step* part : {&step.training(), &step.validation()}) {
+      for (const lockstep::MicroBatch& micro : part->micro_batches) {
+        const auto loss = [&] {
+          at::Tensor value = losses(micro.batch).sum().div(spread).div(part->weight);
+          step.add("train/loss", value);
+          return value;
+        };
+        step.backward(micro, loss, /*last=*/false);
+      }
+    }
+  }
+  std::vector<std::string> terms() const override { return {"spread"}; }
+
   double dropout;
   bool normalises;
   at::Tensor frozen = register_parameter("frozen", at::randn({4, 4}), /*requires_grad=*/false);
@@ -68,6 +88,7 @@ int main(int argc, char** argv) {
                                 .train = points(user.integer("rows", 24)),
                                 .eval = {{"near", points(5)}},
                                 .test = points(7),
-                                .callbacks = {std::make_shared<Witness>(user)}};
+                                .callbacks = {std::make_shared<Witness>(user)},
+                                .validation = user.flag("validates", false) ? points(11) : nullptr};
   });
 }

@@ -12,6 +12,7 @@ void CheckpointWriter::start(Snapshot snapshot) {
       tensor = host_tensor(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
   };
   copy(snapshot.weights);
+  copy(snapshot.auxiliary);
   if (!snapshot.optimizer_state.is_copy) copy(snapshot.optimizer_state.tensors);
   // Moved out again, so that its memory is free as soon as it is written.
   writing_ = std::async(std::launch::async,

@@ -37,6 +37,8 @@ std::string format_run_state(const RunState& state) {
   }
   record["ended_early"] = state.progress.ended_early;
   record["reading"] = state.reading;
+  if (!state.progress.block_updates.empty()) record["block_updates"] = state.progress.block_updates;
+  if (!state.base_checksum.empty()) record["base_checksum"] = state.base_checksum;
   for (const auto& [key, bytes] : state.callbacks) record["callbacks"][key] = boost::algorithm::hex(bytes);
   record["format_version"] = RunState::format_version;
   record["lockstep_version"] = version();
@@ -57,6 +59,8 @@ std::optional<RunState> parse_run_state(const std::string& text, const std::stri
     auto state = record.get<RunState>();
     state.progress.adapted = record.value("adapted", Adaptation{});
     state.progress.ended_early = record.value("ended_early", false);
+    state.progress.block_updates = record.value("block_updates", std::vector<std::int64_t>());
+    state.base_checksum = record.value("base_checksum", "");
     state.reading = record.value("reading", Reading{});
     for (const auto& [key, digits] : record.value("callbacks", std::map<std::string, std::string>()))
       state.callbacks[key] = boost::algorithm::unhex(digits);

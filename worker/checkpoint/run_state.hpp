@@ -18,7 +18,8 @@ struct Progress {
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
   Adaptation adapted{};
-  bool ended_early = false;  ///< a callback has ended the run at this step
+  bool ended_early = false;                   ///< a callback has ended the run at this step
+  std::vector<std::int64_t> block_updates{};  ///< under LISA, how often each block has been updated
 };
 
 /// One file of a saved folder.
@@ -60,6 +61,7 @@ struct RunState {
   std::map<std::string, Component> components;
   std::map<std::string, std::string> callbacks{};  ///< their states
   Reading reading{};
+  std::string base_checksum{};  ///< of the frozen weights that a LoRA checkpoint leaves out
 };
 
 namespace file_names {
@@ -68,6 +70,9 @@ inline constexpr const char* final_state = "lockstep.json";
 inline constexpr const char* model_config = "config.json";
 inline constexpr const char* weights = "model.safetensors";
 inline constexpr const char* optimizer = "optimizer.safetensors";
+inline constexpr const char* auxiliary = "auxiliary.safetensors";
+inline constexpr const char* adapter_config = "adapter_config.json";
+inline constexpr const char* adapter_weights = "adapter_model.safetensors";
 }  // namespace file_names
 
 /// JSON that carries its own checksum.

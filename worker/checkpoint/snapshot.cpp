@@ -20,7 +20,7 @@ RunState write_model(StagedFolder& folder, const Snapshot& snapshot) {
   RunState state = snapshot.state;
   state.components.clear();
   for (const auto& [name, content] : snapshot.files) state.components[name] = folder.write(name, content);
-  state.components[file_names::weights] = write_tensors(folder, file_names::weights, snapshot.weights);
+  state.components[snapshot.weights_file] = write_tensors(folder, snapshot.weights_file, snapshot.weights);
   return state;
 }
 
@@ -59,6 +59,9 @@ void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_
   RunState state = write_model(folder, snapshot);
   state.components[file_names::optimizer] =
       write_tensors(folder, file_names::optimizer, snapshot.optimizer_state.tensors);
+  if (!snapshot.auxiliary.empty())
+    state.components[file_names::auxiliary] =
+        write_tensors(folder, file_names::auxiliary, snapshot.auxiliary);
   folder.write(file_names::checkpoint_state, format_run_state(state));
   folder.commit();
   sync_folder(run.root());
@@ -81,17 +84,25 @@ void load_weights(const fs::path& folder, std::span<const NamedTensor> tensors) 
   read_tensors(folder / file_names::weights, tensors);
 }
 
+void load_trained(const fs::path& checkpoint, const Snapshot& snapshot) {
+  read_tensors(checkpoint / snapshot.weights_file, snapshot.weights);
+  if (!snapshot.auxiliary.empty()) read_tensors(checkpoint / file_names::auxiliary, snapshot.auxiliary);
+}
+
 void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot) {
-  load_weights(checkpoint, snapshot.weights);
+  load_trained(checkpoint, snapshot);
   read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state.tensors);
 }
 
-void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints) {
+void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints,
+                 std::int64_t left_out) {
   std::int64_t model = bytes_of(snapshot.weights);
   for (const auto& [name, content] : snapshot.files) model += std::ssize(content);
-  const std::int64_t checkpoint = model + bytes_of(snapshot.optimizer_state.tensors);
+  const std::int64_t checkpoint =
+      model + bytes_of(snapshot.optimizer_state.tensors) + bytes_of(snapshot.auxiliary);
+  model += left_out;
   const auto available = static_cast<std::int64_t>(fs::space(run.root()).available);
-  const std::int64_t least = checkpoints > 0 ? checkpoint : model;
+  const std::int64_t least = checkpoints > 0 ? std::max(checkpoint, model) : model;
   if (available < least) {
     throw InputError("save_folder '{}' has {} free, but one save takes {}", run.root().string(),
                      format_bytes(available), format_bytes(least));

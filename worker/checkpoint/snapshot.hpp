@@ -17,6 +17,8 @@ struct Snapshot {
   std::vector<NamedTensor> weights;
   OptimizerState optimizer_state;
   RunState state;
+  std::vector<NamedTensor> auxiliary{};  ///< trained beside the model; final/ lacks them
+  std::string weights_file = file_names::weights;
 };
 
 /// Commits the checkpoint of the snapshot's step, and only then removes all but the best and the newest
@@ -29,10 +31,13 @@ void save_final(const RunFolder& run, Snapshot snapshot, const std::string& dtyp
 /// Fills the tensors from the model.safetensors of a checkpoint or of final/.
 void load_weights(const fs::path& folder, std::span<const NamedTensor> tensors);
 
-/// Fills the snapshot's tensors from a checkpoint.
+/// Fills the snapshot's tensors from a checkpoint, or all but the optimizer's.
+void load_trained(const fs::path& checkpoint, const Snapshot& snapshot);
 void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot);
 
 /// Refuses to start a run that the disk has no room for, and warns if the checkpoints to keep will not fit.
-void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints);
+/// final/ has `left_out` bytes that the snapshot lacks.
+void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints,
+                 std::int64_t left_out = 0);
 
 }  // namespace lockstep

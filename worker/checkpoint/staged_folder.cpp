@@ -25,11 +25,16 @@ void remove_recorded_files(const fs::path& record) {
   }
   if (!state) return;
   for (const auto& [name, component] : state->components) {
-    const fs::path file = record.parent_path() / fs::path(name).filename();
+    // At most one folder down, whatever the record says.
+    const fs::path inner = fs::path(name).parent_path().filename();
+    const fs::path folder = record.parent_path() / inner;
+    if (inner == ".." || fs::is_symlink(folder)) continue;
+    const fs::path file = folder / fs::path(name).filename();
     if (!fs::is_regular_file(file) || File::open(file).size() != component.bytes) continue;
     // Pruning holds up the next save, so it does not read a checkpoint's tensors again.
     const bool trusted = record.filename() == file_names::checkpoint_state && name.ends_with(".safetensors");
     if (trusted || Checksum().add_file(file).hex() == component.checksum) fs::remove(file);
+    if (!inner.empty() && fs::is_empty(folder)) fs::remove(folder);
   }
   fs::remove(record);
 }
@@ -66,6 +71,8 @@ StagedFolder::~StagedFolder() {
 }
 
 Component StagedFolder::write(const std::string& name, const std::function<void(const Sink&)>& produce) {
+  const fs::path inner = fs::path(name).parent_path();
+  if (!inner.empty()) fs::create_directories(staging_ / inner);
   File file = File::create(staging_ / name);
   Checksum checksum;
   produce([&](std::string_view bytes) {
@@ -73,6 +80,7 @@ Component StagedFolder::write(const std::string& name, const std::function<void(
     file.write(bytes);
   });
   file.sync();
+  if (!inner.empty()) sync_folder(staging_ / inner);
   return {file.size(), checksum.hex()};
 }
 

@@ -7,14 +7,14 @@ namespace lockstep {
 
 Step BatchSource::step(std::int64_t number, std::int64_t micro_batch_tokens) const {
   const std::vector<std::int64_t> rows = plan.rows_of(number);
-  Step result{.micro_batches = {}, .samples = std::ssize(rows)};
+  Step result{.micro_batches = {}, .samples = std::ssize(rows), .rows = rows};
+  const std::uint64_t step_key = derive_key(stream_key(seed.value_or(0), Stream::dropout), number);
   std::vector<std::int64_t> lengths;
   for (const std::int64_t row : rows) {
+    result.weight += seed ? data.drawn_weight(row, derive_key(step_key, lengths.size())) : data.weight(row);
     result.tokens += lengths.emplace_back(data.length(row));
-    result.weight += data.weight(row);
     if (lengths.back() < 1) throw InputError("the data set gives row {} the length {}", row, lengths.back());
   }
-  const std::uint64_t step_key = derive_key(stream_key(seed.value_or(0), Stream::dropout), number);
   for (const Hand& hand : dealer.deal(lengths, rank, micro_batch_tokens)) {
     MicroBatch& micro = result.micro_batches.emplace_back();
     std::vector<std::uint64_t> keys;
@@ -23,6 +23,7 @@ Step BatchSource::step(std::int64_t number, std::int64_t micro_batch_tokens) con
       micro.tokens += lengths[place];
       if (seed) keys.push_back(derive_key(step_key, place));
     }
+    micro.places = hand;
     micro.seed = derive_key(step_key, hand.front());
     micro.batch = data.batch({micro.rows, keys, device});
   }

@@ -2,26 +2,11 @@
 
 #include <vector>
 
-#include "lockstep/dataset.hpp"
+#include "lockstep/passes.hpp"
 #include "worker/data/batch_plan.hpp"
 #include "worker/data/dealer.hpp"
 
 namespace lockstep {
-
-struct MicroBatch {
-  Batch batch;
-  std::vector<std::int64_t> rows;
-  std::int64_t tokens = 0;
-  std::uint64_t seed = 0;  ///< for a generator: its first sample's key
-};
-
-/// One rank's part of a global batch, with the counts of the whole.
-struct Step {
-  std::vector<MicroBatch> micro_batches;
-  std::int64_t samples = 0;
-  std::int64_t tokens = 0;
-  double weight = 0;  ///< that the summed loss is divided by
-};
 
 /// Turns a step's number into this rank's micro-batches.
 struct BatchSource {

@@ -40,21 +40,27 @@ PackedTokens pack(std::span<const Sample> samples, std::span<const std::uint64_t
           .device_offsets = upload(std::vector<std::int32_t>(offsets.begin(), offsets.end()), device)};
 }
 
+PackedTokens pack(std::span<const Encoding> inputs, std::span<const std::uint64_t> keys, at::Device device) {
+  std::vector<Sample> samples;
+  for (const Encoding& input : inputs) samples.push_back({input.ids, input.segments});
+  return pack(samples, keys, device);
+}
+
 Batch TokenDataset::batch(const Draw& draw) const {
   std::vector<Sample> samples;
   std::vector<float> targets;
   for (const std::int64_t row : draw.rows) {
-    samples.push_back({store_.ids(row), store_.segments(row)});
-    append_targets(store_, row, targets);
+    samples.push_back({store().ids(row), store().segments(row)});
+    append_targets(store(), row, targets);
   }
   const at::Tensor sent = upload(targets, draw.device);
-  return {{store_.is_multi_label() ? sent.view({std::ssize(samples), -1}) : sent},
+  return {{store().is_multi_label() ? sent.view({std::ssize(samples), -1}) : sent},
           pack(samples, draw.keys, draw.device)};
 }
 
 double TokenDataset::weight(std::int64_t row) const {
-  if (class_weights_.empty() || store_.is_multi_label()) return 1;
-  return class_weights_[static_cast<std::size_t>(store_.targets(row).front())];
+  if (class_weights_.empty() || store().is_multi_label()) return 1;
+  return class_weights_[static_cast<std::size_t>(store().targets(row).front())];
 }
 
 }  // namespace lockstep

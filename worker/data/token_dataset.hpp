@@ -15,22 +15,36 @@ struct Sample {
 /// Lays samples end to end. `keys` are a Draw's, and without them there is no dropout.
 PackedTokens pack(std::span<const Sample> samples, std::span<const std::uint64_t> keys, at::Device device);
 
-/// A batch has PackedTokens as its `extra`, and one tensor of float targets. That is [samples] of class ids
-/// or values, or for multi-label [samples, classes] of 0 or 1.
-class TokenDataset final : public Dataset {
- public:
-  /// With `class_weights`, a row weighs as much as its class.
-  explicit TokenDataset(TokenStore store, std::vector<double> class_weights = {})
-      : store_(std::move(store)), class_weights_(std::move(class_weights)) {}
+PackedTokens pack(std::span<const Encoding> inputs, std::span<const std::uint64_t> keys, at::Device device);
 
-  std::int64_t size() const override { return store_.rows(); }
-  Batch batch(const Draw& draw) const override;
+/// The rows of a store. Each task has its own kind of batch.
+class StoredDataset : public Dataset {
+ public:
+  explicit StoredDataset(TokenStore store) : store_(std::move(store)) {}
+
+  std::int64_t size() const final { return store_.rows(); }
   std::int64_t length(std::int64_t row) const override { return store_.length(row); }
-  double weight(std::int64_t row) const override;
-  std::string fingerprint() const override { return store_.fingerprint(); }
+  std::string fingerprint() const final { return store_.fingerprint(); }
+
+ protected:
+  const TokenStore& store() const { return store_; }
 
  private:
   TokenStore store_;
+};
+
+/// A batch has PackedTokens as its `extra`, and one tensor of float targets. That is [samples] of class ids
+/// or values, or for multi-label [samples, classes] of 0 or 1.
+class TokenDataset final : public StoredDataset {
+ public:
+  /// With `class_weights`, a row weighs as much as its class.
+  explicit TokenDataset(TokenStore store, std::vector<double> class_weights = {})
+      : StoredDataset(std::move(store)), class_weights_(std::move(class_weights)) {}
+
+  Batch batch(const Draw& draw) const override;
+  double weight(std::int64_t row) const override;
+
+ private:
   std::vector<double> class_weights_;
 };
 

@@ -15,6 +15,9 @@ class GradientBuckets {
   GradientBuckets(const GradientBuckets&) = delete;
   GradientBuckets& operator=(const GradientBuckets&) = delete;
 
+  /// Call between steps when other parameters require gradients. A bucket with none of them is not summed.
+  void recount();
+
   /// Adds the gradients of `loss`. In the step's `last` pass, each bucket leaves as soon as it is complete.
   void backward(const at::Tensor& loss, bool last);
 
@@ -24,11 +27,13 @@ class GradientBuckets {
  private:
   struct Bucket {
     at::Tensor gradients;
-    int parameters = 0;
-    int ready = 0;
+    std::vector<at::Tensor> members;
+    std::int64_t parameters = 0;  ///< that require gradients
+    std::int64_t ready = 0;
   };
 
   void mark_ready(std::size_t bucket);
+  void issue_next();
 
   Group& group_;
   std::vector<Bucket> buckets_;

@@ -1,3 +1,4 @@
 lockstep_library(objectives
-  SOURCES classification.cpp scores.cpp
-  PUBLIC lockstep::data lockstep::models lockstep::telemetry)
+  SOURCES classification.cpp contrastive.cpp language_modelling.cpp objective.cpp retrieval.cpp reweighting.cpp scores.cpp
+  PUBLIC lockstep::data lockstep::models lockstep::telemetry
+  PRIVATE nlohmann_json::nlohmann_json)

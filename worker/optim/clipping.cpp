@@ -17,9 +17,9 @@ at::Tensor norms_of(const at::Tensor& units) {
   return at::linalg_vector_norm(units, 2, at::IntArrayRef{1}, /*keepdim=*/true);
 }
 
-void clip_adaptively(const FlatParameters& parameters, double ratio) {
-  const std::vector<NamedTensor> weights = parameters.named_views(parameters.values());
-  const std::vector<NamedTensor> gradients = parameters.named_views(parameters.gradients());
+void clip_adaptively(const FlatParameters& parameters, std::size_t set, double ratio) {
+  const std::vector<NamedTensor> weights = parameters.named_views(parameters.values(), "", set);
+  const std::vector<NamedTensor> gradients = parameters.named_views(parameters.gradients(), "", set);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i].tensor.numel() == 0) continue;
     const at::Tensor units = units_of(gradients[i].tensor);
@@ -30,14 +30,14 @@ void clip_adaptively(const FlatParameters& parameters, double ratio) {
 
 }  // namespace
 
-double clip_gradients(const ClippingConfig& config, const FlatParameters& parameters, double norm,
-                      double loss_scale) {
+double clip_gradients(const ClippingConfig& config, const FlatParameters& parameters, std::size_t set,
+                      double norm, double loss_scale) {
   if (!config.enabled) return loss_scale;
   if (config.type == "norm")
     return loss_scale * std::max(1.0, (norm + 1e-6) / config.threshold);  // as clip_grad_norm_
   const double threshold = config.threshold * loss_scale;
-  config.type == "value" ? void(parameters.gradients().clamp_(-threshold, threshold))
-                         : clip_adaptively(parameters, threshold);
+  config.type == "value" ? void(parameters.of_set(parameters.gradients(), set).clamp_(-threshold, threshold))
+                         : clip_adaptively(parameters, set, threshold);
   return loss_scale;
 }
 

@@ -5,9 +5,9 @@
 
 namespace lockstep {
 
-/// Clips gradients that are `loss_scale` times too large, and whose true norm is `norm`. Returns what they
-/// must still be divided by, which the update does in passing.
-double clip_gradients(const ClippingConfig& config, const FlatParameters& parameters, double norm,
-                      double loss_scale);
+/// Clips one set's gradients, which are `loss_scale` times too large, and whose true norm is `norm`. Returns
+/// what they must still be divided by, which the update does in passing.
+double clip_gradients(const ClippingConfig& config, const FlatParameters& parameters, std::size_t set,
+                      double norm, double loss_scale);
 
 }  // namespace lockstep

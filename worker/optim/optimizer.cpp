@@ -48,37 +48,32 @@ at::Tensor Optimizer::state(std::size_t buffer, const Range& range) const {
 
 // Segments and slices are aligned, so however ranges are cut, no element falls to a kernel's scalar tail,
 // which rounds differently.
-std::vector<Range> Optimizer::segments(bool decaying) const {
-  std::vector<Range> ranges;
+Range Optimizer::range_of(std::size_t segment) const {
   const std::span<const Segment> all = parameters_.segments();
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    const Range range{std::max(own_.begin, all[i].offset),
-                      i + 1 < all.size() ? std::min(own_.end, all[i + 1].offset) : own_.end};
-    const bool decays = !config_.filter_bias_norm_wd || all[i].parameter.value.dim() > 1;
-    if (range.begin < range.end && decays == decaying) ranges.push_back(range);
-  }
-  return ranges;
+  return {std::max(own_.begin, all[segment].offset),
+          segment + 1 < all.size() ? std::min(own_.end, all[segment + 1].offset) : own_.end};
 }
 
-void Optimizer::update(std::int64_t step, double rate, double divisor) {
-  const Update update{step, rate, divisor};
+void Optimizer::update(const Plan& plan) {
   const Watcher watcher = std::exchange(watcher_, {});
-  for (const bool decaying : {true, false}) {
-    const std::vector<Range> ranges = segments(decaying);
-    if (!watcher && !ranges.empty()) apply(update, joined(ranges), decaying);
-    for (std::size_t i = 0; watcher && i < ranges.size(); ++i) {
-      for (std::int64_t begin = ranges[i].begin; begin < ranges[i].end; begin += watched_run) {
-        const Range run{begin, std::min(ranges[i].end, begin + watched_run)};
-        const at::Tensor before = part_of(parameters_.values(), run).clone();
-        apply(update, {&run, 1}, decaying);
-        watcher(run, before);
-      }
+  std::map<Update, std::vector<Range>> alike;
+  for (std::size_t index = 0; const Segment& segment : parameters_.segments()) {
+    const Range range = range_of(index++);
+    std::optional<Update> update = plan(segment);
+    if (update && config_.filter_bias_norm_wd && segment.parameter.value.dim() <= 1) update->decays = false;
+    if (update && !watcher && range.begin < range.end) alike[*update].push_back(range);
+    for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += watched_run) {
+      const Range run{begin, std::min(range.end, begin + watched_run)};
+      const at::Tensor before = part_of(parameters_.values(), run).clone();
+      if (update) apply(*update, {&run, 1});
+      watcher(run, before);
     }
   }
+  for (const auto& [update, ranges] : alike) apply(update, joined(ranges));
   parameters_.gradients().zero_();
 }
 
-void Optimizer::apply(const Update& update, std::span<const Range> ranges, bool decaying) const {
+void Optimizer::apply(const Update& update, std::span<const Range> ranges) const {
   Tensors values;
   Tensors gradients;
   std::array<Tensors, 2> states;
@@ -91,8 +86,8 @@ void Optimizer::apply(const Update& update, std::span<const Range> ranges, bool 
   const auto scalar = [&](auto value) { return at::full({}, value, parameters_.values().options()); };
   const auto divisor = update.divisor != 1 ? std::optional(scalar(update.divisor)) : std::nullopt;
   const OptimizerConfig& c = config_;
-  double decay = decaying ? c.weight_decay : 0;
-  if (c.name == "decoupled_adamw") decay = c.lr > 0 ? decay / c.lr : 0;
+  double decay = update.decays ? c.weight_decay : 0;
+  if (c.name == "decoupled_adamw") decay = update.peak_rate > 0 ? decay / update.peak_rate : 0;
 
   if (c.name == "adam") {
     at::_fused_adam_(values, gradients, states[0], states[1], {}, Tensors(values.size(), scalar(update.step)),

@@ -15,6 +15,18 @@ class Optimizer {
     std::int64_t begin = 0;
     std::int64_t end = 0;
   };
+  /// How one segment is updated.
+  struct Update {
+    std::int64_t step = 0;  ///< its own count of updates, from 1
+    double rate = 0;
+    double peak_rate = 0;
+    double divisor = 1;  ///< of its gradients
+    bool decays = true;
+
+    auto operator<=>(const Update&) const = default;
+  };
+  /// Nothing for a segment that stays as it is, with its state.
+  using Plan = std::function<std::optional<Update>(const Segment&)>;
   /// Is given a range of one segment that has just been updated, and its values before.
   using Watcher = std::function<void(const Range& range, const at::Tensor& before)>;
 
@@ -27,8 +39,8 @@ class Optimizer {
   /// The names of the buffers that such an optimizer keeps, each as large as its slice.
   static std::vector<std::string> state_names(const OptimizerConfig& config);
 
-  /// Makes update number `step`, from 1, with the gradients divided by `divisor`, and zeroes them.
-  void update(std::int64_t step, double rate, double divisor);
+  /// Makes one update, and zeroes the gradients.
+  void update(const Plan& plan);
   /// The next update goes segment by segment, to the same result.
   void watch_next_update(Watcher watcher) { watcher_ = std::move(watcher); }
 
@@ -41,15 +53,9 @@ class Optimizer {
   std::vector<NamedTensor> name(const std::vector<at::Tensor>& whole) const;
 
  private:
-  struct Update {
-    std::int64_t step;
-    double rate;
-    double divisor;
-  };
-
-  /// Of each segment the part in the slice, with the gap after it, for those that decay or those that do not.
-  std::vector<Range> segments(bool decaying) const;
-  void apply(const Update& update, std::span<const Range> ranges, bool decaying) const;
+  /// The part of a segment in the slice, with the gap after it. It may be empty.
+  Range range_of(std::size_t segment) const;
+  void apply(const Update& update, std::span<const Range> ranges) const;
 
   OptimizerConfig config_;
   const FlatParameters& parameters_;

@@ -1,6 +1,9 @@
 #include "worker/parameters/flat_parameters.hpp"
 
+#include <algorithm>
+
 #include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
 namespace lockstep {
@@ -23,13 +26,16 @@ at::Tensor view_of(const at::Tensor& buffer, const Segment& segment) {
 }  // namespace
 
 FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device device, int slices,
-                               bool trained) {
+                               bool trained, std::span<const std::size_t> set_starts) {
   std::int64_t size = 0;
   for (const Parameter& parameter : parameters) {
-    segments_.push_back({parameter, size});
+    if (std::ranges::count(set_starts, segments_.size()) > 0)
+      set_offsets_.push_back(size = round_up(size, norm_row));
+    segments_.push_back({parameter, size, set_offsets_.size() - 1});
     size += round_up(parameter.value.numel(), segment_alignment);
   }
   values_ = at::zeros({round_up(size, norm_row * slices)}, at::TensorOptions(at::kFloat).device(device));
+  set_offsets_.push_back(values_.numel());
   if (trained) gradients_ = at::zeros(values_.sizes(), values_.options());
   for (const Segment& segment : segments_) {
     const at::Tensor& value = segment.parameter.value;
@@ -41,10 +47,11 @@ FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device
   }
 }
 
-std::vector<NamedTensor> FlatParameters::named_views(const at::Tensor& buffer,
-                                                     const std::string& suffix) const {
+std::vector<NamedTensor> FlatParameters::named_views(const at::Tensor& buffer, const std::string& suffix,
+                                                     std::optional<std::size_t> set) const {
   std::vector<NamedTensor> views;
   for (const Segment& segment : segments_) {
+    if (set && segment.set != set) continue;
     for (const NamedTensor& part : split_by_name(segment.parameter, view_of(buffer, segment))) {
       views.push_back({part.name + suffix, part.tensor});
     }
@@ -52,9 +59,18 @@ std::vector<NamedTensor> FlatParameters::named_views(const at::Tensor& buffer,
   return views;
 }
 
-at::Tensor FlatParameters::gradient_norm() const {
-  const at::Tensor rows = at::linalg_vector_norm(gradients_.view({-1, norm_row}), 2, at::IntArrayRef{1});
-  return at::linalg_vector_norm(rows.to(at::kDouble));
+at::Tensor FlatParameters::of_set(const at::Tensor& buffer, std::size_t set) const {
+  return buffer.slice(0, set_offsets_[set], set_offsets_[set + 1]);
+}
+
+at::Tensor FlatParameters::gradient_norms() const {
+  std::vector<at::Tensor> norms;
+  for (std::size_t set = 0; set + 1 < set_offsets_.size(); ++set) {
+    const at::Tensor rows =
+        at::linalg_vector_norm(of_set(gradients_, set).view({-1, norm_row}), 2, at::IntArrayRef{1});
+    norms.push_back(at::linalg_vector_norm(rows.to(at::kDouble)));
+  }
+  return at::stack(norms);
 }
 
 }  // namespace lockstep

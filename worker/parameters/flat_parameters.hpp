@@ -10,6 +10,7 @@ namespace lockstep {
 struct Segment {
   Parameter parameter;
   std::int64_t offset = 0;  ///< in elements
+  std::size_t set = 0;
 };
 
 /// One of `count` equal parts of a flat buffer.
@@ -25,22 +26,27 @@ struct Slice {
 class FlatParameters {
  public:
   /// Rebinds each parameter, and its `.grad()`, to zeroed views; only `given` values are kept. The buffers
-  /// divide into `slices`. Without `trained` there are no gradients.
+  /// divide into `slices`. Without `trained` there are no gradients. A new set, which has a norm of its own,
+  /// begins with each parameter whose index is in `set_starts`.
   FlatParameters(std::span<const Parameter> parameters, at::Device device, int slices = 1,
-                 bool trained = true);
+                 bool trained = true, std::span<const std::size_t> set_starts = {});
 
   const at::Tensor& values() const { return values_; }
   const at::Tensor& gradients() const { return gradients_; }
   std::span<const Segment> segments() const { return segments_; }
 
   /// `buffer`, which is laid out like values(), as one view per saved name, with `suffix` added to each.
-  std::vector<NamedTensor> named_views(const at::Tensor& buffer, const std::string& suffix = "") const;
+  std::vector<NamedTensor> named_views(const at::Tensor& buffer, const std::string& suffix = "",
+                                       std::optional<std::size_t> set = {}) const;
 
-  /// The L2 norm of all gradients: a scalar on the device.
-  at::Tensor gradient_norm() const;
+  /// The part of such a buffer that belongs to one set.
+  at::Tensor of_set(const at::Tensor& buffer, std::size_t set) const;
+  /// The L2 norm of each set's gradients: fp64, on the device.
+  at::Tensor gradient_norms() const;
 
  private:
   std::vector<Segment> segments_;
+  std::vector<std::int64_t> set_offsets_{0};  ///< [sets + 1]
   at::Tensor values_;
   at::Tensor gradients_;
 };

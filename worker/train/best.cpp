@@ -13,7 +13,7 @@ namespace {
 std::string mode_of(const std::string& metric, const std::string& mode) {
   if (mode != "auto") return mode;
   const std::string last = metric.substr(metric.rfind('/') + 1);
-  return last == "loss" || last.starts_with("loss_") ? "min" : "max";
+  return last == "loss" || last.starts_with("loss_") || last == "perplexity" ? "min" : "max";
 }
 
 std::string mode_of(const BestConfig& config) { return mode_of(config.metric, config.mode); }

@@ -86,6 +86,7 @@ Metrics Evaluator::score(const Set& set, const at::Tensor& outcomes) const {
   std::vector<double> each(outcomes.size(0));
   for (std::int64_t row = 0; row < std::ssize(each); ++row) each[row] = set.source.data.weight(row);
   const at::Tensor weights = upload(each, at::kCPU);
+  subject_.objective->settle(outcomes);
   const at::Tensor losses = outcomes.select(1, 0);
   Metrics metrics{{"loss", losses.sum().div(weights.sum()).item<double>()}};
   add_metrics(metrics, "", subject_.objective->score(outcomes));

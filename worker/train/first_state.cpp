@@ -41,12 +41,17 @@ void load_first_state(const RunPlan& plan, Snapshot& snapshot) {
   if (start.kind == Start::Kind::fresh) {
     if (!config.load_path.empty()) log::info("Starting from the weights in {}", config.load_path);
     subject.load_first_weights(snapshot.weights);
+    subject.complete(snapshot, start);
   } else {
+    subject.complete(snapshot, start);
     load_checkpoint(start.folder, snapshot);
     log::info("Resuming after step {} from {}", start.state.progress.step, start.folder.string());
   }
   const RunFolder folder(config.save_folder);
-  check_space(folder, snapshot, most_checkpoints(config, timeline));
+  std::int64_t left_out = 0;
+  for (const NamedTensor& constant : subject.constants)
+    left_out += subject.saves_constants ? 0 : static_cast<std::int64_t>(constant.tensor.nbytes());
+  check_space(folder, snapshot, most_checkpoints(config, timeline), left_out);
   prepare_run_folder(start, config);
   const std::int64_t step = start.state.progress.step;
   if (step > 0 && !fs::exists(folder.checkpoint(step))) {

@@ -12,6 +12,8 @@ struct Model {
 
   /// All that a checkpoint's model.safetensors holds.
   std::vector<NamedTensor> saved() const;
+  /// The parameters of all sets but the first.
+  std::vector<NamedTensor> auxiliary() const;
   /// A collective: gives every rank what the leader has loaded into saved().
   void share_loaded(Group& group) const;
   /// A collective after a step's passes: the leader's buffers become everyone's, as under DDP.
@@ -20,6 +22,8 @@ struct Model {
   FlatParameters parameters;
   FlatBuffers buffers;
   FlatBuffers constants;
+  std::vector<ParameterSet> sets;
+  bool saves_constants;
 };
 
 }  // namespace lockstep

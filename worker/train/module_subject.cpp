@@ -1,7 +1,5 @@
 #include <set>
 
-#include <ATen/autocast_mode.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/nn/module.h>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +7,7 @@
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "worker/checkpoint/snapshot.hpp"
+#include "worker/train/module_objective.hpp"
 #include "worker/train/worker_main.hpp"
 
 namespace lockstep {
@@ -63,38 +62,6 @@ class ConfigKeys final : public UserKeys {
   std::vector<std::string> read_;
 };
 
-/// Runs a user's objective with the module in the right mode, and under autocast for mixed precision.
-class ModuleObjective final : public Objective {
- public:
-  ModuleObjective(const Experiment& experiment, at::DeviceType device, at::ScalarType type)
-      : module_(experiment.module), inner_(experiment.objective), device_(device), type_(type) {}
-
-  at::Tensor losses(const Batch& batch) override {
-    return run(true, &Objective::losses, batch).to(at::kFloat);
-  }
-  at::Tensor outcomes(const Batch& batch) override { return run(false, &Objective::outcomes, batch); }
-  Metrics score(const at::Tensor& outcomes) override { return inner_->score(outcomes); }
-
- private:
-  at::Tensor run(bool training, at::Tensor (Objective::*call)(const Batch&), const Batch& batch) {
-    if (std::exchange(training_, training) != training) module_->train(training);
-    if (type_ == at::kFloat) return (*inner_.*call)(batch);
-    at::autocast::set_autocast_dtype(device_, type_);
-    at::autocast::set_autocast_enabled(device_, true);
-    const auto leave = c10::make_scope_exit([&] {
-      at::autocast::set_autocast_enabled(device_, false);
-      at::autocast::clear_cache();
-    });
-    return (*inner_.*call)(batch);
-  }
-
-  std::shared_ptr<torch::nn::Module> module_;
-  std::shared_ptr<Objective> inner_;
-  at::DeviceType device_;
-  at::ScalarType type_;
-  std::optional<bool> training_;
-};
-
 class ModuleSubject final : public Subject {
  public:
   ModuleSubject(const Experiment& experiment, const SubjectRequest& request)
@@ -104,13 +71,16 @@ class ModuleSubject final : public Subject {
     const Device& device = request.process.device;
     title = experiment.module->name();
     adopt_tensors(*experiment.module);
-    objective = std::make_shared<ModuleObjective>(experiment, at::Device(device).type(),
-                                                  device.execution().product_type);
+    objective = make_module_objective(experiment, at::Device(device).type(), device.execution().product_type);
     callbacks = experiment.callbacks;
     for (const auto& [name, data] : experiment.eval) eval.push_back(checked(name, "Experiment::eval", data));
     if (request.evaluating) return;
     train = checked("", "Experiment::train", experiment.train);
     fingerprint = fmt::format("{} {}", train.data->size(), train.data->fingerprint());
+    if (experiment.validation) {
+      validation = checked("", "Experiment::validation", experiment.validation);
+      fingerprint += fmt::format(" {} {}", validation.data->size(), validation.data->fingerprint());
+    }
     if (experiment.test) test.push_back(checked("", "Experiment::test", experiment.test));
   }
 

@@ -2,6 +2,7 @@
 
 #include "common/activity.hpp"
 #include "common/log.hpp"
+#include "common/random.hpp"
 #include "common/text.hpp"
 #include "worker/train/roll_call.hpp"
 
@@ -49,6 +50,19 @@ Dealer make_dealer(const Config& config, const Subject& subject, int world_size)
   return dealer;
 }
 
+/// Its batches are as large as the training's, and have an order and keys of their own.
+std::optional<BatchSource> plan_validation(const Config& config, const Subject& subject,
+                                           const BatchSource& training) {
+  const auto& data = subject.validation.data;
+  if (!data) return std::nullopt;
+  const auto seed = static_cast<std::int64_t>(stream_key(config.seed, Stream::validation) >> 1);
+  const BatchPlan plan({.rows = data->size(),
+                        .batch_size = *config.global_train_batch_size,
+                        .seed = seed,
+                        .shuffle = config.train_loader.shuffle});
+  return BatchSource{*data, plan, training.dealer, training.rank, training.device, seed};
+}
+
 }  // namespace
 
 // Each rank reads the data itself, perhaps from its own node's copy.
@@ -60,6 +74,7 @@ std::unique_ptr<Subject> make_agreed_subject(const MakeSubject& make, const Subj
         fmt::format("{} rows with the checksum {}", set.data->size(), fingerprint);
   };
   if (subject->train.data) add(subject->train, subject->fingerprint);
+  if (const NamedData& set = subject->validation; set.data) add(set, set.data->fingerprint());
   for (const auto* sets : {&subject->eval, &subject->test}) {
     for (const NamedData& set : *sets) add(set, set.data->fingerprint());
   }
@@ -83,6 +98,7 @@ RunPlan::RunPlan(Config given, const RunOptions& options, const Process& process
                process.group->rank(),
                process.device,
                config.seed},
+      validation(plan_validation(config, *subject, training)),
       timeline(config.max_duration, training.plan,
                [this](std::int64_t tokens) { return subject->steps_for_tokens(training.plan, tokens); }),
       finished(process.group->any(

@@ -27,6 +27,7 @@ struct RunPlan {
   Start start;    ///< the leader's; the others have only its progress and its callbacks' states
   std::unique_ptr<Subject> subject;
   BatchSource training;
+  std::optional<BatchSource> validation;
   Timeline timeline;
   bool finished;
 };

@@ -8,6 +8,7 @@ namespace lockstep {
 
 Recorder::Recorder(const RunPlan& plan, const TimeLimit& limit, Journal& journal, Snapshot snapshot)
     : config_(plan.config),
+      subject_(*plan.subject),
       best_data_(rows_behind(config_.save_best.metric, config_, *plan.subject)),
       folder_(config_.save_folder),
       total_steps_(plan.timeline.total_steps()),
@@ -50,7 +51,9 @@ std::optional<Snapshot> Recorder::advance(const Progress& progress, TrainingStat
   snapshot_.state.owes_evaluation = owes_evaluation;
   snapshot_.state.progress = progress;
   snapshot_.state.callbacks = std::move(state.callbacks);
-  return Snapshot{snapshot_.files, snapshot_.weights, std::move(state.optimizer), snapshot_.state};
+  Snapshot snapshot = snapshot_;
+  snapshot.optimizer_state = std::move(state.optimizer);
+  return snapshot;
 }
 
 void Recorder::save(const Progress& progress, TrainingState state) {
@@ -75,9 +78,10 @@ void Recorder::finish(const Progress& progress) {
     log::info("The best {} is {:.4f}, after step {}", best->metric, best->value, best->step);
     if (best->step != progress.step) {
       log::info("final/ gets that model; the scores below are the last step's");
-      load_weights(folder_.checkpoint(best->step), snapshot_.weights);
+      load_trained(folder_.checkpoint(best->step), snapshot_);
     }
   }
+  subject_.finish(snapshot_);
   save_final(folder_, snapshot_, config_.save_dtype);
 }
 

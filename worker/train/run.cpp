@@ -63,7 +63,8 @@ void load(Job& job, const Optimizer& optimizer, std::optional<Recorder>& recorde
     if (resuming) buffer.zero_();
   }
   if (job.process.group->is_leader()) {
-    Snapshot snapshot{job.plan.subject->files, job.model.saved(), {optimizer.name(whole_state)}, {}};
+    Snapshot snapshot{
+        job.plan.subject->files, job.model.saved(), {optimizer.name(whole_state)}, {}, job.model.auxiliary()};
     load_first_state(job.plan, snapshot);
     job.options.history.mark_prepared(RunFolder(config.save_folder));
     job.open_journal();
@@ -99,7 +100,9 @@ bool train(Job& job) {
   const Trainer trainer{.config = config,
                         .group = group,
                         .device = device,
+                        .subject = subject,
                         .training = job.plan.training,
+                        .validation = job.plan.validation,
                         .evaluator = evaluator,
                         .objective = *subject.objective,
                         .model = job.model,
@@ -128,7 +131,8 @@ bool test(Job& job) {
   const Config& config = job.plan.config;
   const Evaluator evaluator(config, job.process, *job.plan.subject, "test");
   if (!evaluator.has_sets()) return true;
-  if (job.journal) load_weights(RunFolder(config.save_folder).final_model(), job.model.saved());
+  if (job.journal)
+    job.plan.subject->load_final(RunFolder(config.save_folder).final_model(), job.model.saved());
   job.model.share_loaded(*job.process.group);
   Events events = job.make_events();
   events.move_to(job.progress);

@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <numeric>
 
 #include <ATen/ops/cat.h>
-
-#include <ATen/ops/zeros.h>
 
 #include "common/activity.hpp"
 #include "common/log.hpp"
 #include "worker/ops/autograd.hpp"
-#include "worker/ops/pooled_memory.hpp"
 #include "worker/ops/upload.hpp"
 #include "worker/optim/clipping.hpp"
+#include "worker/optim/lisa.hpp"
 #include "worker/optim/loss_scale.hpp"
 #include "worker/train/passes.hpp"
+#include "worker/train/step_passes.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,80 +26,56 @@ double seconds_since(Clock::time_point began) {
   return std::chrono::duration<double>(Clock::now() - began).count();
 }
 
-/// What came of one rank's forward and backward passes.
-struct Passes {
-  at::Tensor loss{};  ///< its part, if it has one
-  bool out_of_memory = false;
-  std::int64_t smaller_tokens = 0;  ///< then, the result of halve_micro_batches()
-};
+/// Set if this rank ran out of memory, to the result of halve_micro_batches().
+using Shortage = std::optional<std::int64_t>;
 
 /// What all ranks know after them. Every joint decision comes from it.
 struct Status {
-  double loss = 0;
-  double gradient_norm = 0;
+  std::vector<double> terms;           ///< the loss, and then the objective's
+  std::vector<double> gradient_norms;  ///< by set
   Requests requests;
   double out_of_memory = 0;   ///< ranks
   double stuck = 0;           ///< of those, with no smaller micro-batch to try
   double smaller_tokens = 0;  ///< summed over them
+
+  bool has_finite_gradients() const {
+    return std::ranges::all_of(gradient_norms, [](double norm) { return std::isfinite(norm); });
+  }
 };
 
-/// Adds the micro-batch's gradients, and returns its part of the global batch's loss.
-at::Tensor run_pass(const Trainer& trainer, GradientBuckets& buckets, const Step& step,
-                    const MicroBatch& micro) {
-  Events& events = trainer.events;
-  activity::enter("forward", events.step());
-  seed_generators(micro, trainer.device);
-  events.fire(Event::before_loss);
-  const at::Tensor losses = trainer.objective.losses(micro.batch);
-  if (losses.dim() != 1 || losses.size(0) != std::ssize(micro.rows)) {
-    throw InputError(
-        "Objective::losses() must give one loss for each of the {} samples, but gives the shape {}",
-        micro.rows.size(), c10::str(losses.sizes()));
-  }
-  const at::Tensor loss = losses.sum().div(step.weight > 0 ? step.weight : 1);
-  events.fire(Event::after_loss);
-
-  activity::enter("backward", events.step());
-  events.fire(Event::before_backward);
-  if (loss.requires_grad())
-    buckets.backward(trainer.scales_loss() ? loss.mul(events.loss_scale()) : loss,
-                     &micro == &step.micro_batches.back());
-  events.fire(Event::after_backward);
-  return loss.detach().to(at::kDouble);
-}
-
-Passes run_passes(const Trainer& trainer, GradientBuckets& buckets, const Step& step, std::int64_t tokens) {
-  Passes passes;
+Shortage run_passes(const Trainer& trainer, StepPasses& passes, std::int64_t tokens) {
+  Shortage shortage;
   try {
-    const MemoryBudget budget(trainer.device.host_budget());
-    for (const MicroBatch& micro : step.micro_batches) {
-      const at::Tensor part = run_pass(trainer, buckets, step, micro);
-      passes.loss = passes.loss.defined() ? passes.loss.add(part) : part;
-    }
+    trainer.objective.run(passes);
   } catch (const c10::OutOfMemoryError&) {
     release_failed_backward();
-    passes = {.out_of_memory = true, .smaller_tokens = halve_micro_batches(trainer.training, step, tokens)};
+    shortage = std::max(halve_micro_batches(trainer.training, passes.training(), tokens),
+                        halve_micro_batches(trainer.training, passes.validation(), tokens));
   }
   activity::enter("the all-reduce", trainer.events.step());
-  return passes;
+  return shortage;
 }
 
 /// One all-reduce and one read from the device.
-Status agree(const Trainer& trainer, const Passes& passes, const Requests& own) {
-  const at::Tensor norm = trainer.model.parameters.gradient_norm();
-  std::vector<double> votes{passes.out_of_memory ? 1.0 : 0.0,
-                            passes.out_of_memory && passes.smaller_tokens == 0 ? 1.0 : 0.0,
-                            static_cast<double>(passes.smaller_tokens)};
+Status agree(const Trainer& trainer, const at::Tensor& terms, Shortage shortage, const Requests& own) {
+  const at::Tensor norms = trainer.model.parameters.gradient_norms();
+  // Ranks with other thread counts may round a norm differently, so all clip by the leader's.
+  if (!trainer.group.is_leader()) norms.zero_();
+  std::vector<double> votes{shortage ? 1.0 : 0.0, shortage == 0 ? 1.0 : 0.0,
+                            static_cast<double>(shortage.value_or(0))};
   std::ranges::copy(own.votes(), std::back_inserter(votes));
-  // Ranks with other thread counts may round the norm differently, so all clip by the leader's.
-  const at::Tensor zero = at::zeros({1}, norm.options());
-  const at::Tensor sums =
-      at::cat({passes.loss.defined() ? passes.loss.view(1) : zero,
-               trainer.group.is_leader() ? norm.view(1) : zero, upload(votes, norm.device())});
+  const at::Tensor sums = at::cat({terms, norms, upload(votes, norms.device())});
   trainer.group.sum(sums);
   const at::Tensor host = sums.cpu();
-  const double* values = host.const_data_ptr<double>();
-  return {values[0], values[1], Requests::from_votes(values + 5), values[2], values[3], values[4]};
+  const double* first_term = host.const_data_ptr<double>();
+  const double* first_norm = first_term + terms.numel();
+  const double* vote = first_norm + norms.numel();
+  return {{first_term, first_norm},
+          {first_norm, vote},
+          Requests::from_votes(vote + 3),
+          vote[0],
+          vote[1],
+          vote[2]};
 }
 
 std::int64_t own_tokens(const Step& step) {
@@ -111,21 +87,25 @@ std::int64_t own_tokens(const Step& step) {
 /// Leaves the global batch's gradients, with micro-batches as small as memory asks for. Counts its samples.
 Status compute_gradients(const Trainer& trainer, Pipeline& pipeline, Progress& progress) {
   std::int64_t& tokens = progress.adapted.micro_batch_tokens;
+  std::optional<Prefetcher>& second = pipeline.validation_batches;
   Step step = pipeline.batches.take(progress.step, tokens);
   progress.samples += step.samples;
   progress.tokens += step.tokens;
   for (Requests own;; step = pipeline.batches.take(progress.step, tokens)) {
     log::debug("step {}: {} micro-batches on rank {}", progress.step, step.micro_batches.size(),
                trainer.group.rank());
+    const Step validation = second ? second->take(progress.step, tokens) : Step{};
+    StepPasses passes(trainer, pipeline.buckets, step, validation);
     WorkTimer timer(trainer.device);
-    const Passes passes = run_passes(trainer, pipeline.buckets, step, tokens);
+    const Shortage shortage = run_passes(trainer, passes, tokens);
     timer.stop();
     pipeline.batches.prepare(progress.step + 1, tokens);
+    if (second) second->prepare(progress.step + 1, tokens);
     pipeline.buckets.finish();  // also without memory, as the other ranks are waiting for every bucket
     own |= take_signal_requests();
     own |= trainer.events.take_requests();
     if (trainer.recorder != nullptr) own |= trainer.recorder->due(progress);
-    const Status status = agree(trainer, passes, own);
+    const Status status = agree(trainer, passes.terms(), shortage, own);
     activity::count_step(timer.seconds(), own_tokens(step));
     if (status.out_of_memory == 0) return status;
     if (status.stuck > 0) {
@@ -148,24 +128,53 @@ Status compute_gradients(const Trainer& trainer, Pipeline& pipeline, Progress& p
           "non-finite values in step {}: the loss is {} and the gradient norm {}. The update was not made, "
           "and the checkpoints are as they were. Try a lower optimizer.lr, a warm-up or gradient "
           "clipping; --debug finds the op",
-          step, status.loss, status.gradient_norm));
+          step, status.terms.front(),
+          std::reduce(status.gradient_norms.begin(), status.gradient_norms.end())));
+}
+
+/// Clips, and says how each segment is updated.
+Optimizer::Plan plan_update(const Trainer& trainer, const Status& status, const Progress& progress,
+                            double scale) {
+  std::vector<Optimizer::Update> by_set;
+  for (const ParameterSet& set : trainer.model.sets) {
+    const std::size_t index = by_set.size();
+    const double peak = set.rate.value_or(trainer.schedule.peak);
+    by_set.push_back({progress.step - progress.adapted.skipped_updates, trainer.rate(peak, progress.step),
+                      peak,
+                      clip_gradients(trainer.config.clipping, trainer.model.parameters, index,
+                                     status.gradient_norms[index] / scale, scale),
+                      set.decays});
+  }
+  return [by_set, &progress](const Segment& segment) -> std::optional<Optimizer::Update> {
+    const Parameter& parameter = segment.parameter;
+    if (!parameter.value.requires_grad()) return std::nullopt;
+    Optimizer::Update update = by_set[segment.set];
+    if (parameter.block >= 0 && !progress.block_updates.empty())
+      update.step = progress.block_updates[parameter.block];
+    return update;
+  };
 }
 
 /// Unless the gradients have overflowed fp16, which every rank sees alike, as they are summed by now.
-void update(const Trainer& trainer, const StepReport& report, Adaptation& adapted) {
-  activity::enter("the update", report.step);
+/// `blocks` is LISA's draw.
+void update(const Trainer& trainer, const Status& status, const std::vector<bool>& blocks,
+            Progress& progress) {
+  activity::enter("the update", progress.step);
   const FlatParameters& parameters = trainer.model.parameters;
-  const double scale = report.loss_scale.value_or(1);
-  const bool overflowed = !std::isfinite(report.gradient_norm);
+  Adaptation& adapted = progress.adapted;
+  const double scale = trainer.events.loss_scale();
+  const bool overflowed = !status.has_finite_gradients();
   if (overflowed) {
-    log::info("Step {} overflowed fp16 with the loss scale {}, and makes no update", report.step, scale);
+    log::info("Step {} overflowed fp16 with the loss scale {}, and makes no update", progress.step, scale);
     ++adapted.skipped_updates;
     parameters.gradients().zero_();
     trainer.model.buffers.restore();
   } else {
     trainer.events.fire(Event::before_optimizer_step);
-    const double divisor = clip_gradients(trainer.config.clipping, parameters, report.gradient_norm, scale);
-    trainer.optimizer.update(report.step - adapted.skipped_updates, report.rate, divisor);
+    progress.block_updates.resize(blocks.size());
+    for (std::size_t block = 0; block < blocks.size(); ++block)
+      progress.block_updates[block] += blocks[block] ? 1 : 0;
+    trainer.optimizer.update(plan_update(trainer, status, progress, scale));
     trainer.model.buffers.commit();
     trainer.shards.exchange(parameters.values());
     trainer.events.fire(Event::after_optimizer_step);
@@ -174,6 +183,22 @@ void update(const Trainer& trainer, const StepReport& report, Adaptation& adapte
   const LossScale next = LossScale{scale, adapted.steady_steps}.after(overflowed, trainer.config.loss_scale);
   adapted.loss_scale = next.factor;
   adapted.steady_steps = next.steady_steps;
+}
+
+/// LISA's draw, or nothing.
+std::vector<bool> choose_blocks(const Trainer& trainer, GradientBuckets& buckets, std::int64_t step) {
+  const Config& config = trainer.config;
+  if (!config.model.lisa.enabled) return {};
+  std::vector<bool> blocks = thaw_blocks(config.model.lisa, trainer.model.parameters, config.seed, step);
+  buckets.recount();
+  return blocks;
+}
+
+Metrics row_with_terms(const Trainer& trainer, const StepReport& report, const Status& status) {
+  Metrics row = row_of(report);
+  for (std::size_t term = 1; std::string& name : trainer.objective.terms())
+    row.push_back({std::move(name), status.terms[term++]});
+  return row;
 }
 
 }  // namespace
@@ -188,24 +213,25 @@ void take_step(const Trainer& trainer, Pipeline& pipeline, Position& position) {
   if (before.step % events.steps_per_epoch() == 0) events.fire(Event::epoch_start);
   events.fire(Event::step_start);
 
+  const std::vector<bool> blocks = choose_blocks(trainer, pipeline.buckets, progress.step);
   const Status status = compute_gradients(trainer, pipeline, progress);
   const double scale = events.loss_scale();
-  if (!std::isfinite(status.loss) || (!std::isfinite(status.gradient_norm) && scale <= 1))
+  if (!std::isfinite(status.terms.front()) || (!status.has_finite_gradients() && scale <= 1))
     fail_as_non_finite(trainer.group, status, progress.step);
   trainer.model.share_buffers(trainer.group);
   StepReport report{progress.step,
-                    status.loss,
-                    status.gradient_norm / scale,
-                    trainer.schedule.rate(progress.step),
+                    status.terms.front(),
+                    status.gradient_norms.front() / scale,
+                    trainer.rate(trainer.schedule.peak, progress.step),
                     progress.samples - before.samples,
                     progress.tokens - before.tokens,
                     0,
                     trainer.scales_loss() ? std::optional(scale) : std::nullopt};
-  update(trainer, report, progress.adapted);
+  update(trainer, status, blocks, progress);
 
   const double seconds = seconds_since(began);
   report.seconds = seconds + pipeline.unreported_seconds;
-  const Metrics& row = events.fire(Event::step_end, row_of(report));
+  const Metrics& row = events.fire(Event::step_end, row_with_terms(trainer, report, status));
   if (trainer.recorder != nullptr) trainer.recorder->step(report, progress, row);
   position = {progress, status.requests};
   if (progress.step % events.steps_per_epoch() == 0) events.fire(Event::epoch_end);

@@ -15,6 +15,7 @@ struct Position {
 struct Pipeline {
   GradientBuckets buckets;
   Prefetcher batches;
+  std::optional<Prefetcher> validation_batches;
   double unreported_seconds = 0;  ///< that the step before took to log itself
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/worker.hpp"
+#include "worker/checkpoint/snapshot.hpp"
 #include "worker/data/batch_plan.hpp"
 #include "worker/parameters/parameter.hpp"
 #include "worker/train/process_setup.hpp"
@@ -14,6 +15,13 @@ struct NamedData {
   std::shared_ptr<const Dataset> data;
 };
 
+/// Parameters that are clipped together, and have a rate of their own. Only a run's first set is its model.
+struct ParameterSet {
+  std::size_t first = 0;         ///< its first parameter's index
+  std::optional<double> rate{};  ///< at the peak; by default optimizer.lr
+  bool decays = true;
+};
+
 /// What a run trains: a built-in task or a user's Experiment, in the terms of the public headers.
 class Subject {
  public:
@@ -23,6 +31,18 @@ class Subject {
   virtual void load_first_weights(std::span<const NamedTensor> saved) = 0;
   /// Fetches what that will need.
   virtual void download() {}
+  /// On the leader, after load_first_weights() or before a checkpoint is read: fills in, or notes in the
+  /// record, what checkpoints leave out.
+  virtual void complete(Snapshot& /*snapshot*/, const Start& /*start*/) {}
+  /// Turns a checkpoint's snapshot into final/'s.
+  virtual void finish(Snapshot& /*snapshot*/) {}
+  /// The reverse, for a test.
+  virtual void load_final(const fs::path& folder, std::span<const NamedTensor> saved) {
+    load_weights(folder, saved);
+  }
+
+  /// Multiplies the schedule's rates.
+  virtual double rate_factor(std::int64_t /*step*/, std::int64_t /*total_steps*/) const { return 1; }
 
   virtual std::int64_t steps_for_tokens(const BatchPlan& plan, std::int64_t tokens) const {
     return plan.steps_for_tokens(tokens, 0, [&](std::int64_t row) { return train.data->length(row); });
@@ -35,15 +55,18 @@ class Subject {
   FileSet files;  ///< saved beside the weights
   std::string model_commit;
   Reading reading;
-  std::vector<Parameter> parameters;   ///< about in the order of the forward pass
+  std::vector<Parameter> parameters;  ///< about in the order of the forward pass
+  std::vector<ParameterSet> sets{1};
   std::vector<NamedTensor> buffers;    ///< that forward passes may change
   std::vector<NamedTensor> constants;  ///< frozen parameters
+  bool saves_constants = true;         ///< in checkpoints
   std::shared_ptr<Objective> objective;
   Callbacks callbacks;
 
   NamedData train;  ///< without data in an evaluation
   std::vector<Share> mix;
-  std::string fingerprint;  ///< of both
+  std::string fingerprint;  ///< of those and the next
+  NamedData validation;     ///< if each step takes a second batch
   std::vector<NamedData> eval;
   std::vector<NamedData> test;  ///< at most one
 
@@ -64,6 +87,7 @@ struct SubjectRequest {
 /// A collective.
 using MakeSubject = std::function<std::unique_ptr<Subject>(const SubjectRequest&)>;
 
-std::unique_ptr<Subject> make_classifier_subject(const SubjectRequest& request);
+/// For the config's `task`.
+std::unique_ptr<Subject> make_task_subject(const SubjectRequest& request);
 
 }  // namespace lockstep

@@ -79,8 +79,15 @@ void adapt_to_this_start(const Trainer& trainer, Adaptation& adapted) {
 
 }  // namespace
 
+double Trainer::rate(double peak, std::int64_t step) const {
+  Schedule own = schedule;
+  own.peak = peak;
+  return own.rate(step) * subject.rate_factor(step, schedule.total_steps);
+}
+
 bool Trainer::train(Progress& progress) const {
-  Pipeline pipeline{{model.parameters, group}, Prefetcher(training)};
+  Pipeline pipeline{{model.parameters, group}, Prefetcher(training), {}};
+  if (validation) pipeline.validation_batches.emplace(*validation);
   turn_signals_into_requests();
   adapt_to_this_start(*this, progress.adapted);
   Position position{progress, {.evaluate = group.any(recorder != nullptr && recorder->owes_evaluation())}};

@@ -13,7 +13,9 @@ struct Trainer {
   const Config& config;
   Group& group;
   const Device& device;
+  const Subject& subject;
   const BatchSource& training;
+  const std::optional<BatchSource>& validation;
   const Evaluator& evaluator;
   Objective& objective;
   const Model& model;
@@ -26,6 +28,8 @@ struct Trainer {
   /// Trains on from `progress`, and moves it along. Returns false if it saved and stopped before the end.
   bool train(Progress& progress) const;
 
+  /// For parameters with that peak rate.
+  double rate(double peak, std::int64_t step) const;
   bool scales_loss() const { return config.precision == "amp_fp16"; }
 };
 

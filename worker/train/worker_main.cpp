@@ -172,7 +172,7 @@ void worker_main(const std::vector<std::string>& arguments, bool is_own, const M
 
 void run_worker(int argc, char** argv, const Callbacks& callbacks) {
   worker_main({argv + 1, argv + argc}, /*is_own=*/false, [&](const SubjectRequest& request) {
-    std::unique_ptr<Subject> subject = make_classifier_subject(request);
+    std::unique_ptr<Subject> subject = make_task_subject(request);
     subject->callbacks = callbacks;
     return subject;
   });

@@ -1,0 +1,19 @@
+# Adapts an encoder to your own text with masked language modelling:
+#   lockstep train configs/mlm.yaml train_loader.path=corpus.txt
+task: mlm
+max_seq_len: 128
+model:
+  pretrained_model_name: distilbert/distilbert-base-uncased # or answerdotai/ModernBERT-base
+mlm: {probability: 0.15}
+
+train_loader:
+  path:
+eval_loader:
+  fraction: 0.02
+
+global_train_batch_size: 32
+max_duration: 3ep
+optimizer: {name: adamw, lr: 5.0e-5}
+scheduler: {name: linear_decay_with_warmup, t_warmup: 0.06dur}
+algorithms:
+  gradient_clipping: {clipping_type: norm, clipping_threshold: 1.0}

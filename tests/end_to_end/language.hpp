@@ -1,0 +1,70 @@
+#pragma once
+
+#include "tests/end_to_end/training.hpp"
+
+namespace lockstep::test {
+
+/// Real jobs on the tiny language models of tests/fixtures/language, with dropout and shuffling on.
+class Language : public Training {
+ protected:
+  Language() {
+    fs::copy(source_path("tests/fixtures/language"), scratch.path(),
+             fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+    scratch.write("job.yaml", R"(
+max_seq_len: 40
+global_train_batch_size: 8
+max_duration: 12ba
+eval_interval: 6ba
+save_interval: 5ba
+optimizer: {name: adamw, lr: 1e-3, weight_decay: 0.1}
+algorithms: {gradient_clipping: {clipping_threshold: 2}}
+save_folder: run
+)");
+  }
+
+  static Words task(const std::string& name, const std::string& model, const std::string& train,
+                    const std::string& eval) {
+    return {"task=" + name, "model.pretrained_model_name=" + model, "train_loader.path=" + train,
+            "eval_loader.path=" + eval};
+  }
+  static Words masked(const std::string& model) { return task("mlm", model, "text.txt", "dev.txt"); }
+  static Words views() { return task("contrastive", "bert", "text.txt", "dev.txt"); }
+  static Words pairs() {
+    return task("contrastive", "bert", "train.tsv", "dev.tsv") +
+           Words{"train_loader.text_columns=[first, second]"};
+  }
+  /// Five of its rows have no supervised token left.
+  static Words causal(const std::string& model) {
+    return task("causal_lm", model, "instructions.jsonl", "dev.jsonl");
+  }
+  static Words reweighted() {
+    return task("reweight", "gpt2", "[noisy.jsonl, instructions.jsonl]", "dev.jsonl") +
+           Words{"val_loader.path=dev.jsonl", "reweight.lr_weights=0.1"};
+  }
+
+  /// What `lockstep eval` prints for one metric.
+  double evaluated(const Words& arguments, const std::string& metric = "eval/loss") const {
+    const Outcome outcome = Job(scratch.path(), Words{"eval", "job.yaml"} + arguments).wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    return std::stod(outcome.output.substr(outcome.output.rfind('"' + metric + '"') + metric.size() + 3));
+  }
+  double last(const std::string& metric, const std::string& run = "run") const {
+    return metrics_rows(scratch / run, metric).back().at(metric);
+  }
+
+ public:
+  /// By name, for tests that go through them all.
+  static std::map<std::string, Words> tasks() {
+    return {{"mlm", masked("modernbert") + Words{"mlm.probability=0.05"}},
+            {"mosaic_bert", masked("bert") + Words{"model.name=mosaic_bert"}},
+            {"views", views() + Words{"contrastive.projection=true"}},
+            {"pairs", pairs()},
+            {"causal_lm", causal("llama")},
+            {"lora", causal("gpt2") + Words{"model.lora.rank=2"}},
+            {"lisa", causal("llama") + Words{"model.lisa={layers: 1, interval: 2}"}},
+            {"reweight", reweighted() + Words{"model.lisa={layers: 1, interval: 3}",
+                                              "reweight={outer_iterations: 2, tau: 2}"}}};
+  }
+};
+
+}  // namespace lockstep::test

@@ -1,0 +1,141 @@
+#include <nlohmann/json.hpp>
+
+#include "tests/end_to_end/language.hpp"
+#include "worker/checkpoint/safetensors_header.hpp"
+
+namespace lockstep::test {
+namespace {
+
+class EveryTask : public Language, public ::testing::WithParamInterface<std::string> {
+ protected:
+  const Words arguments = tasks().at(GetParam());
+};
+
+TEST_P(EveryTask, IsTheSameOnAnyLayoutAndResumesBitForBit) {
+  train(arguments + Words{"save_folder=one"});
+  const Words two = arguments + workers(2) + Words{"device_train_microbatch_size=1"};
+  train(two + Words{"save_folder=two"});
+  expect_same_run("two", "one");
+  train(arguments + workers(3) + Words{"optimizer.shard=true", "model.gradient_checkpointing=true"});
+  expect_same_run("run", "one");
+
+  train(two + Words{"save_folder=resumed", "--resume", "two/checkpoints/step-00000005"});
+  EXPECT_TRUE(contents(scratch / "resumed/final") == contents(scratch / "two/final"));
+  EXPECT_NEAR(evaluated(arguments), last("eval/loss"), 1e-4 * last("eval/loss"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tasks, EveryTask,
+                         ::testing::Values("mlm", "mosaic_bert", "views", "pairs", "causal_lm", "lora",
+                                           "lisa", "reweight"),
+                         [](const auto& it) { return it.param; });
+
+class Tasks : public Language {
+ protected:
+  Words tensors(const std::string& file) const {
+    Words names;
+    for (const auto& [name, entry] : read_safetensors_header(File::open(scratch / file)))
+      names.push_back(name);
+    return names;
+  }
+};
+
+TEST_F(Tasks, RanksWithoutASampleAndStepsWithoutATargetChangeNothing) {
+  for (const Words& arguments :
+       {pairs(), causal("gpt2"), reweighted(), masked("bert") + Words{"mlm.probability=0.01"}}) {
+    const Words tiny = arguments + Words{"global_train_batch_size=2", "max_duration=6ba",
+                                         "train_loader.shuffle=false", "save_overwrite=true"};
+    train(tiny + Words{"save_folder=expected"});
+    train(tiny + workers(3));
+    expect_same_run("run", "expected");
+  }
+  EXPECT_THAT(steps(), ::testing::Contains(::testing::Contains(::testing::Pair("train/grad_norm", 0))));
+}
+
+TEST_F(Tasks, AStepThatRunsOutOfMemoryBeforeItsEmbeddingsAreGatheredIsRedone) {
+  const Words arguments = views() + workers(2) + Words{"max_duration=3ba"};
+  train(arguments + Words{"save_folder=expected"});
+  EXPECT_THAT(train(arguments + Words{"max_memory=700kB"}), HasSubstr("out of memory in step 1; redoing it"));
+  expect_same_run("run", "expected");
+}
+
+TEST_F(Tasks, LocalNegativesAreThoseOfTheMicroBatch) {
+  const Words arguments = pairs() + Words{"max_duration=3ba", "save_overwrite=true"};
+  train(arguments + Words{"save_folder=expected"});
+  train(arguments + Words{"contrastive.negatives=local"});
+  expect_same_run("run", "expected");
+  train(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=1"});
+  EXPECT_NEAR(steps().back().at("train/loss"), 0, 1e-6);
+}
+
+TEST_F(Tasks, WithAlphaOneThereIsNoSecondView) {
+  const Words arguments = views() + Words{"max_duration=1ba"};
+  train(arguments + Words{"save_folder=both"});
+  train(arguments + Words{"contrastive.alpha=1"});
+  const Row row = steps().front();
+  EXPECT_EQ(2 * row.at("train/tokens"), steps("both").front().at("train/tokens"));
+  EXPECT_NEAR(row.at("train/loss"), row.at("train/mlm_loss") + row.at("train/next_segment_loss"), 1e-6);
+  EXPECT_FALSE(row.contains("train/contrastive_loss"));
+}
+
+TEST_F(Tasks, APretrainedModelOfOurOwnTypeIsFineTunedFromItsCheckpoint) {
+  train(tasks().at("mosaic_bert") + Words{"save_folder=pretrained"});
+  const std::string output =
+      train({"load_path=pretrained/checkpoints/step-00000010",
+             "train_loader={path: train.tsv, text_columns: [first], label_column: kind}"});
+  EXPECT_THAT(output, HasSubstr("Starting fresh: bert.pooler.dense, classifier\n"));
+}
+
+TEST_F(Tasks, ALoraCheckpointHoldsOnlyAdaptersAndNeedsTheSameBase) {
+  const Words arguments = causal("gpt2") + Words{"model.lora.rank=2", "test_loader.path=dev.jsonl"};
+  train(arguments);
+  const std::string checkpoint = "run/checkpoints/step-00000012";
+  EXPECT_FALSE(fs::exists(scratch / checkpoint / "model.safetensors"));
+  for (const char* file : {"/adapter_model.safetensors", "/optimizer.safetensors"})
+    EXPECT_THAT(tensors(checkpoint + file), ::testing::Each(HasSubstr(".lora_")));
+  EXPECT_THAT(tensors("run/final/model.safetensors"), ::testing::Each(Not(HasSubstr("lora"))));
+  EXPECT_EQ(tensors("run/final/adapter/adapter_model.safetensors"),
+            tensors(checkpoint + "/adapter_model.safetensors"));
+  EXPECT_NEAR(last("test/loss"), last("eval/loss"), 1e-4);
+  EXPECT_NEAR(evaluated(arguments + Words{"load_path=" + checkpoint}), last("eval/loss"), 1e-4);
+
+  train(arguments + Words{"max_duration=13ba"});  // which replaces final/
+  EXPECT_FALSE(fs::exists(scratch / "run/set-aside-1"));
+
+  std::string base = read_file(scratch / "gpt2/model.safetensors");
+  base[base.size() - 40] ^= 1;
+  scratch.write("gpt2/model.safetensors", base);
+  expect_refusal(arguments + Words{"max_duration=14ba"}, "holds adapters for other weights than");
+  fs::remove_all(scratch / "gpt2");
+  expect_refusal(arguments + Words{"max_duration=14ba"}, "holds only adapters, and needs the model");
+}
+
+TEST_F(Tasks, LearnedWeightsAreTheBestStepsAndServeAsTheMixOfAnotherRun) {
+  train(reweighted() + Words{"save_best={metric: eval/perplexity, mode: max}"});  // the first evaluation
+  const auto learned = nlohmann::json::parse(read_file(scratch / "run/final/weights.json"));
+  EXPECT_EQ(steps().front().at("weights/noisy.jsonl"), 0.5);
+  EXPECT_EQ(steps().at(1).at("weights/noisy.jsonl"), 0.5);  // the two models start alike
+  EXPECT_NEAR(learned.at("noisy.jsonl"), steps().at(6).at("weights/noisy.jsonl"), 1e-6);
+  EXPECT_THAT(read_file(scratch / "run/report.html"), HasSubstr("Weights of the sources"));
+  EXPECT_EQ(tensors("run/final/model.safetensors"),
+            tensors("run/checkpoints/step-00000012/model.safetensors"));
+  train(task("causal_lm", "gpt2", "[noisy.jsonl, instructions.jsonl]", "dev.jsonl") +
+        Words{"train_loader.weights=run/final/weights.json", "save_folder=mixed"});
+}
+
+TEST_F(Tasks, TheBestPerplexityIsTheLowest) {
+  EXPECT_THAT(train(causal("gpt2") + Words{"save_best.metric=eval/perplexity"}),
+              HasSubstr(", after step 12"));
+}
+
+TEST_F(Tasks, SettingsThatDoNotFitTheTaskAreNamed) {
+  expect_refusal(masked("bert") + Words{"model.lora.rank=2"}, "'model.lora' needs task: causal_lm");
+  expect_refusal(causal("gpt2") + Words{"model={lora: {}, lisa: {}}"}, "exclude each other");
+  expect_refusal(causal("gpt2") + Words{"model.num_labels=2"}, "is for task: classification");
+  expect_refusal(causal("gpt2") + Words{"task=reweight"}, "'val_loader.path' is required");
+  expect_refusal(causal("gpt2") + Words{"model.lora.rank=2", "model.resize_embeddings=1024"},
+                 "freezes the embedding table");
+  expect_refusal(masked("bert") + Words{"tokenizer_name=gpt2"}, "the tokenizer has no mask token");
+}
+
+}  // namespace
+}  // namespace lockstep::test
