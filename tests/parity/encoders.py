@@ -248,11 +248,11 @@ class GatedOutput(torch.nn.Module):
         self.gated_layer = torch.nn.Linear(hidden, inner, gated_layer_bias)
         self.non_gated_layer = torch.nn.Linear(hidden, inner, non_gated_layer_bias)
         self.wo = torch.nn.Linear(inner, hidden)
-        self.layernorm = torch.nn.LayerNorm(hidden, config.layer_norm_eps)
+        self.LayerNorm = torch.nn.LayerNorm(hidden, config.layer_norm_eps)
 
     def forward(self, x, residual):
         inner = functional.gelu(self.gated_layer(x)) * self.non_gated_layer(x)
-        return self.layernorm(self.wo(inner) + residual)
+        return self.LayerNorm(self.wo(inner) + residual)
 
 
 def add_gates(model, **biases):
