@@ -107,7 +107,8 @@ def pretraining_terms(model, tokenizer, pairs, step, config):
     segment = cross_entropy(model.next_segment(states), torch.tensor(labels * len(rates)))
     terms = {"train/mlm_loss": masked, "train/next_segment_loss": segment}
     if alpha == 1:
-        return terms | {"train/loss": masked + segment}
+        # With a gradient of zero, and not none, weight decay still reaches the temperature.
+        return terms | {"train/loss": masked + segment + 0 * model.temperature()}
     contrast = model.contrast(*model.embed(states, separators(rows * 2, tokenizer)).chunk(2))
     return terms | {
         "train/loss": alpha * (masked + segment) + (1 - alpha) * contrast,

@@ -102,6 +102,7 @@ def causal_rows(path, tokenizer, config):
         {"input_ids": piece, "labels": piece}
         for ids in tokenizer([record["text"] for record in records])["input_ids"]
         for piece in pieces(ids if ids[-1:] == end else ids + end, length)
+        if len(piece) > 1
     ]
 
 
