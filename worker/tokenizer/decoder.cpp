@@ -28,7 +28,8 @@ std::string replaced(std::string bytes, std::string from, std::string_view to) {
 /// Whether `bytes` are a character that lacks its end.
 bool is_cut_character(std::string bytes) {
   for (int missing = 1; missing <= 2; ++missing) {
-    if (is_valid_utf8(bytes += '\x80')) return true;
+    bytes += '\x80';
+    if (is_valid_utf8(bytes)) return true;
   }
   return false;
 }
