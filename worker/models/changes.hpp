@@ -10,6 +10,9 @@ namespace lockstep {
 /// Whether this model.name or model_type is MosaicBERT's or FlexBERT's, which take their sizes from a BERT.
 bool is_bert_variant(const std::string& name);
 
+/// The config.json that stands in for that of a model which only model.model_config describes.
+std::string stand_in_config(const ModelConfig& model);
+
 /// Makes the description one of the family that `name` asks for. Returns whether it was of another.
 bool apply_model_name(ModelDescription& description, const std::string& name);
 

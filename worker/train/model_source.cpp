@@ -38,7 +38,7 @@ bool has_bare_weights(const Config& config) {
 
 /// config.json and the tokenizer's files. `model` is null for one that only model.model_config describes.
 FileSet read_small_files(const Config& config, Repository* model, const std::string& name) {
-  FileSet files{{file_names::model_config, "{}"}};
+  FileSet files{{file_names::model_config, stand_in_config(config.model)}};
   if (model != nullptr) {
     if (!add_files(*model, name, std::array<std::string, 1>{file_names::model_config}, files))
       throw InputError("{} has no config.json, so it is not a Hugging Face model", name);

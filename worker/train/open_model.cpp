@@ -95,7 +95,7 @@ OpenedModel open_model(const Config& config, const FileSet& files, Opening openi
   const std::string& name = model_origin(config);
   const std::string& text = files.at(file_names::model_config);
   const bool fresh = opening == Opening::fresh;
-  const bool described = text == "{}";
+  const bool described = text == stand_in_config(model);
   ModelDescription description(
       text, fresh ? model.model_config : decltype(model.model_config){},
       name.empty() || described ? "model.model_config" : (fs::path(name) / "config.json").string());

@@ -215,6 +215,20 @@ TEST_F(Loading, AnAdapterFolderIsItsBaseWithTheAdapterMerged) {
   }
 }
 
+TEST_F(Loading, AModelThatIsDescribedInPlaceKeepsItsTokenizerOnceSaved) {
+  // Qwen2's class, which the type imposes, composes the accent; the tokenizer's own does not.
+  Config config = config_for("", "causal_lm");
+  config.model.pretrained_model_name.clear();
+  config.tokenizer_name = test::source_path("tests/fixtures/language/gpt2");
+  config.model.model_config = {{"model_type", R"("qwen2")"}};
+  FileSet files = open_model_source(config, {}).files;
+  const OpenedModel fresh = open_model(config, files, Opening::fresh);
+  EXPECT_EQ(fresh.architecture.vocab_size, fresh.tokenizer.vocab_size());
+  files["config.json"] = fresh.description.language_model_json(fresh.architecture);
+  const OpenedModel resumed = open_model(config, files, Opening::resuming);
+  EXPECT_EQ(fresh.tokenizer.encode_plain("cafe\u0301"), resumed.tokenizer.encode_plain("caf\u00e9"));
+}
+
 TEST_F(Loading, AModelThatDoesNotFitTheConfigIsRefused) {
   pretrain("llama");
   pretrain("bert");
