@@ -1,6 +1,7 @@
 """Instruction tuning and data reweighting, on instructions/instruction-data.json."""
 
 import json
+import math
 import random
 from pathlib import Path
 
@@ -38,8 +39,11 @@ def instructions(study: Study) -> bool:
         "eval_loader.path": "held-out.jsonl",
         "optimizer.lr": 1e-4,
         "max_duration": "1ep",
+        "scheduler.t_warmup": f"{math.ceil(0.06 * len(rows) / 16)}ba",  # the Trainer rounds up
     }
-    before = train("before", settings | {"optimizer.lr": 0, "max_duration": "1ba"})
+    before = train(
+        "before", settings | {"optimizer.lr": 0, "max_duration": "1ba", "scheduler.t_warmup": "0ba"}
+    )
     flags = ["--instructions", f"--model={model}", "--train=train.jsonl", "--dev=held-out.jsonl"]
     flags += ["--in-order", "--batch=16", "--lr=1e-4"]
     runs = {"Lockstep": train("tuned", settings)}
