@@ -15,11 +15,17 @@ lockstep_library(launcher_node
   PRIVATE Boost::headers)
 set_source_files_properties(node/mpi_crew.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_MPIRUN="${LOCKSTEP_MPIRUN}")
 
+lockstep_library(launcher_sweep
+  SOURCES sweep/distribution.cpp sweep/entries.cpp sweep/knobs.cpp sweep/ledger.cpp sweep/meter.cpp sweep/plan.cpp
+          sweep/runner.cpp sweep/sweep.cpp sweep/sweep_file.cpp sweep/trial.cpp sweep/trial_config.cpp
+  PUBLIC lockstep::launcher_node
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+
 lockstep_library(launcher
   SOURCES commands/flag_table.cpp commands/flags.cpp commands/log_flags.cpp commands/mpi_hosts.cpp
           commands/node_options.cpp commands/run_command.cpp commands/train_command.cpp commands/worker_job.cpp
-          commands/report_command.cpp
-  PUBLIC lockstep::launcher_node
+          commands/report_command.cpp commands/sweep_command.cpp
+  PUBLIC lockstep::launcher_node lockstep::launcher_sweep
   PRIVATE Boost::program_options)
 
 add_executable(lockstep main.cpp)

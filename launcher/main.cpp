@@ -9,6 +9,7 @@
 #include "common/version.hpp"
 #include "launcher/commands/report_command.hpp"
 #include "launcher/commands/run_command.hpp"
+#include "launcher/commands/sweep_command.hpp"
 #include "launcher/commands/train_command.hpp"
 #include "launcher/commands/worker_job.hpp"
 
@@ -23,7 +24,8 @@ Usage: lockstep train CONFIG [key=value ...] [flags]   train, or continue an int
        lockstep predict MODEL INPUT --output FILE      label the rows of a file
        lockstep run [flags] PROGRAM [args ...]         run any program, as torchrun would
        lockstep doctor [flags]                         check the workers and the network between them
-       lockstep report RUN ... [--output FILE]         plot runs on one HTML page
+       lockstep sweep SWEEP ... [flags]                compare settings, for speed or for a metric
+       lockstep report FOLDER ... [--output FILE]      plot runs or sweeps on one HTML page
        lockstep COMMAND --help                         the flags
        lockstep help config                            every config key
        lockstep --version
@@ -43,9 +45,10 @@ int dispatch(const std::vector<std::string>& words) {
   }
   const std::string& command = words[0];
   const std::map<std::string, std::pair<Command, int (*)(const Flags&)>> commands{
-      {"train", {Command::train, train}},   {"prepare", {Command::prepare, prepare}},
-      {"eval", {Command::eval, evaluate}},  {"predict", {Command::predict, predict}},
-      {"run", {Command::run, run_program}}, {"doctor", {Command::doctor, doctor}}};
+      {"train", {Command::train, train}},    {"prepare", {Command::prepare, prepare}},
+      {"eval", {Command::eval, evaluate}},   {"predict", {Command::predict, predict}},
+      {"run", {Command::run, run_program}},  {"doctor", {Command::doctor, doctor}},
+      {"sweep", {Command::sweep, run_sweep}}};
   if (const auto found = commands.find(command); found != commands.end()) {
     const auto [kind, action] = found->second;
     const Flags flags(kind, std::span(words).subspan(1));

@@ -27,6 +27,9 @@ lockstep_test(launcher
   SOURCES launcher/job_test.cpp launcher/nodes_test.cpp launcher/run_test.cpp launcher/supervision_test.cpp
           launcher/train_test.cpp
   LIBRARIES lockstep::test_job lockstep::launcher)
+lockstep_test(sweep
+  SOURCES launcher/sweep_file_test.cpp launcher/sweep_test.cpp
+  LIBRARIES lockstep::test_job lockstep::launcher nlohmann_json::nlohmann_json)
 lockstep_test(worker
   SOURCES worker/checkpoint/checkpoint_test.cpp
           worker/distributed/buckets_test.cpp worker/objectives/scores_test.cpp worker/ops/ops_test.cpp
@@ -39,7 +42,7 @@ lockstep_test(end_to_end
           end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp
           end_to_end/faults_test.cpp end_to_end/gpu_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
-          end_to_end/recorded_test.cpp
+          end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
           end_to_end/tasks_test.cpp
   LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job nlohmann_json::nlohmann_json)

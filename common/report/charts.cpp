@@ -90,6 +90,29 @@ Html draw_series(const Series& series, const Frame& frame) {
   return html + "</g>\n";
 }
 
+Html draw_y_axis(const Axis& axis) {
+  Html html;
+  for (const auto& [value, label] : axis.ticks)
+    html += fmt::format(R"(<div class="y" style="bottom:{:.2f}%"><span>{}</span></div>)",
+                        100 * axis.place(value), label);
+  return axis.is_logarithmic ? html + R"(<div class="scale">log scale</div>)" : html;
+}
+
+Html draw_x_axis(const Axis& axis, const std::string& name) {
+  Html html;
+  for (const auto& [value, label] : axis.ticks)
+    html += fmt::format(R"(<div class="x" style="left:{:.2f}%">{}</div>)", 100 * axis.place(value), label);
+  return html + fmt::format(R"(<div class="unit">{}{}</div>)", escape(name),
+                            axis.is_logarithmic ? ", log scale" : "");
+}
+
+Axis axis_of(const std::vector<DotChart::Dot>& dots, double DotChart::Dot::* along) {
+  const auto [first, last] = std::ranges::minmax_element(dots, {}, along);
+  const double low = (*first).*along;
+  const double high = (*last).*along;
+  return low > 0 && high > flattening_ratio * low ? Axis::logarithmic(low, high) : Axis::linear(low, high);
+}
+
 template <typename Number>
 Number sum(const std::vector<Number>& values) {
   return std::accumulate(values.begin(), values.end(), Number{});
@@ -102,20 +125,35 @@ Html draw(const LineChart& chart) {
   if (!frame) return {};
   Html html =
       fmt::format(R"(<div class="plot" data-x="{}" data-last="{}">)", escape(chart.x_name), frame->x.high);
-  for (const auto& [value, label] : frame->y.ticks)
-    html += fmt::format(R"(<div class="y" style="bottom:{:.2f}%"><span>{}</span></div>)",
-                        100 * frame->y.place(value), label);
-  for (const auto& [value, label] : frame->x.ticks)
-    html +=
-        fmt::format(R"(<div class="x" style="left:{:.2f}%">{}</div>)", 100 * frame->x.place(value), label);
-  html += fmt::format(R"(<div class="unit">{}</div>)", escape(chart.x_name));
-  if (frame->y.is_logarithmic) html += R"(<div class="scale">log scale</div>)";
+  html += draw_y_axis(frame->y) + draw_x_axis(frame->x, chart.x_name);
   html += fmt::format(R"(<svg viewBox="0 0 {0} {0}" preserveAspectRatio="none">)", side);
   for (const Series& series : chart.series) html += draw_series(series, *frame);
   html += "</svg>";
   for (const Mark& mark : chart.marks) {
     html += fmt::format(R"(<div class="mark {}" style="left:{:.2f}%" title="{}"></div>)",
                         colour_class(mark.colour), 100 * frame->x.place(mark.x), escape(mark.text));
+  }
+  return html + "</div>";
+}
+
+Html draw(const DotChart& chart) {
+  if (chart.dots.empty()) return {};
+  const auto rows = static_cast<double>(chart.rows.size());
+  const Axis x = axis_of(chart.dots, &DotChart::Dot::x);
+  const Axis y = rows > 0 ? Axis{-0.5, rows - 0.5} : axis_of(chart.dots, &DotChart::Dot::y);
+  const auto height = [&](double value) { return 100 * (rows > 0 ? 1 - y.place(value) : y.place(value)); };
+  Html html = rows > 0 ? fmt::format(R"(<div class="plot rows" style="--rows:{}">)", rows)
+                       : R"(<div class="plot">)" + draw_y_axis(y);
+  html += draw_x_axis(x, chart.x_name);
+  for (double place = 0; const auto& [name, mark, note] : chart.rows) {
+    html += fmt::format(R"(<div class="y" style="bottom:{0:.2f}%"><span title="{1}">{1}</span><b>{2}</b>)",
+                        height(place++), escape(name), escape(note));
+    if (!std::isnan(mark)) html += fmt::format(R"(<i style="left:{:.2f}%"></i>)", 100 * x.place(mark));
+    html += "</div>";
+  }
+  for (const DotChart::Dot& dot : chart.dots) {
+    html += fmt::format(R"(<i class="dot {}" style="left:{:.2f}%;bottom:{:.2f}%" title="{}"></i>)",
+                        colour_class(dot.colour), 100 * x.place(dot.x), height(dot.y), escape(dot.text));
   }
   return html + "</div>";
 }

@@ -31,6 +31,29 @@ struct LineChart {
 /// Empty if there is no value. The scale is logarithmic where a few values would flatten the rest.
 Html draw(const LineChart& chart);
 
+/// Separate points, each with a text under the pointer.
+struct DotChart {
+  struct Dot {
+    double x = 0;
+    double y = 0;  ///< or, if there are rows, the place of its row
+    std::size_t colour = 0;
+    std::string text;
+  };
+
+  struct Row {
+    std::string name;
+    double mark = 0;  ///< an x, unless it is NaN
+    std::string note;
+  };
+
+  std::string x_name;
+  std::vector<Dot> dots{};
+  std::vector<Row> rows{};
+};
+
+/// Empty if there is no dot. A scale is logarithmic where its values span decades.
+Html draw(const DotChart& chart);
+
 /// Bars of several parts each, on one scale.
 struct BarChart {
   struct Bar {

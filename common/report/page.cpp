@@ -26,6 +26,7 @@ constexpr std::string_view head = R"(<meta name="viewport" content="width=device
 body { margin: 0 auto; max-width: 1320px; padding: 24px; background: var(--page); color: var(--ink);
   font: 14px/1.45 Inter, system-ui, sans-serif; overflow-wrap: anywhere }
 h1 { margin: 0 0 12px; font-size: 24px }
+h1 ~ h1 { margin-top: 48px }
 h2 { margin: 26px 0 10px; font-size: 17px }
 footer, p { color: var(--soft); font-size: 12px }
 footer { margin-top: 28px }
@@ -51,6 +52,12 @@ figcaption span { color: var(--soft); font-size: 12px }
 .x { top: 100%; padding-top: 4px; transform: translateX(-50%) }
 .unit { top: 100%; left: 50%; padding-top: 19px; transform: translateX(-50%) }
 .scale { right: 0; bottom: 100% }
+.dot { width: 9px; height: 9px; margin: -4px; border-radius: 50%; background: var(--c); opacity: .75 }
+.dot.c1 { z-index: 1; opacity: 1 }
+.rows { height: calc(var(--rows) * 28px); margin: 12px 58px 32px 110px }
+.rows .y span { max-width: 116px; overflow: hidden; text-overflow: ellipsis; padding-right: 10px }
+.rows .y b { position: absolute; left: 100%; top: -9px; padding-left: 10px; color: var(--ink); font-weight: 400 }
+.rows .y i { position: absolute; top: -9px; height: 17px; border-left: 1.5px solid var(--ink) }
 path { vector-effect: non-scaling-stroke; fill: none; stroke: var(--c); stroke-width: 1.6;
   stroke-linejoin: round; stroke-linecap: round }
 .dashed .line { stroke-dasharray: 4 4 }
@@ -95,7 +102,7 @@ pre { font-size: 12px; white-space: pre-wrap }
 constexpr std::string_view script = R"js(<script>
 const add = (parent, tag, className, text = "") =>
   parent.appendChild(Object.assign(document.createElement(tag), {className, textContent: text}));
-for (const plot of document.querySelectorAll(".plot")) {
+for (const plot of document.querySelectorAll(".plot[data-last]")) {
   const last = Number(plot.dataset.last);
   let cursor, lines;
   plot.onpointerleave = () => cursor?.remove();

@@ -10,6 +10,7 @@
 #include "common/report/charts.hpp"
 #include "common/report/page.hpp"
 #include "common/report/run_details.hpp"
+#include "common/report/sweep_page.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -205,8 +206,7 @@ Html for_each_run(const Runs& runs, Html (*draw_one)(const RunHistory&)) {
   return html;
 }
 
-void write(const Runs& runs, const fs::path& output) {
-  const std::string title = runs.size() == 1 ? runs.front().name : counted(std::ssize(runs), "run");
+Html draw_runs(const Runs& runs, const std::string& title) {
   Html legend;
   for (std::size_t at = 0; at < runs.size(); ++at) legend += legend_key(runs[at].name, at);
 
@@ -222,14 +222,34 @@ void write(const Runs& runs, const fs::path& output) {
   body += "</div>\n" + scores_section(runs);
   body += section("Where each rank's time went", for_each_run(runs, time_card));
   body += section("Starts", for_each_run(runs, starts_card));
-  write_page(output, title, body + config_section(runs));
+  return body + config_section(runs);
 }
 
 }  // namespace
 }  // namespace report
 
-void write_report(const std::vector<RunFolder>& runs, const fs::path& output) {
-  report::write(report::read_runs(runs), output);
+void write_report(const std::vector<RunFolder>& folders, const fs::path& output) {
+  std::vector<RunFolder> run_folders;
+  std::vector<std::string> titles;
+  report::Html body;
+  for (const RunFolder& folder : folders) {
+    // A run may have been trained into a sweep's folder, and its own report is still of itself.
+    const SweepFolder sweeps(folder.root());
+    if (std::error_code error; !sweeps.holds_sweeps() || fs::exists(folder.metrics(), error)) {
+      run_folders.push_back(folder);
+      continue;
+    }
+    const SweepResults results = sweeps.read();
+    for (const SweepRecord& sweep : results.sweeps) {
+      titles.push_back(sweep.title);
+      body += report::draw(sweep, results.trials);
+    }
+  }
+  if (const report::Runs runs = report::read_runs(run_folders); !runs.empty()) {
+    titles.push_back(runs.size() == 1 ? runs.front().name : counted(std::ssize(runs), "run"));
+    body += report::draw_runs(runs, titles.back());
+  }
+  report::write_page(output, join(titles), body);
 }
 
 }  // namespace lockstep

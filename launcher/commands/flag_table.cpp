@@ -3,12 +3,13 @@
 namespace lockstep {
 namespace {
 
-const std::vector<Command> all{Command::train, Command::eval, Command::run, Command::doctor};
-const std::vector<Command> ours{Command::train, Command::eval, Command::doctor};
-const std::vector<Command> every{Command::train,   Command::prepare, Command::eval,
-                                 Command::predict, Command::run,     Command::doctor};
+const std::vector<Command> all{Command::train, Command::eval, Command::run, Command::sweep, Command::doctor};
+const std::vector<Command> ours{Command::train, Command::eval, Command::sweep, Command::doctor};
+const std::vector<Command> every{Command::train, Command::prepare, Command::eval,  Command::predict,
+                                 Command::run,   Command::sweep,   Command::doctor};
 const std::vector<Command> run{Command::run};
 const std::vector<Command> train{Command::train};
+const std::vector<Command> sweep{Command::sweep};
 const std::vector<Command> none;
 
 }  // namespace
@@ -66,16 +67,31 @@ const std::vector<Flag>& own_flags() {
        "fork"},
       {"host", ours, "HOST[:N],...", "the hosts for --spawn mpi, and their numbers of workers"},
       {"hostfile", ours, "FILE", "the same from a file of `HOST slots=N` lines"},
-      {"output", {Command::predict}, "FILE", "a .csv, .tsv or .jsonl file", 'o'},
+      {"output",
+       {Command::predict, Command::sweep},
+       "PATH",
+       "predict: a .csv, .tsv or .jsonl file; sweep: a folder (default: runs/sweep-NAME)",
+       'o'},
+      {"config", sweep, "BASE", "the config that each trial changes and trains"},
+      {"repeat", sweep, "N", "trials of each setting, for a median and a spread (default: 1)"},
+      {"count", sweep, "N", "the most settings to try, in place of the file's run_cap"},
+      {"seed", sweep, "N", "decides the draws of a random sweep (default: 0)"},
+      {"warmup-steps", sweep, "N", "a throughput trial first skips at least this many steps (default: 10)"},
+      {"warmup-seconds", sweep, "SECONDS", "and at least this long (default: 10)"},
+      {"measure-seconds", sweep, "SECONDS", "it then counts whole steps for this long (default: 10)"},
+      {"retry-failed", sweep, "", "run the trials again that are on record without a result"},
       {"worker",
-       {Command::train, Command::prepare, Command::eval, Command::doctor},
+       {Command::train, Command::prepare, Command::eval, Command::sweep, Command::doctor},
        "PATH",
        "run this program in place of lockstep-worker"},
       {"resume", train, "CHECKPOINT",
        "continue from this checkpoint, with a changed rate or schedule if need be; newer ones are set aside"},
       {"debug", train, "", "become one worker, with anomaly detection and verbose logs, for use under gdb"},
-      {"dry-run", train, "",
-       "print the resolved config, the batch split and a memory estimate; train and write nothing"},
+      {"dry-run",
+       {Command::train, Command::sweep},
+       "",
+       "print the resolved config, the batch split and a memory estimate, or a sweep's settings; train and "
+       "write nothing"},
       {"help", every, "", "print this text", 'h'}};
   return flags;
 }

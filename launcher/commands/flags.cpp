@@ -48,6 +48,13 @@ About about(Command command) {
       return {"run",
               "[flags] PROGRAM [args ...]\n\n"
               "Runs any program as torchrun would. A .py file runs with $PYTHON_EXEC, or else python3."};
+    case Command::sweep:
+      return {
+          "sweep",
+          "SWEEP ... [key=value ...] [flags]\n\n"
+          "Runs a job for each setting of a Weights & Biases sweep file, or of each file in a folder, and\n"
+          "ranks them: by their speed on synthetic rows, or with --config by the file's metric. Each\n"
+          "key=value holds for all trials. The same command continues a sweep that was interrupted."};
     case Command::doctor:
       break;
   }

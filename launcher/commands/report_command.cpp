@@ -32,12 +32,12 @@ std::vector<po::option> parse(std::span<const std::string> words) {
 }  // namespace
 
 std::string report_usage() {
-  return R"(Usage: lockstep report RUN ... [--output FILE]
+  return R"(Usage: lockstep report FOLDER ... [--output FILE]
 
-Writes one HTML page of plots that needs no network. Each RUN is a run's save_folder, finished or not;
-several are overlaid.
+Writes one HTML page of plots that needs no network. Each FOLDER is a run's save_folder or a sweep's
+output, finished or not. Several runs are overlaid.
 
-  -o [ --output ] FILE   default: report.html in the run's folder, or for several runs in this one
+  -o [ --output ] FILE   default: report.html in that folder, or for several in this one
   -h [ --help ]          print this text
 )";
 }

@@ -5,18 +5,10 @@
 #include "common/checksum.hpp"
 #include "common/config/config.hpp"
 #include "common/log.hpp"
-#include "launcher/commands/mpi_hosts.hpp"
 #include "launcher/commands/worker_job.hpp"
 
 namespace lockstep {
 namespace {
-
-/// With as many workers on every node as on this one.
-int expected_world_size(const Flags& flags, const NodeOptions& options) {
-  int ranks = 0;
-  for (const MpiHost& host : read_mpi_hosts(flags, options.workers)) ranks += host.workers;
-  return ranks > 0 ? ranks : options.workers * options.rules.max_nodes;
-}
 
 /// The config that the words name, checked as far as a launcher can. `rank` is this process's, if it has one.
 Config read_config(const Flags& flags, ConfigUse use, std::optional<int> rank) {

@@ -16,8 +16,6 @@ namespace {
 
 constexpr const char* config_variable = "LOCKSTEP_CONFIG";
 
-fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
-
 std::vector<std::string> worker_command(const WorkerTask& task, const fs::path& config) {
   std::vector<std::string> command{task.program};
   if (!task.yaml.empty()) command.push_back(config);
@@ -138,6 +136,14 @@ class WorkerJob final : public Workload {
 };
 
 }  // namespace
+
+fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
+
+int expected_world_size(const Flags& flags, const NodeOptions& options) {
+  int ranks = 0;
+  for (const MpiHost& host : read_mpi_hosts(flags, options.workers)) ranks += host.workers;
+  return ranks > 0 ? ranks : options.workers * options.rules.max_nodes;
+}
 
 std::string find_worker(const Flags& flags) {
   const std::string given = flags.text("worker").value_or(own_program().parent_path() / "lockstep-worker");

@@ -79,7 +79,7 @@ void execute(const ProcessSpec& spec) {
 }  // namespace
 
 Process::Process(ProcessSpec spec, Guardian& guardian) : guardian_(guardian) {
-  spec.variables[Guardian::marker] = guardian.token();
+  spec.variables.emplace(Guardian::marker, guardian.token());
   const pid_t launcher = ::getpid();
   pid_ = fork_with_signals_blocked();
   if (pid_ == 0) run_child(spec, launcher);

@@ -33,6 +33,16 @@ Encoding blank_row(const Config& config, const Tokenizer& tokenizer, std::int64_
   return row;
 }
 
+/// Uniform up to `longest`, from the least that leaves the task something to learn.
+std::int64_t draw_length(const Config& config, const Tokenizer& tokenizer, std::int64_t longest,
+                         std::uint64_t key) {
+  std::int64_t shortest = config.is_causal() ? 2 : 1;
+  if (config.task == "mlm") shortest = tokenizer.special_token_count(false) + 1;
+  if (config.task == "contrastive") shortest = tokenizer.special_token_count(true) + 2;
+  shortest = std::min(shortest, longest);
+  return shortest + static_cast<std::int64_t>(mix64(key) % (longest - shortest + 1));
+}
+
 }  // namespace
 
 bool is_synthetic(const LoaderConfig& loader) {
@@ -50,21 +60,24 @@ Corpus synthetic_corpus(const TokenCache& cache, const Config& config, const Loa
   const std::uint64_t key =
       derive_key(stream_key(config.seed, Stream::synthetic_rows), Checksum().add(loader.section).value());
   const Encoding blank = blank_row(config, tokenizer, length);
+  const bool varies = loader.source.subset == "varied";
   const bool has_sources = config.task == "reweight" && loader.section == "train_loader";
   CacheKey cache_key{classes, {}};
   cache_key.subject.push_back(fmt::format("{} {} {} {} {} {} {}", synthetic, config.task, key, rows, length,
                                           vocab_size, Checksum().add_array(std::span(blank.ids)).hex()));
+  if (varies) cache_key.subject.emplace_back("varied");
   return Corpus(cache.open(cache_key, [&](EntryWriter& entry) {
     CorpusWriter writer(entry);
     const auto begin = [&](const std::string& name) { writer.begin_file({name, {name, false}}); };
     begin(has_sources ? "synthetic-1" : synthetic);
     if (config.is_causal()) writer.notes().format = "text";
-    Encoding encoding = blank;
     Row row;
     for (row.place = 1; row.place <= rows; ++row.place) {
       const std::uint64_t row_key = derive_key(key, row.place);
-      for (std::size_t position = 0; position < blank.ids.size(); ++position) {
-        if (blank.ids[position] == undrawn)
+      Encoding encoding =
+          varies ? blank_row(config, tokenizer, draw_length(config, tokenizer, length, row_key)) : blank;
+      for (std::size_t position = 0; position < encoding.ids.size(); ++position) {
+        if (encoding.ids[position] == undrawn)
           encoding.ids[position] = static_cast<std::int32_t>(derive_key(row_key, position) % vocab_size);
       }
       if (has_labels(config)) row.label = classes[(row.place - 1) % classes.size()];

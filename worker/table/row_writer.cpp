@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/csv.hpp"
 #include "common/errors.hpp"
 #include "common/text.hpp"
 
@@ -42,12 +43,6 @@ std::string json_value(const Cell& cell) {
                                                                              : cell.text;
 }
 
-bool is_formula(const std::string& text) {
-  const std::string_view start = trim(text).substr(0, 1);
-  return (start.find_first_of("=+-@") == 0 && !parse_number(text)) || text.starts_with('\t') ||
-         text.starts_with('\r');
-}
-
 }  // namespace
 
 RowWriter::RowWriter(fs::path path)
@@ -69,21 +64,12 @@ void RowWriter::start(const std::vector<std::string>& columns) {
   if (delimiter_ != 0) write(header);
 }
 
-std::string RowWriter::field(const Cell& cell) const {
-  std::string text = is_formula(cell.text) ? "'" + cell.text : cell.text;
-  // A spreadsheet may split at any of these, and find a formula after it.
-  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
-
 void RowWriter::write(const std::vector<Cell>& cells) {
   for (std::size_t column = 0; column < cells.size(); ++column) {
     if (delimiter_ == 0) {
       pending_ += (column == 0 ? "{" : ", ") + keys_.at(column) + ": " + json_value(cells[column]);
     } else {
-      pending_.append(column == 0 ? 0 : 1, delimiter_).append(field(cells[column]));
+      pending_.append(column == 0 ? 0 : 1, delimiter_).append(csv_field(cells[column].text));
     }
   }
   pending_ += delimiter_ == 0 ? "}\n" : "\n";

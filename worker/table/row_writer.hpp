@@ -22,8 +22,6 @@ class RowWriter {
   void commit();
 
  private:
-  std::string field(const table::Cell& cell) const;
-
   fs::path path_;
   char delimiter_;  ///< 0 for JSON Lines
   File file_;

@@ -10,6 +10,7 @@
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "common/version.hpp"
+#include "worker/trackers/trial_row.hpp"
 #include "worker/train/doctor.hpp"
 #include "worker/train/dry_run.hpp"
 #include "worker/train/predict.hpp"
@@ -20,7 +21,7 @@ namespace {
 
 constexpr const char* usage = R"(Usage: lockstep-worker CONFIG [key=value ...] [--resume CHECKPOINT] [--debug]
        lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N]
-       lockstep-worker CONFIG [key=value ...] --prepare | --eval
+       lockstep-worker CONFIG [key=value ...] --prepare | --eval | --track ROW
        lockstep-worker MODEL INPUT [key=value ...] --predict FILE
        lockstep-worker --doctor
 
@@ -31,8 +32,8 @@ torchrun --no-python. Alone, it is a job of one worker.
 struct WorkerArguments {
   std::vector<std::string> positional;
   RunOptions options;
-  enum class Mode { train, dry_run, prepare, evaluate, predict } mode = Mode::train;
-  std::string output;
+  enum class Mode { train, dry_run, prepare, evaluate, predict, track } mode = Mode::train;
+  std::string file;  ///< of --predict or --track
   int world_size = 1;
 };
 
@@ -58,9 +59,9 @@ WorkerArguments parse(const std::vector<std::string>& words) {
       arguments.mode = Mode::prepare;
     } else if (*word == "--eval") {
       arguments.mode = Mode::evaluate;
-    } else if (flag == "--predict") {
-      arguments.mode = Mode::predict;
-      arguments.output = value();
+    } else if (flag == "--predict" || flag == "--track") {
+      arguments.mode = flag == "--track" ? Mode::track : Mode::predict;
+      arguments.file = value();
     } else if (flag == "--resume") {
       arguments.options.resume = value();
       if (arguments.options.resume.empty()) throw InputError("--resume needs a checkpoint");
@@ -109,12 +110,14 @@ int work(const std::vector<std::string>& words, bool is_own, const MakeSubject& 
     for (const std::string& notice : notices) log::warning("{}", notice);
   }
   const Mode mode = arguments.mode;
-  if (mode != Mode::dry_run && mode != Mode::prepare) process.set_up(config, place, arguments.options.debug);
+  if (mode != Mode::dry_run && mode != Mode::prepare && mode != Mode::track)
+    process.set_up(config, place, arguments.options.debug);
   if (mode == Mode::train) return run_training(config, arguments.options, process, make);
   if (mode == Mode::dry_run) dry_run(config, arguments.options, make, arguments.world_size);
   if (mode == Mode::prepare) prepare(config, make);
   if (mode == Mode::evaluate) run_evaluation(config, process, make);
-  if (mode == Mode::predict) predict(config, process.device, arguments.output);
+  if (mode == Mode::predict) predict(config, process.device, arguments.file);
+  if (mode == Mode::track) track_trial(config, arguments.file);
   return exit_done;
 }
 

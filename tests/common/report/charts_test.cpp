@@ -88,5 +88,17 @@ TEST(LineChart, TakesALogScaleOnlyForPositiveValuesWithASpike) {
   EXPECT_THAT(chart_of({1, 2, 9, 1, 1}), Not(HasSubstr("log scale")));
 }
 
+TEST(DotChart, PlacesEachDotOnItsRowOrOnALogarithmicAxis) {
+  const double none = std::nan("");
+  EXPECT_THAT(
+      draw(DotChart{"speed", {{0, 0, 0, "a<"}, {10, 1, 1, "b"}}, {{"first", 2.5, ""}, {"second", none, ""}}}),
+      testing::AllOf(HasSubstr(R"(c0" style="left:0.00%;bottom:75.00%" title="a&#60;")"),
+                     HasSubstr(R"(c1" style="left:100.00%;bottom:25.00%")"),
+                     HasSubstr(R"(<i style="left:25.00%">)"), Not(HasSubstr("nan"))));
+  EXPECT_THAT(draw(DotChart{"rate", {{1e-5, 0, 0, ""}, {1e-4, 5, 0, ""}, {1e-1, 10, 0, ""}}}),
+              testing::AllOf(HasSubstr("left:25.00%;bottom:50.00%"), HasSubstr("rate, log scale")));
+  EXPECT_EQ(draw(DotChart{"empty"}), "");
+}
+
 }  // namespace
 }  // namespace lockstep::report

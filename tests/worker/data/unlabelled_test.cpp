@@ -317,5 +317,24 @@ TEST_F(Unlabelled, SyntheticRowsSuitEachTask) {
   EXPECT_EQ(pooled.first_row_of(1), 2);
 }
 
+TEST_F(Unlabelled, VariedSyntheticRowsHaveEachLengthThatTheTaskCanUseEquallyOften) {
+  const auto lengths = [&](const std::string& task, const std::string& subset) {
+    const TokenStore rows =
+        *load(job(task, "synthetic", {"max_seq_len=7", "train_loader.subset=" + subset})).train;
+    std::map<std::size_t, int> counts;
+    for (std::int64_t row = 0; row < rows.rows(); ++row) ++counts[rows.ids(row).size()];
+    return counts;
+  };
+  // A contrastive row is stored without its three special tokens.
+  for (const auto& [task, shortest, longest] :
+       {std::tuple{"classification", 1, 7}, {"mlm", 3, 7}, {"causal_lm", 2, 7}, {"contrastive", 2, 4}}) {
+    EXPECT_THAT(lengths(task, ""), ElementsAre(testing::Pair(longest, 10000))) << task;
+    const auto counts = lengths(task, "varied");
+    ASSERT_EQ(std::ssize(counts), longest - shortest + 1) << task;
+    for (int length = shortest; length <= longest; ++length)
+      EXPECT_NEAR(counts.at(length), 10000.0 / (longest - shortest + 1), 200) << task;  // four deviations
+  }
+}
+
 }  // namespace
 }  // namespace lockstep::test

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "launcher/commands/flags.hpp"
+
+namespace lockstep {
+
+/// `lockstep sweep`. Checks every file before it starts a trial, and returns the exit status.
+int run_sweep(const Flags& flags);
+
+}  // namespace lockstep
