@@ -3,7 +3,7 @@
 task: mlm
 max_seq_len: 128
 model:
-  pretrained_model_name: distilbert/distilbert-base-uncased # or answerdotai/ModernBERT-base
+  pretrained_model_name: distilbert/distilbert-base-uncased
 mlm: {probability: 0.15}
 
 train_loader:

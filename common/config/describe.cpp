@@ -84,6 +84,19 @@ ResultKeys values_of(Config config, bool Key::* wanted) {
   return values;
 }
 
+/// Each section's keys together, wherever they were declared, and otherwise in their order.
+std::vector<Key> by_section(std::vector<Key> keys) {
+  std::map<std::string, std::size_t> first_seen;
+  std::map<std::string, std::vector<std::size_t>> places;
+  for (const Key& key : keys) {
+    std::string prefix;
+    for (const std::string& part : split(key.name, '.'))
+      places[key.name].push_back(first_seen.emplace(prefix += part + ".", first_seen.size()).first->second);
+  }
+  std::ranges::sort(keys, [&](const Key& a, const Key& b) { return places.at(a.name) < places.at(b.name); });
+  return keys;
+}
+
 }  // namespace
 
 std::string to_yaml(const Config& config) {
@@ -91,7 +104,7 @@ std::string to_yaml(const Config& config) {
   forget_inherited_keys(copy);
   std::string yaml;
   std::vector<std::string> open;  // the sections around the line before
-  const std::vector<Key> keys = declare_keys(copy);
+  const std::vector<Key> keys = by_section(declare_keys(copy));
   const auto is_written = [&](const Key& key) {
     const auto* section = std::get_if<Switch>(&key.field);
     const auto is_inner = [&](const Key& other) { return other.name.starts_with(key.name + "."); };

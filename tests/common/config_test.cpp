@@ -206,6 +206,24 @@ save_interval: 1h20m)",
   EXPECT_TRUE(notices.empty());
 }
 
+TEST_F(Configs, TheResolvedConfigOfEachTaskHasEachSectionOnce) {
+  for (const char* task : {"mlm", "contrastive", "causal_lm", "reweight\nval_loader: {path: a.txt}"}) {
+    const Config first =
+        load(std::string("algorithms: {alibi: , gradient_clipping: , gated_linear_units: }\ntask: ") + task,
+             {"model.lisa.layers=3"})
+            .config;
+    const auto [second, notices] = load_config(scratch.write("resolved.yaml", to_yaml(first)), {});
+    EXPECT_EQ(result_keys(second), result_keys(first)) << task;
+    EXPECT_TRUE(notices.empty()) << task;
+  }
+}
+
+TEST_F(Configs, TheSecondModelsRateFollowsTheFirsts) {
+  const std::string reweight = "task: reweight\nval_loader: {path: a.txt}\noptimizer: {lr: 0.25}";
+  EXPECT_EQ(load(reweight).config.reweight.lr_u, 0.25);
+  EXPECT_EQ(load(reweight, {"reweight.lr_u=0"}).config.reweight.lr_u, 0);
+}
+
 TEST_F(Configs, TheLayoutIsNoPartOfTheResult) {
   const ResultKeys keys = result_keys(load("").config);
   EXPECT_EQ(result_keys(load("device_train_microbatch_size: 2\nsave_interval: 1ba").config), keys);
