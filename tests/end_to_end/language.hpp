@@ -60,7 +60,7 @@ save_folder: run
             {"views", views() + Words{"contrastive.projection=true"}},
             {"pairs", pairs()},
             {"causal_lm", causal("llama")},
-            {"lora", causal("gpt2") + Words{"model.lora.rank=2"}},
+            {"lora", causal("gpt2") + Words{"model.lora.rank=2", "model.resize_embeddings=512"}},
             {"lisa", causal("llama") + Words{"model.lisa={layers: 1, interval: 2}"}},
             {"reweight", reweighted() + Words{"model.lisa={layers: 1, interval: 3}",
                                               "reweight={outer_iterations: 2, tau: 2}"}}};

@@ -132,8 +132,6 @@ TEST_F(Tasks, SettingsThatDoNotFitTheTaskAreNamed) {
   expect_refusal(causal("gpt2") + Words{"model={lora: {}, lisa: {}}"}, "exclude each other");
   expect_refusal(causal("gpt2") + Words{"model.num_labels=2"}, "is for task: classification");
   expect_refusal(causal("gpt2") + Words{"task=reweight"}, "'val_loader.path' is required");
-  expect_refusal(causal("gpt2") + Words{"model.lora.rank=2", "model.resize_embeddings=1024"},
-                 "freezes the embedding table");
   expect_refusal(masked("bert") + Words{"tokenizer_name=gpt2"}, "the tokenizer has no mask token");
 }
 

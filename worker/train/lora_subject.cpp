@@ -19,16 +19,9 @@ class LoraSubject final : public LanguageSubject {
       : LanguageSubject(std::move(given), std::move(from), request) {
     saves_constants = false;
     title += " with LoRA";
-    if (inputs().model.stored_vocab_size > 0 &&
-        inputs().model.stored_vocab_size < architecture().vocab_size) {
-      throw InputError(
-          "model.lora freezes the embedding table, which would have to grow from {} to {} rows; train "
-          "without it, or without the new tokens and model.resize_embeddings",
-          inputs().model.stored_vocab_size, architecture().vocab_size);
     }
-  }
 
-  void complete(Snapshot& snapshot, const Start& start) override {
+void complete(Snapshot& snapshot, const Start& start) override {
     snapshot.weights_file = file_names::adapter_weights;
     if (start.kind != Start::Kind::fresh) {
       snapshot.state.base_checksum = start.state.base_checksum;

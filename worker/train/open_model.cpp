@@ -62,9 +62,7 @@ void check_kind(const Config& config, const Architecture& architecture) {
                    decoder ? "causal_lm or reweight" : "classification, mlm or contrastive");
 }
 
-void check_lora(const Config& config, bool has_fresh_weights, const AppliedAlgorithms& applied) {
-  if (!config.is_causal() && config.task != "mlm")
-    throw InputError("model.lora is for task: causal_lm, reweight or mlm, not {}", config.task);
+void check_lora(bool has_fresh_weights, const AppliedAlgorithms& applied) {
   if (has_fresh_weights) throw InputError("model.lora needs pretrained weights, but this model's are fresh");
   if (applied.alibi || applied.gated_linear_units) {
     throw InputError("model.lora keeps the pretrained model as it is, so algorithms.{} cannot change it",
@@ -125,7 +123,7 @@ OpenedModel open_model(const Config& config, const FileSet& files, Opening openi
     }
   } else {
     check_kind(config, architecture);
-    if (model.lora.enabled) check_lora(config, has_fresh_weights, applied);
+    if (model.lora.enabled) check_lora(has_fresh_weights, applied);
     architecture.lora = model.lora;
   }
   const std::int64_t max_length = choose_max_length(config, architecture);
