@@ -21,7 +21,7 @@ constexpr const char* overview = R"(Lockstep trains transformer models, data-par
 Usage: lockstep train CONFIG [key=value ...] [flags]   train, or continue an interrupted run
        lockstep prepare CONFIG [key=value ...]         download and tokenise ahead of time
        lockstep eval CONFIG [key=value ...] [flags]    score the trained model
-       lockstep predict MODEL INPUT --output FILE      label the rows of a file
+       lockstep predict MODEL INPUT --output FILE      label, embed or answer the rows of a file
        lockstep run [flags] PROGRAM [args ...]         run any program, as torchrun would
        lockstep doctor [flags]                         check the workers and the network between them
        lockstep sweep SWEEP ... [flags]                compare settings, for speed or for a metric

@@ -39,11 +39,12 @@ About about(Command command) {
               "CONFIG [key=value ...] [flags]\n\n"
               "Scores the run's final/, or load_path, on eval_loader, and prints the metrics as JSON."};
     case Command::predict:
-      return {"predict",
-              "MODEL INPUT --output FILE [key=value ...]\n\n"
-              "Writes each row of INPUT with the prediction of MODEL: a run, a saved model or a hub id. The "
-              "keys,\n"
-              "such as text_columns, are at the end of `lockstep help config`."};
+      return {
+          "predict",
+          "MODEL INPUT --output FILE [key=value ...]\n\n"
+          "Writes each row of INPUT with the prediction of MODEL: a run, a saved model or a hub id. That\n"
+          "is a class, an embedding, or a language model's text. The keys, such as text_columns,\n"
+          "max_new_tokens, temperature and top_p, are at the end of `lockstep help config`."};
     case Command::run:
       return {"run",
               "[flags] PROGRAM [args ...]\n\n"

@@ -109,8 +109,12 @@ class Parser {
       node = body();
     } else {
       node = {keyword == "for" ? Kind::loop : Kind::set, name()};
+      const bool unpacks = keyword == "for" && sees(",");
+      while (unpacks && accept(",")) name();
       expect(keyword == "for" ? "in" : "=");
-      append(node, keyword == "for" ? either() : expression());
+      Node value = keyword == "for" ? either() : expression();
+      // Templates do so for tool calls, so it is a fault only if it is reached.
+      append(node, unpacks ? make(Kind::operation, "for a, b", std::move(value)) : std::move(value));
       if (keyword == "set") return node;
       append(node, body());
     }

@@ -43,6 +43,7 @@ TEST(Jinja, RefusesWhatItCannotRenderExactly) {
   for (const auto& [source, problem] : std::map<std::string, std::string>{
            {"{% macro a() %}{% endmacro %}", "`macro`"},
            {"{{ messages | tojson }}", "`|tojson`"},
+           {"{% for a, b in messages %}{% endfor %}", "`for a, b`"},
            {"{{ messages }}", "printing a list"},
            {"{{ 1 < 2 < 3 }}", "`<`"},
            {"{{ 'a' + absent }}", "`+`"},
