@@ -1,39 +1,54 @@
 #include "worker/train/predict.hpp"
 
 #include <ATen/core/grad_mode.h>
-#include <nlohmann/json.hpp>
 
+#include "common/config/task_keys.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/progress_line.hpp"
 #include "common/run_folder.hpp"
 #include "common/text.hpp"
 #include "worker/data/dealer.hpp"
-#include "worker/data/token_dataset.hpp"
-#include "worker/models/classifier.hpp"
 #include "worker/ops/pooled_memory.hpp"
-#include "worker/parameters/flat_parameters.hpp"
 #include "worker/sources/sources.hpp"
+#include "worker/table/columnar.hpp"
 #include "worker/table/row_writer.hpp"
-#include "worker/table/rows.hpp"
-#include "worker/train/inputs.hpp"
+#include "worker/train/answerer.hpp"
 
 namespace lockstep {
 namespace {
 
-/// Lets a run folder stand for its final/, and takes the length and the columns that the model was trained
-/// with.
-Reading adopt_training(Config& config) {
-  std::string& name = config.model.pretrained_model_name;
+/// Lets a run folder stand for its final/. Returns the record of the model's training, if it has one.
+std::optional<RunState> find_training(std::string& name) {
   if (const RunFolder run(name);
       fs::exists(run.config()) && !fs::exists(run.root() / file_names::model_config)) {
     name = run.final_model();
     if (!fs::exists(name))
       throw InputError("there is no {}; finish the run, or name one of its checkpoints", name);
   }
-  const auto state = parse_run_state(read_record(name), name);
-  if (state && !config.max_seq_len) config.max_seq_len = parse_integer(state->keys.at("max_seq_len"));
-  return state ? state->reading : Reading{};
+  return parse_run_state(read_record(name), name);
+}
+
+/// By the model's config.json. What the config leaves open is as in the training.
+std::unique_ptr<Answerer> open_answerer(Config config, const Device& device,
+                                        const std::optional<RunState>& trained) {
+  const std::string& name = config.model.pretrained_model_name;
+  const ModelSource source = open_model_source(config, {});
+  ModelDescription description(source.files.at(file_names::model_config), {},
+                               name + "/" + file_names::model_config);
+  if (description.is_language_model() && description.architecture().is_decoder) {
+    if (trained) adopt_prompt_keys(config.causal_lm, trained->keys);
+    return generating(config, device, source);
+  }
+  if (trained && !config.max_seq_len) config.max_seq_len = parse_integer(trained->keys.at("max_seq_len"));
+  if (const auto options = description.embedder()) return embedding(config, device, source, *options);
+  if (description.is_language_model()) {
+    throw InputError(
+        "{} is a masked language model, which has nothing to predict for a row; first train it with task: "
+        "classification, or with task: contrastive for embeddings",
+        name);
+  }
+  return classifying(config, device, source, trained ? trained->reading : Reading{});
 }
 
 /// The training's columns if the file has them, and otherwise detected ones.
@@ -62,135 +77,89 @@ ReadRequest choose_columns(const ReadConfig& given, const Reading& trained, cons
   return has_columns ? same : request;
 }
 
-Cell number(float value) { return {Cell::Kind::number, fmt::format("{}", value)}; }
+/// `own` and then the `added` ones, which get a `_` for as long as the input has such a column.
+std::vector<std::string> output_columns(std::vector<std::string> own, std::vector<std::string> added) {
+  for (std::string& name : added) {
+    while (std::ranges::count(own, name) > 0) name += '_';
+    own.push_back(name);
+  }
+  return own;
+}
 
-/// Takes rows, and writes them with their predictions a micro-batch at a time.
-class Predictor {
+/// Takes rows, and writes them with their answers a micro-batch at a time.
+class Batcher {
  public:
-  Predictor(const Config& config, const Device& device, const ModelSource& source)
+  Batcher(const Config& config, const Device& device, Answerer& answerer, RowWriter& writer)
       : device_(device),
-        inputs_(open_classifier(config, source.files)),
-        model_(inputs_.model.architecture, inputs_.labels.outputs()),
-        parameters_(model_.parameters(), device, 1, /*trained=*/false),
-        most_rows_(config.device_train_microbatch_size) {
-    load_first_weights(config, source, inputs_.model, model_.parameters(), {.needs_all = true});
-  }
+        answerer_(answerer),
+        writer_(writer),
+        most_rows_(config.device_train_microbatch_size) {}
 
-  /// `own` and then the new ones, which get a `_` for as long as the input has such a column.
-  std::vector<std::string> columns(std::vector<std::string> own) const {
-    std::vector<std::string> added{"prediction"};
-    for (const std::string& name : inputs_.labels.classes) added.push_back("probability_" + name);
-    for (std::string& name : added) {
-      while (std::ranges::count(own, name) > 0) name += '_';
-      own.push_back(name);
+  void add(Row row, std::int64_t number, const RowPlaces& places) {
+    try {
+      questions_.push_back(answerer_.ask(row, places));
+    } catch (const table::BadCell& fault) {
+      throw InputError("{}: {}", places(row.place), fault.what());
     }
-    return own;
-  }
-
-  void add(Row row, const RowPlaces& places, RowWriter& writer) {
-    const bool pair = row.texts.size() > 1;
-    if (inputs_.model.max_length <= inputs_.model.tokenizer.special_token_count(pair))
-      throw InputError("max_seq_len is {}, which leaves no room beside the special tokens",
-                       inputs_.model.max_length);
-    Encoding encoding = inputs_.model.tokenizer.encode(
-        row.texts[0], pair ? std::optional<std::string_view>(row.texts[1]) : std::nullopt,
-        inputs_.model.max_length);
-    if (encoding.ids.empty()) throw InputError("{}: this row has no tokens", places(row.place));
-    tokens_ += std::ssize(encoding.ids);
-    truncated_ += encoding.truncated ? 1 : 0;
-    waiting_.push_back({std::move(row.cells), std::move(encoding)});
-    if (most_rows_ ? std::ssize(waiting_) >= *most_rows_
+    questions_.back().number = number;
+    tokens_ += questions_.back().tokens;
+    rows_.push_back(std::move(row.cells));
+    if (most_rows_ ? std::ssize(rows_) >= *most_rows_
                    : tokens_ >= Dealer::most_auto_tokens(device_.gpu() != nullptr))
-      flush(writer);
+      flush();
   }
 
-  void flush(RowWriter& writer) {
-    if (!waiting_.empty()) answer(waiting_);
-    for (const Waiting& row : waiting_) writer.write(row.cells);
-    waiting_.clear();
+  void flush() {
+    if (!rows_.empty()) write(0, rows_.size());
+    rows_.clear();
+    questions_.clear();
     tokens_ = 0;
   }
 
-  std::int64_t truncated_rows() const { return truncated_; }
-
  private:
-  struct Waiting {
-    std::vector<Cell> cells;
-    Encoding encoding;
-  };
-
-  at::Tensor scores_of(std::span<const Waiting> rows) const {
-    const at::NoGradGuard no_gradients;
-    const MemoryBudget budget(device_.host_budget());
-    std::vector<Sample> samples;
-    for (const Waiting& row : rows) samples.push_back({row.encoding.ids, row.encoding.segments});
-    const at::Tensor logits = model_.forward(pack(samples, {}, device_), device_.execution());
-    const LabelScheme& labels = inputs_.labels;
-    return (labels.is_regression()  ? logits
-            : labels.is_multi_label ? logits.sigmoid()
-                                    : logits.softmax(1))
-        .cpu();
-  }
-
-  void answer(std::span<Waiting> rows) const {
-    at::Tensor scores;
+  void write(std::size_t first, std::size_t count) {
+    std::vector<Answer> answers;
     try {
-      scores = scores_of(rows);
+      const at::NoGradGuard no_gradients;
+      const MemoryBudget budget(device_.host_budget());
+      answers = answerer_.answer(std::span(questions_).subspan(first, count));
     } catch (const c10::OutOfMemoryError&) {
-      if (rows.size() == 1) throw OutOfMemory("out of memory for a single row; lower max_seq_len");
+      if (count == 1) throw OutOfMemory("out of memory for a single row; lower max_seq_len");
       device_.release_cache();
-      answer(rows.first(rows.size() / 2));
-      return answer(rows.subspan(rows.size() / 2));
+      write(first, count / 2);
+      return write(first + count / 2, count - count / 2);
     }
-    if (!scores.isfinite().all().is_nonzero())
-      throw Failure("the model gives NaN or infinity; nothing was written");
-    for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-      const std::span values(scores[row].const_data_ptr<float>(), scores.size(1));
-      rows[row].cells.push_back(prediction(values));
-      if (!inputs_.labels.is_regression())
-        std::ranges::transform(values, std::back_inserter(rows[row].cells), number);
+    for (std::size_t row = 0; row < count; ++row) {
+      std::vector<Cell>& cells = rows_[first + row];
+      std::ranges::move(answers[row], std::back_inserter(cells));
+      writer_.write(cells);
     }
-  }
-
-  Cell prediction(std::span<const float> scores) const {
-    const LabelScheme& labels = inputs_.labels;
-    if (labels.is_regression()) return number(scores[0]);
-    if (!labels.is_multi_label) {
-      const std::string& name = labels.classes[std::ranges::max_element(scores) - scores.begin()];
-      const auto whole = parse_integer(name);
-      return {whole && std::to_string(*whole) == name ? Cell::Kind::number : Cell::Kind::text, name};
-    }
-    nlohmann::json chosen = nlohmann::json::array();
-    for (std::size_t id = 0; id < scores.size(); ++id) {
-      if (scores[id] > 0.5) chosen.push_back(labels.classes[id]);
-    }
-    return {Cell::Kind::json, chosen.dump()};
   }
 
   const Device& device_;
-  Inputs inputs_;
-  Classifier model_;
-  FlatParameters parameters_;
+  Answerer& answerer_;
+  RowWriter& writer_;
   std::optional<std::int64_t> most_rows_;
-  std::vector<Waiting> waiting_;
+  std::vector<std::vector<Cell>> rows_;
+  std::vector<Question> questions_;
   std::int64_t tokens_ = 0;
-  std::int64_t truncated_ = 0;
 };
 
 }  // namespace
 
 void predict(Config config, const Device& device, const fs::path& output) {
-  const Reading trained = adopt_training(config);
+  const std::optional<RunState> trained = find_training(config.model.pretrained_model_name);
   const std::vector<DataFile> files = find_data_files(config.input.source, "", Purpose::test);
   for (const DataFile& file : files) {
     if (std::error_code absent; fs::equivalent(file.path, output, absent))
       throw InputError("--output {} is the input too; choose another file", output.string());
   }
   RowWriter writer(output);
-  Predictor predictor(config, device, open_model_source(config, {}));
-  ReadRequest request = choose_columns(config.input.read, trained, files.front().path);
-  const std::size_t texts = trained.text_template.empty() ? trained.text_columns.size() : 1;
-  const bool detects = request.config.text_columns.empty() && request.config.text_template.empty();
+  const std::unique_ptr<Answerer> answerer = open_answerer(config, device, trained);
+  Batcher batcher(config, device, *answerer, writer);
+  ReadRequest request =
+      choose_columns(config.input.read, trained ? trained->reading : Reading{}, files.front().path);
+  answerer->adapt(request);
 
   std::optional<FileSummary> first;
   RowPlaces places;
@@ -204,14 +173,9 @@ void predict(Config config, const Device& device, const fs::path& output) {
          first && first->columns != summary.columns && column < summary.columns.size(); ++column)
       order.push_back(std::ranges::find(summary.columns, first->columns[column]) - summary.columns.begin());
     if (first) return;
-    if (detects && texts > 0 && summary.text_columns.size() != texts) {
-      throw InputError(
-          "the model was trained on '{}', but {} seems to have its text in '{}'; choose with "
-          "text_columns=[...]",
-          join(trained.text_columns, "' and '"), places.file, join(summary.text_columns, "' and '"));
-    }
-    log::info("Text from '{}'", join(summary.text_columns, "' and '"));
-    writer.start(predictor.columns(summary.columns));
+    writer.start(output_columns(summary.columns, answerer->start(summary, request.config)));
+    log::info("Text from '{}'",
+              join(summary.field_columns.empty() ? summary.text_columns : summary.field_columns, "' and '"));
     first = summary;
   };
   const std::unique_ptr<ProgressLine> bar = ProgressLine::open();
@@ -223,16 +187,15 @@ void predict(Config config, const Device& device, const fs::path& output) {
     const FileSummary summary = read_rows(file.path, request, [&](Row&& row) {
       const std::vector<Cell> cells = order.empty() ? std::vector<Cell>() : row.cells;
       for (std::size_t column = 0; column < order.size(); ++column) row.cells[column] = cells[order[column]];
-      predictor.add(std::move(row), places, writer);
+      batcher.add(std::move(row), rows, places);
       if (++rows % 16 == 0 && bar) bar->show({"predicting", done, {{counted(rows, "row")}}});
       return true;
     });
     for (const Notice& notice : summary.notices) log::warning("{}", notice.text);
   }
-  predictor.flush(writer);
+  batcher.flush();
   writer.commit();
-  log::info("Wrote {} to {}; {} cut to max_seq_len", counted(rows, "row"), output.string(),
-            predictor.truncated_rows());
+  log::info("Wrote {} to {}; {}", counted(rows, "row"), output.string(), answerer->finish());
 }
 
 }  // namespace lockstep
