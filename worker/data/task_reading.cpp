@@ -5,14 +5,6 @@
 #include "worker/table/reading.hpp"
 
 namespace lockstep {
-namespace {
-
-RowFormat format_of(const ReadConfig& read, std::span<const std::string> columns) {
-  const bool names_texts = !read.text_columns.empty() || !read.text_template.empty();
-  return parse_format(read.format).value_or(names_texts ? RowFormat::text : detect_format(columns));
-}
-
-}  // namespace
 
 ReadRequest task_request(const Config& config, const std::string& section, const ReadConfig& read) {
   ReadRequest request{.loader = section, .config = read, .on_start = {}, .on_progress = {}};

@@ -69,6 +69,11 @@ RowFormat detect_format(std::span<const std::string> columns) {
   return RowFormat::text;
 }
 
+RowFormat format_of(const ReadConfig& read, std::span<const std::string> columns) {
+  const bool names_texts = !read.text_columns.empty() || !read.text_template.empty();
+  return parse_format(read.format).value_or(names_texts ? RowFormat::text : detect_format(columns));
+}
+
 std::vector<std::string> prompt_columns_of(RowFormat format, std::span<const std::string> columns) {
   if (format == RowFormat::text) return {};
   const FormatColumns& entry = entry_of(format);

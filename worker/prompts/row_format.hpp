@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/config/loader.hpp"
+
 // The kinds of row that a causal language model reads, and their columns.
 namespace lockstep {
 
@@ -27,6 +29,9 @@ std::optional<RowFormat> parse_format(std::string_view name);
 
 /// The format that a file's column names suggest; `text` if they suggest none.
 RowFormat detect_format(std::span<const std::string> columns);
+
+/// The key `format`, or else `text` if the keys name the texts, or else the detected one.
+RowFormat format_of(const ReadConfig& read, std::span<const std::string> columns);
 
 /// Those of `columns` that hold a row's cells, in order. Empty for `text`, whose column is found as for other
 /// tasks. A missing one is an InputError, to which the caller adds the file.
