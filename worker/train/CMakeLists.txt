@@ -12,3 +12,5 @@ lockstep_library(trainer
   PUBLIC lockstep::checkpoint lockstep::device lockstep::distributed lockstep::objectives lockstep::optim
          lockstep::model_source lockstep::trackers
   PRIVATE lockstep::sources nlohmann_json::nlohmann_json)
+# `lockstep predict` has one for each kind of model.
+target_sources(lockstep_trainer PRIVATE answerer.cpp class_answerer.cpp embedding_answerer.cpp generation_answerer.cpp)
