@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text.hpp"
-#include "tests/end_to_end/training.hpp"
+#include "tests/end_to_end/language.hpp"
 
 // tests/parity/test_prompts.py compares the generated tokens with `transformers`'.
 namespace lockstep::test {
@@ -9,19 +9,10 @@ namespace {
 
 using nlohmann::json;
 
-/// In a scratch copy of tests/fixtures/language, whose models have 50 positions.
-class LanguagePrediction : public ::testing::Test {
+/// The fixtures' models have 50 positions.
+class LanguagePrediction : public Language {
  protected:
-  LanguagePrediction() {
-    fs::copy(source_path("tests/fixtures/language"), scratch.path(), fs::copy_options::recursive);
-  }
-
   Outcome run(const Words& words) const { return Job(scratch.path(), words).wait(); }
-  void train(const std::string& yaml) const {
-    scratch.write("job.yaml", yaml + "\nsave_folder: run\nsave_interval: never\n");
-    const Outcome outcome = run({"train", "job.yaml"});
-    ASSERT_EQ(outcome.status, 0) << outcome.output;
-  }
   /// One column of the output.
   std::vector<json> predict(const Words& arguments, const std::string& column = "prediction") {
     const Outcome outcome = run(Words{"predict", "-o", "out.jsonl"} + arguments);
@@ -36,7 +27,6 @@ class LanguagePrediction : public ::testing::Test {
     return values;
   }
 
-  Scratch scratch;
   std::string log;
 };
 
@@ -44,14 +34,17 @@ TEST_F(LanguagePrediction, AModelRepeatsTheResponsesThatItLearnedAndStops) {
   scratch.write("rows.jsonl", R"({"instruction": "a", "input": "b", "output": "yes"}
 {"instruction": "a", "input": null, "output": "no no"}
 )");
-  train(R"(task: causal_lm
+  scratch.write("job.yaml", R"(task: causal_lm
 model: {model_config: {model_type: gpt2, n_layer: 1, n_embd: 32, n_head: 2, n_positions: 32,
                        attn_pdrop: 0, embd_pdrop: 0, resid_pdrop: 0}}
 tokenizer_name: bytes
 causal_lm: {template: "{input}/{instruction}: "}
 train_loader: {path: rows.jsonl}
 max_duration: 100ep
-optimizer: {name: adamw, lr: 1e-2})");
+optimizer: {name: adamw, lr: 1e-2}
+save_folder: run
+save_interval: never)");
+  train({});
   EXPECT_THAT(predict({"run", "rows.jsonl"}), ElementsAre("yes", "no no"));
   EXPECT_THAT(log, HasSubstr("0 stopped by max_new_tokens"));
   scratch.write("chat.jsonl",
@@ -80,11 +73,7 @@ TEST_F(LanguagePrediction, APromptThatIsTooLongLosesItsStartAndIsReported) {
 }
 
 TEST_F(LanguagePrediction, AnEmbedderGivesEachTextItsVector) {
-  train(R"(task: contrastive
-model: {pretrained_model_name: bert}
-train_loader: {path: text.txt}
-global_train_batch_size: 4
-max_duration: 1ba)");
+  train(views() + Words{"max_duration=1ba"});
   scratch.write("in.csv", "query,document\nthe river,a hill\na hill,the old mill\n");
   const auto queries = predict({"run", "in.csv", "text_columns=[query, document]"}, "embedding_query");
   const auto documents = written("embedding_document");

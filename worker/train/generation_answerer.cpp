@@ -128,7 +128,7 @@ class GenerationAnswerer final : public Answerer {
     for (const Draft* draft : drafts)
       samples.push_back({draft->ids, std::span(segments).first(draft->ids.size())});
     const PackedTokens tokens = pack(samples, {}, device_);
-    const at::Tensor last = (at::tensor(tokens.offsets).slice(0, 1) - 1).to(tokens.ids.device());
+    const at::Tensor last = at::tensor(tokens.offsets).slice(0, 1).sub(1).to(tokens.ids.device());
     // A table may have more rows than the tokenizer has tokens.
     const at::Tensor logits = fetch_finite(
         model_.logits(tokens, last, device_.execution()).slice(1, 0, opened_.tokenizer.vocab_size()));
