@@ -15,7 +15,7 @@ using table::BadCell;
 constexpr std::size_t most_turns = 1000;
 
 std::string role_of(const std::string& speaker, std::size_t number) {
-  const std::string name = lowercase(trim(speaker));
+  std::string name = lowercase(trim(speaker));
   if (name == "human") return "user";
   if (name == "gpt") return "assistant";
   if (name == "system" || name == "user" || name == "assistant") return name;

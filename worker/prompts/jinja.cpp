@@ -154,7 +154,8 @@ class Renderer {
 
  private:
   void spend(std::size_t work) {
-    if ((work_ += work) > most_work) throw Fault{"it makes too much text, or takes too long"};
+    work_ += work;
+    if (work_ > most_work) throw Fault{"it makes too much text, or takes too long"};
   }
 
   const Node& chosen(const Node& choice) { return choice.parts[is_true(evaluate(choice.parts[0])) ? 1 : 2]; }

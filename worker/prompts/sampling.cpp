@@ -37,7 +37,8 @@ std::int32_t choose_token(std::span<const float> logits, const GenerationConfig&
   // In the order of the ids, which rounding cannot change as it could an order by weight.
   double left = std::ldexp(static_cast<double>(key >> 11), -53) * sum(weights);
   for (std::int32_t id = 0; id < std::ssize(weights); ++id) {
-    if ((left -= weights[id]) < 0) return id;
+    left -= weights[id];
+    if (left < 0) return id;
   }
   return best;
 }
