@@ -2,13 +2,14 @@
 
 #include "common/gpus.hpp"
 #include "common/text.hpp"
-#include "tests/end_to_end/training.hpp"
+#include "tests/end_to_end/language.hpp"
 
 namespace lockstep::test {
 namespace {
 
 // `make test-gpu` runs these.
-class Gpu : public Training {
+template <typename Jobs>
+class OnGpu : public Jobs {
  protected:
   void SetUp() override {
     if (!is_cuda_build() || gpus == 0) GTEST_SKIP() << "needs the CUDA build and a GPU";
@@ -21,7 +22,7 @@ class Gpu : public Training {
             lockstep_program()};
   }
   Outcome attempt_on_gpu(const Words& arguments) const {
-    return Job(scratch.path(), command(Words{"device=gpu"} + arguments), launcher()).wait();
+    return Job(this->scratch.path(), Jobs::command(Words{"device=gpu"} + arguments), launcher()).wait();
   }
   std::string train_on_gpu(const Words& arguments) const {
     const Outcome outcome = attempt_on_gpu(arguments);
@@ -36,8 +37,23 @@ class Gpu : public Training {
                 ", attention_probs_dropout_prob: " + dropout + "}"};
   }
 
-  const int gpus = count_gpus();
-};
+  const int gpus = count_gpus(); };
+
+using Gpu = OnGpu<Training>;
+using GpuTasks = OnGpu<Language>;
+
+TEST_F(GpuTasks, TrainAndEvaluateAsOnTheCpu) {
+  for (const auto& [name, task] : tasks()) {
+    const Words arguments = task + Words{"save_overwrite=true"};
+    train(arguments + Words{"save_folder=" + name});
+    train_on_gpu(arguments + Words{"fused_kernels=false"});  // which draws the CPU's dropout
+    expect_same_run("run", name);
+    for (const auto& [precision, tolerance] : {std::pair{"precision=fp32", 1e-4}, {"precision=amp_bf16", 2e-2}}) {
+      train_on_gpu(arguments + Words{precision});
+      EXPECT_NEAR(last("eval/loss"), evaluated(task), tolerance * last("eval/loss")) << name << " " << precision;
+    }
+  }
+}
 
 TEST_F(Gpu, EveryVisibleOneTrainsAsTheCpuDoes) {
   train(model("0") + Words{"save_folder=expected"});

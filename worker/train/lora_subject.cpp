@@ -19,9 +19,9 @@ class LoraSubject final : public LanguageSubject {
       : LanguageSubject(std::move(given), std::move(from), request) {
     saves_constants = false;
     title += " with LoRA";
-    }
+  }
 
-void complete(Snapshot& snapshot, const Start& start) override {
+  void complete(Snapshot& snapshot, const Start& start) override {
     snapshot.weights_file = file_names::adapter_weights;
     if (start.kind != Start::Kind::fresh) {
       snapshot.state.base_checksum = start.state.base_checksum;
