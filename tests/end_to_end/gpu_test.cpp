@@ -37,7 +37,8 @@ class OnGpu : public Jobs {
                 ", attention_probs_dropout_prob: " + dropout + "}"};
   }
 
-  const int gpus = count_gpus(); };
+  const int gpus = count_gpus();
+};
 
 using Gpu = OnGpu<Training>;
 using GpuTasks = OnGpu<Language>;
@@ -48,9 +49,11 @@ TEST_F(GpuTasks, TrainAndEvaluateAsOnTheCpu) {
     train(arguments + Words{"save_folder=" + name});
     train_on_gpu(arguments + Words{"fused_kernels=false"});  // which draws the CPU's dropout
     expect_same_run("run", name);
-    for (const auto& [precision, tolerance] : {std::pair{"precision=fp32", 1e-4}, {"precision=amp_bf16", 2e-2}}) {
+    for (const auto& [precision, tolerance] :
+         {std::pair{"precision=fp32", 1e-4}, {"precision=amp_bf16", 2e-2}}) {
       train_on_gpu(arguments + Words{precision});
-      EXPECT_NEAR(last("eval/loss"), evaluated(task), tolerance * last("eval/loss")) << name << " " << precision;
+      EXPECT_NEAR(last("eval/loss"), evaluated(task), tolerance * last("eval/loss"))
+          << name << " " << precision;
     }
   }
 }
