@@ -157,6 +157,12 @@ void check_task(const Config& c, ConfigUse use, const Require& require) {
           "val_loader.path", "is required for task: reweight; it is the data that the weights should suit");
   require(c.task != "reweight" || c.train_loader.weights.empty(), "train_loader.weights",
           "cannot be set for task: reweight, which learns them");
+  if (c.task == "contrastive" && c.contrastive.alpha < 1 && use == ConfigUse::train) {
+    constexpr std::string_view rule = "must be above 1, as a row's negatives are the other rows";
+    require(c.global_train_batch_size != 1, "global_train_batch_size", rule);
+    require(c.contrastive.negatives == "global" || c.device_train_microbatch_size != 1,
+            "device_train_microbatch_size", rule);
+  }
   const bool cuts_texts = c.task == "mlm" || c.is_causal();
   require(cuts_texts || c.alibi.train_sequence_length_scaling == 1,
           "algorithms.alibi.train_sequence_length_scaling", fmt::format("must be 1 for task: {}", c.task));

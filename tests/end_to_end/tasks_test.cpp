@@ -63,8 +63,11 @@ TEST_F(Tasks, LocalNegativesAreThoseOfTheMicroBatch) {
   train(arguments + Words{"save_folder=expected"});
   train(arguments + Words{"contrastive.negatives=local"});
   expect_same_run("run", "expected");
-  train(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=1"});
-  EXPECT_NEAR(steps().back().at("train/loss"), 0, 1e-6);
+  train(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=2"});
+  EXPECT_NEAR(steps().front().at("train/loss"), std::log(2), 0.1);  // a fresh model's guess between two
+  expect_refusal(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=1"},
+                 "negatives are the other rows");
+  expect_refusal(arguments + Words{"global_train_batch_size=1"}, "negatives are the other rows");
 }
 
 TEST_F(Tasks, WithAlphaOneThereIsNoSecondView) {
@@ -101,12 +104,77 @@ TEST_F(Tasks, ALoraCheckpointHoldsOnlyAdaptersAndNeedsTheSameBase) {
   train(arguments + Words{"max_duration=13ba"});  // which replaces final/
   EXPECT_FALSE(fs::exists(scratch / "run/set-aside-1"));
 
-  std::string base = read_file(scratch / "gpt2/model.safetensors");
+  fs::create_directory(scratch / "moved");
+  for (const char* name : {"gpt2", "run", "job.yaml", "instructions.jsonl", "dev.jsonl"})
+    fs::rename(scratch / name, scratch / "moved" / name);
+  const auto moved = [&](const std::string& verb, const std::string& more) {
+    return Job(scratch / "moved", Words{verb, "job.yaml", more} + arguments).wait();
+  };
+  EXPECT_EQ(moved("train", "max_duration=14ba").status, 0);
+  EXPECT_EQ(moved("eval", "load_path=run/final/adapter").status, 0);
+
+  std::string base = read_file(scratch / "moved/gpt2/model.safetensors");
   base[base.size() - 40] ^= 1;
-  scratch.write("gpt2/model.safetensors", base);
-  expect_refusal(arguments + Words{"max_duration=14ba"}, "holds adapters for other weights than");
-  fs::remove_all(scratch / "gpt2");
-  expect_refusal(arguments + Words{"max_duration=14ba"}, "holds only adapters, and needs the model");
+  scratch.write("moved/gpt2/model.safetensors", base);
+  EXPECT_THAT(moved("train", "max_duration=15ba").errors(),
+              ElementsAre(HasSubstr("it has other weights now")));
+  EXPECT_THAT(moved("eval", "load_path=run/final/adapter").errors(),
+              ElementsAre(HasSubstr("holds adapters for other weights")));
+  fs::remove_all(scratch / "moved/gpt2");
+  EXPECT_THAT(moved("train", "max_duration=15ba").errors(), ElementsAre(HasSubstr("it is not there")));
+}
+
+TEST_F(Tasks, AnAdapterKeepsItsLayoutAndADryRunCountsTheFrozenWeights) {
+  const Words lora = causal("gpt2") + Words{"model.lora.rank=2"};
+  EXPECT_THAT(train(lora + Words{"--dry-run"}), HasSubstr(" frozen ones"));
+  train(lora + Words{"causal_lm.chat_template=plain", "max_duration=2ba"});
+  EXPECT_NEAR(evaluated(lora + Words{"load_path=run/final/adapter"}), last("eval/loss"), 1e-4);
+}
+
+TEST_F(Tasks, NamedColumnsServePredictionAndLaterChatsGetRoles) {
+  scratch.write("rows.csv", "question,answer\nold river,red mills\nthe stones,herons\n");
+  train(task("causal_lm", "gpt2", "rows.csv", "rows.csv") +
+        Words{"train_loader={format: prompt, text_columns: [question, answer]}", "max_duration=1ba"});
+  const auto predicted = [&](const Words& keys) {
+    const Outcome outcome =
+        Job(scratch.path(), Words{"predict", "run", "rows.csv", "-o", "out.jsonl", "max_new_tokens=3"} + keys)
+            .wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    return read_file(scratch / "out.jsonl");
+  };
+  const std::string expected = predicted({"format=prompt", "text_columns=[question]"});
+  EXPECT_EQ(predicted({}), expected);
+  EXPECT_EQ(predicted({"format=prompt", "text_columns=[question, answer]"}), expected);
+
+  scratch.write("chat.jsonl",
+                R"({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]})");
+  EXPECT_THAT(train({"task=causal_lm", "load_path=run/final", "train_loader.path=chat.jsonl",
+                     "save_folder=chat", "max_duration=1ba"}),
+              HasSubstr("chats get the template `plain`"));
+  EXPECT_THAT(read_file(scratch / "chat/final/tokenizer_config.json"), HasSubstr("###Human: "));
+}
+
+TEST_F(Tasks, AFileOfWeightZeroGivesNoSecondSegment) {
+  const Words mixed =
+      views() + Words{"train_loader={path: [out.txt, text.txt], weights: {out.txt: 0, text.txt: 1}}",
+                      "max_duration=3ba"};
+  for (const std::string word : {"river", "stones"}) {
+    std::string text;
+    for (int row = 0; row < 99; ++row) text += word + " " + word + "\n\n";
+    scratch.write("out.txt", text);
+    train(mixed + Words{"save_folder=" + word});
+  }
+  EXPECT_TRUE(weights("river") == weights("stones"));
+}
+
+TEST_F(Tasks, AModelIsScoredAndContinuedWithItsChanges) {
+  const Words changed = masked("bert") + Words{"algorithms.alibi={}", "max_duration=1ba", "optimizer.lr=0"};
+  train(changed);
+  EXPECT_NEAR(evaluated(changed + Words{"load_path=bert"}), last("eval/loss"), 1e-4);
+
+  train(pairs() + Words{"contrastive.projection=true", "max_duration=1ba", "save_folder=first"});
+  train(pairs() + Words{"load_path=first/final", "max_duration=1ba", "save_folder=second"});
+  EXPECT_EQ(tensors("second/final/model.safetensors"), tensors("first/final/model.safetensors"));
 }
 
 TEST_F(Tasks, LearnedWeightsAreTheBestStepsAndServeAsTheMixOfAnotherRun) {
@@ -120,6 +188,7 @@ TEST_F(Tasks, LearnedWeightsAreTheBestStepsAndServeAsTheMixOfAnotherRun) {
             tensors("run/checkpoints/step-00000012/model.safetensors"));
   train(task("causal_lm", "gpt2", "[noisy.jsonl, instructions.jsonl]", "dev.jsonl") +
         Words{"train_loader.weights=run/final/weights.json", "save_folder=mixed"});
+  train(reweighted() + Words{"optimizer.lr=1e-4", "--resume", "run/checkpoints/step-00000010"});
 }
 
 TEST_F(Tasks, TheBestPerplexityIsTheLowest) {
@@ -132,6 +201,7 @@ TEST_F(Tasks, SettingsThatDoNotFitTheTaskAreNamed) {
   expect_refusal(causal("gpt2") + Words{"model={lora: {}, lisa: {}}"}, "exclude each other");
   expect_refusal(causal("gpt2") + Words{"model.num_labels=2"}, "is for task: classification");
   expect_refusal(causal("gpt2") + Words{"task=reweight"}, "'val_loader.path' is required");
+  expect_refusal(masked("bert") + Words{"mlm.eval_probability=1e-6"}, "raise mlm.eval_probability");
   expect_refusal(masked("bert") + Words{"tokenizer_name=gpt2"}, "the tokenizer has no mask token");
 }
 

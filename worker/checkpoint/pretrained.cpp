@@ -37,8 +37,13 @@ bool load_part(StoredWeights& stored, const Parameter& parameter, const NamedTen
                const PretrainedOptions& options) {
   const Role role = parameter.role;
   const auto name = stored_name(stored, parameter, part.name);
-  if (!name && (options.needs_all || role == Role::body || role == Role::vocabulary))
-    throw InputError("{} has no weight '{}', which its config asks for", options.origin, part.name);
+  if (!name && (options.needs_all || role == Role::body || role == Role::vocabulary)) {
+    const bool in_body = role == Role::body || role == Role::vocabulary;
+    throw InputError(
+        "{} has no weight '{}', which its config asks for; {}", options.origin, part.name,
+        in_body ? "the weights may be of another architecture than model.name or model.model_config says"
+                : "it has no trained head for this task");
+  }
   if (!name && parameter.frozen)
     throw InputError("{} has no weight '{}', and model.lora would never train it", options.origin, part.name);
   if (!name || (role == Role::output && !options.keep_outputs)) return false;

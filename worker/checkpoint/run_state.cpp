@@ -38,7 +38,10 @@ std::string format_run_state(const RunState& state) {
   record["ended_early"] = state.progress.ended_early;
   record["reading"] = state.reading;
   if (!state.progress.block_updates.empty()) record["block_updates"] = state.progress.block_updates;
-  if (!state.base_checksum.empty()) record["base_checksum"] = state.base_checksum;
+  if (!state.reading.format.empty()) {
+    record["reading"]["format"] = state.reading.format;
+    record["reading"]["prompt_columns"] = state.reading.prompt_columns;
+  }
   for (const auto& [key, bytes] : state.callbacks) record["callbacks"][key] = boost::algorithm::hex(bytes);
   record["format_version"] = RunState::format_version;
   record["lockstep_version"] = version();
@@ -60,8 +63,10 @@ std::optional<RunState> parse_run_state(const std::string& text, const std::stri
     state.progress.adapted = record.value("adapted", Adaptation{});
     state.progress.ended_early = record.value("ended_early", false);
     state.progress.block_updates = record.value("block_updates", std::vector<std::int64_t>());
-    state.base_checksum = record.value("base_checksum", "");
     state.reading = record.value("reading", Reading{});
+    state.reading.format = record.value("/reading/format"_json_pointer, "");
+    state.reading.prompt_columns =
+        record.value("/reading/prompt_columns"_json_pointer, std::vector<std::string>());
     for (const auto& [key, digits] : record.value("callbacks", std::map<std::string, std::string>()))
       state.callbacks[key] = boost::algorithm::unhex(digits);
     if (record.contains("best")) {

@@ -43,6 +43,9 @@ struct Reading {
   std::string text_template;
   std::string label_column{};
   bool sorted_classes = false;  ///< see LabelScheme
+  // If the config named the columns of a causal format:
+  std::string format{};
+  std::vector<std::string> prompt_columns{};
 };
 
 /// The record in a checkpoint or in final/: which run it belongs to, how far that got, and the other files.
@@ -61,7 +64,6 @@ struct RunState {
   std::map<std::string, Component> components;
   std::map<std::string, std::string> callbacks{};  ///< their states
   Reading reading{};
-  std::string base_checksum{};  ///< of the frozen weights that a LoRA checkpoint leaves out
 };
 
 namespace file_names {
@@ -73,6 +75,7 @@ inline constexpr const char* optimizer = "optimizer.safetensors";
 inline constexpr const char* auxiliary = "auxiliary.safetensors";
 inline constexpr const char* adapter_config = "adapter_config.json";
 inline constexpr const char* adapter_weights = "adapter_model.safetensors";
+inline constexpr const char* base_checksum = "base_checksum.txt";
 }  // namespace file_names
 
 /// JSON that carries its own checksum.

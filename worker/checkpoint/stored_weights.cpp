@@ -4,16 +4,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/checksum.hpp"
 #include "common/errors.hpp"
 #include "worker/checkpoint/peft_config.hpp"
+#include "worker/checkpoint/run_state.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr const char* whole_file = "model.safetensors";
 constexpr const char* index_file = "model.safetensors.index.json";
-constexpr const char* adapter_config_file = "adapter_config.json";
-constexpr const char* adapter_file = "adapter_model.safetensors";
 constexpr int most_adapters = 16;
 
 class WeightsFile final : public Repository {
@@ -86,17 +86,18 @@ bool is_buffer(const std::string& name) {
 
 std::optional<AdapterBase> open_adapter_base(Repository& repository, const std::string& origin) {
   if (repository.contains(whole_file) || repository.contains(index_file) ||
-      !repository.contains(adapter_config_file)) {
+      !repository.contains(file_names::adapter_config)) {
     return std::nullopt;
   }
-  const PeftConfig config = read_peft_config(fetch_beside_adapter(repository, origin, adapter_config_file));
+  const PeftConfig config =
+      read_peft_config(fetch_beside_adapter(repository, origin, file_names::adapter_config));
   try {
     return AdapterBase{config.base, fs::is_regular_file(config.base)
                                         ? open_weights_file(config.base)
                                         : open_repository(config.base, config.revision)};
   } catch (const InputError& error) {
     throw InputError("{} is an adapter, and needs the model that its {} names: {}", origin,
-                     adapter_config_file, error.what());
+                     file_names::adapter_config, error.what());
   }
 }
 
@@ -127,7 +128,19 @@ void StoredWeights::open(Repository& repository, const std::string& origin, int 
   if (depth == most_adapters)
     throw InputError("{} is an adapter whose base_model_name_or_path leads only to more adapters", origin);
   open(*base->repository, base->name, depth + 1);
+  // A hub's base is named with its commit, but a folder may have been trained on since.
+  if (base->repository->commit().empty() && repository.contains(file_names::base_checksum) &&
+      read_file(*repository.fetch(file_names::base_checksum)) != checksum()) {
+    throw InputError("{} holds adapters for other weights than {} has now; restore that model", origin,
+                     base->name);
+  }
   add_adapter(repository, origin);
+}
+
+std::string StoredWeights::checksum() const {
+  Checksum sum;
+  for (const SafetensorsFile& file : files_) sum.add_file(file.path());
+  return sum.hex() + "\n";
 }
 
 void StoredWeights::add_file(const fs::path& path) {
@@ -137,8 +150,10 @@ void StoredWeights::add_file(const fs::path& path) {
 
 void StoredWeights::add_adapter(Repository& repository, const std::string& origin) {
   constexpr std::string_view peft_prefix = "base_model.model.";
-  const PeftConfig config = read_peft_config(fetch_beside_adapter(repository, origin, adapter_config_file));
-  const SafetensorsFile& file = files_.emplace_back(fetch_beside_adapter(repository, origin, adapter_file));
+  const PeftConfig config =
+      read_peft_config(fetch_beside_adapter(repository, origin, file_names::adapter_config));
+  const SafetensorsFile& file =
+      files_.emplace_back(fetch_beside_adapter(repository, origin, file_names::adapter_weights));
   std::set<std::string> modules;
   for (const auto& [name, entry] : file.entries()) {
     if (!name.starts_with(peft_prefix) ||

@@ -27,6 +27,9 @@ class StoredWeights {
 
   bool has_adapters() const { return !adapters_.empty(); }
 
+  /// Of all the files, as base_checksum.txt has it.
+  std::string checksum() const;
+
   /// Null if there is no such tensor.
   const std::vector<std::int64_t>* shape_of(const std::string& name) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/config/config.hpp"
+#include "worker/data/batch_plan.hpp"
 #include "worker/data/masking.hpp"
 #include "worker/data/token_dataset.hpp"
 
@@ -36,8 +37,9 @@ class PairDataset final : public StoredDataset {
 /// It weighs as much as its views have masked tokens. For training only.
 class ViewsDataset final : public StoredDataset {
  public:
-  ViewsDataset(TokenStore store, std::shared_ptr<const Tokenizer> tokenizer, const Config& config,
-               std::int64_t max_length);
+  /// With a `mix`, other rows come only from its shares.
+  ViewsDataset(TokenStore store, std::vector<Share> mix, std::shared_ptr<const Tokenizer> tokenizer,
+               const Config& config, std::int64_t max_length);
 
   Batch batch(const Draw& draw) const override;
   /// As with the row's own second text, in all views.
@@ -48,6 +50,10 @@ class ViewsDataset final : public StoredDataset {
   /// The input, and whether its second segment is another row's.
   std::pair<Encoding, bool> compose(std::int64_t row, std::uint64_t key) const;
 
+  std::int64_t other_row(std::int64_t row, std::uint64_t bits) const;
+
+  std::vector<Share> pool_;
+  std::int64_t pooled_rows_ = 0;
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::int64_t room_;  ///< beside the special tokens
   std::vector<Masker> views_;

@@ -52,7 +52,7 @@ class Pass {
     if (notices_ > most_notices)
       notes.notices.push_back(
           {.text = fmt::format("{} has {} more notices", title, notices_ - most_notices)});
-    if (config_.is_causal()) notes.format = name_of(first_format_);
+    if (config_.is_causal()) notes.format = name_of(saved_format_);
     writer_.finish();
     progress.finish();
   }
@@ -107,7 +107,7 @@ class Pass {
     encoder_.require_room(shape);
     shape_ = shape;
     field_columns_ = summary.field_columns;
-    first_format_ = std::max(first_format_, shape.format);
+    saved_format_ = std::max(saved_format_, shape.format);
 
     CorpusNotes& notes = writer_.notes();
     if (notes.files.size() == 1) {
@@ -154,7 +154,7 @@ class Pass {
   /// Both of the current file. The pool's threads read them, and are idle between files.
   RowShape shape_;
   std::vector<std::string> field_columns_;
-  RowFormat first_format_ = RowFormat::text;
+  RowFormat saved_format_ = RowFormat::text;
   std::size_t notices_ = 0;
   PassageSplitter splitter_;
   EncoderPool pool_;  ///< last, so that its threads end first

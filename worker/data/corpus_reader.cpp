@@ -94,7 +94,7 @@ bool has_inherited_columns(const LoaderConfig& loader, const LoaderConfig& train
 
 }  // namespace
 
-RowFormat first_format(const Config& config) {
+RowFormat saved_format(const Config& config) {
   const LoaderConfig& loader = config.train_loader;
   if (is_synthetic(loader)) return RowFormat::text;
   if (const auto format = parse_format(loader.read.format)) return *format;

@@ -10,7 +10,7 @@ namespace lockstep {
 
 /// For a causal task, what CorpusNotes::format will be for train_loader. It needs no tokenizer, and is
 /// cached.
-RowFormat first_format(const Config& config);
+RowFormat saved_format(const Config& config);
 
 /// Turns loaders into corpora for config.task, through the token cache.
 class CorpusReader {

@@ -108,7 +108,8 @@ void Contrastive::run_over_global_batch(Passes& passes) const {
   EmbedderOutput output;
   const at::Tensor all = passes.gather(2 * embedding_size_, [&](const MicroBatch& micro) {
     const at::AutoGradMode records(keeps_graph);
-    output = forward(micro.batch, keeps_graph);
+    // A GPU's dropout masks depend on the tensors' shapes, which the heads' rows are part of.
+    output = forward(micro.batch, keeps_graph || execution_.gpu != GpuKernels::none);
     return side_by_side(output);
   });
   const at::Tensor scale = temperature().detach().requires_grad_(true);

@@ -65,8 +65,11 @@ GpuAttention choose_gpu_attention(const AttentionLayout& layout, const GpuAttent
   // With offsets, this kernel's forward pass is told that the longest sample has 0 keys, and its backward
   // pass the true number. Both find their dropout mask by it, so the gradients would be for another mask.
   if (packable && !traits.drops) return GpuAttention::memory_efficient;
-  // Padded heads of other sizes keep all their weights, too many for a decoder's long samples.
-  return aligned || !layout.mask.causal ? GpuAttention::padded : GpuAttention::blockwise;
+  // Padded heads of other sizes keep all their weights, too many for long samples.
+  constexpr std::int64_t short_sample = 512;
+  const auto is_long = [](std::int64_t begin, std::int64_t end) { return end - begin > short_sample; };
+  const bool are_short = std::ranges::adjacent_find(layout.key_offsets, is_long) == layout.key_offsets.end();
+  return aligned || (!layout.mask.causal && are_short) ? GpuAttention::padded : GpuAttention::blockwise;
 }
 
 at::Tensor gpu_attention(GpuAttention kernel, const at::Tensor& query, const at::Tensor& key_value,

@@ -82,6 +82,11 @@ std::vector<std::string> prompt_columns_of(RowFormat format, std::span<const std
   return found;
 }
 
+std::vector<std::string> without_response(RowFormat format, std::vector<std::string> columns) {
+  if (!entry_of(format).response[0].empty()) columns.pop_back();
+  return columns;
+}
+
 std::vector<std::string> columns_of(RowFormat format, std::span<const std::string> columns) {
   std::vector<std::string> found = prompt_columns_of(format, columns);
   const Names& response = entry_of(format).response;

@@ -40,4 +40,7 @@ std::vector<std::string> columns_of(RowFormat format, std::span<const std::strin
 /// The same without the response's column.
 std::vector<std::string> prompt_columns_of(RowFormat format, std::span<const std::string> columns);
 
+/// The columns that a user named for whole rows of this format, less the response's.
+std::vector<std::string> without_response(RowFormat format, std::vector<std::string> columns);
+
 }  // namespace lockstep

@@ -40,7 +40,8 @@ std::unique_ptr<Answerer> classifying(const Config& config, const Device& device
                                       const Reading& trained);
 std::unique_ptr<Answerer> embedding(const Config& config, const Device& device, const ModelSource& source,
                                     const EmbedderOptions& options);
-std::unique_ptr<Answerer> generating(const Config& config, const Device& device, const ModelSource& source);
+std::unique_ptr<Answerer> generating(const Config& config, const Device& device, const ModelSource& source,
+                                     const Reading& trained);
 
 // What the answerers share.
 

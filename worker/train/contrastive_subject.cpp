@@ -15,7 +15,8 @@ class ContrastiveSubject final : public TaskSubject {
     title = architecture().embedder_class(options) + " for embeddings";
     adopt_data([&](const TokenStore& store, bool trains) -> std::shared_ptr<const Dataset> {
       if (trains && options.pretraining_heads)
-        return std::make_shared<ViewsDataset>(store, tokenizer(), config(), inputs().model.max_length);
+        return std::make_shared<ViewsDataset>(store, inputs().data.mix, tokenizer(), config(),
+                                              inputs().model.max_length);
       return std::make_shared<PairDataset>(store, tokenizer());
     });
     objective =

@@ -54,7 +54,10 @@ void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t mic
   std::int64_t tokens = 0;
   for (std::int64_t step = 1; step <= std::min(steps_sampled, plan.timeline.total_steps()); ++step)
     tokens = std::max(tokens, load_of(plan.training, step, 0, micro_batch_tokens).largest_micro_batch);
-  const std::int64_t state = parameters * float_bytes * 2 +
+  std::int64_t frozen = 0;
+  for (const NamedTensor& constant : plan.subject->constants)
+    frozen += static_cast<std::int64_t>(constant.tensor.nbytes());
+  const std::int64_t state = frozen + parameters * float_bytes * 2 +
                              parameters * float_bytes * std::ssize(Optimizer::state_names(optimizer)) /
                                  (optimizer.shard ? plan.training.dealer.world_size : 1);
   const std::optional<std::int64_t> activations = plan.subject->activation_bytes(tokens);
@@ -77,7 +80,10 @@ void dry_run(const Config& config, const RunOptions& options, const MakeSubject&
   const Timeline& timeline = plan.timeline;
   std::int64_t parameters = 0;
   for (const Parameter& parameter : plan.subject->parameters) parameters += parameter.value.numel();
-  print(fmt::format("Model: {}, {} parameters", plan.subject->title, parameters));
+  std::int64_t frozen = 0;
+  for (const NamedTensor& constant : plan.subject->constants) frozen += constant.tensor.numel();
+  print(fmt::format("Model: {}, {} parameters{}", plan.subject->title, parameters,
+                    frozen > 0 ? fmt::format(" and {} frozen ones", frozen) : ""));
   print(fmt::format("Steps: {} in all, {} per epoch, {} of warm-up; {}", timeline.total_steps(),
                     timeline.steps_per_epoch(), timeline.steps_for(config.scheduler.t_warmup),
                     plan.finished

@@ -2,6 +2,7 @@
 #include <spdlog/fmt/ranges.h>
 
 #include "common/errors.hpp"
+#include "worker/data/contrastive_dataset.hpp"
 #include "worker/models/embedder.hpp"
 #include "worker/parameters/flat_parameters.hpp"
 #include "worker/train/answerer.hpp"
@@ -40,9 +41,7 @@ class EmbeddingAnswerer final : public Answerer {
     std::vector<std::int64_t> places;
     for (const Question& question : questions) {
       for (const Encoding& input : question.inputs) {
-        const auto sep = std::ranges::find(input.ids, opened_.tokenizer.sep_id().value_or(-1));
-        places.push_back(tokens.offsets[places.size()] +
-                         (sep == input.ids.end() ? 0 : sep - input.ids.begin()));
+        places.push_back(tokens.offsets[places.size()] + embedded_position(input.ids, opened_.tokenizer));
       }
     }
     const EmbedderRows rows{at::tensor(places).to(tokens.ids.device())};

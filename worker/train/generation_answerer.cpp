@@ -29,8 +29,9 @@ Ids stop_tokens_of(const FileSet& files) {
 /// Runs all of a text through the model again for each new token.
 class GenerationAnswerer final : public Answerer {
  public:
-  GenerationAnswerer(const Config& config, const Device& device, const ModelSource& source)
+  GenerationAnswerer(const Config& config, const Device& device, const ModelSource& source, Reading trained)
       : device_(device),
+        trained_(std::move(trained)),
         generation_(config.generation),
         key_(stream_key(config.seed, Stream::generation)),
         opened_(open_model(config, source.files, Opening::trained)),
@@ -47,15 +48,18 @@ class GenerationAnswerer final : public Answerer {
 
   void adapt(ReadRequest& request) const override {
     if (!request.config.text_template.empty()) return;
-    request.choose_fields = [read = request.config](std::span<const std::string> columns) {
+    request.choose_fields = [this, read = request.config](std::span<const std::string> columns) {
+      if (reads_as_trained(read, columns)) return trained_.prompt_columns;
       const RowFormat format = format_of(read, columns);
-      return format == RowFormat::text || read.text_columns.empty() ? prompt_columns_of(format, columns)
-                                                                    : read.text_columns;
+      if (format == RowFormat::text || read.text_columns.empty()) return prompt_columns_of(format, columns);
+      const bool names_response = read.text_columns.size() == (format == RowFormat::alpaca ? 3 : 2);
+      return names_response ? without_response(format, read.text_columns) : read.text_columns;
     };
   }
 
   std::vector<std::string> start(const FileSummary& file, const ReadConfig& read) override {
-    format_ = format_of(read, file.field_columns);
+    format_ = reads_as_trained(read, file.field_columns) ? *parse_format(trained_.format)
+                                                         : format_of(read, file.field_columns);
     if (file.text_columns.size() > 1 && read.text_template.empty()) {
       throw InputError("{}: '{}' are two texts, but a prompt is one; choose with text_columns=[...]",
                        file.places.file, join(file.text_columns, "' and '"));
@@ -120,6 +124,14 @@ class GenerationAnswerer final : public Answerer {
     bool has_ended = false;
   };
 
+  /// Whether the keys leave it open, and the file has the columns that training's keys named.
+  bool reads_as_trained(const ReadConfig& read, std::span<const std::string> columns) const {
+    const auto is_there = [&](const std::string& name) { return std::ranges::count(columns, name) > 0; };
+    return !trained_.format.empty() && read.text_columns.empty() &&
+           (read.format == "auto" || read.format == trained_.format) &&
+           std::ranges::all_of(trained_.prompt_columns, is_there);
+  }
+
   void extend(const std::vector<Draft*>& drafts) const {
     const std::vector<std::uint8_t> segments(
         std::ranges::max(drafts, {}, [](const Draft* draft) { return draft->ids.size(); })->ids.size());
@@ -152,6 +164,7 @@ class GenerationAnswerer final : public Answerer {
   }
 
   const Device& device_;
+  Reading trained_;
   GenerationConfig generation_;
   std::uint64_t key_;
   OpenedModel opened_;
@@ -169,8 +182,9 @@ class GenerationAnswerer final : public Answerer {
 
 }  // namespace
 
-std::unique_ptr<Answerer> generating(const Config& config, const Device& device, const ModelSource& source) {
-  return std::make_unique<GenerationAnswerer>(config, device, source);
+std::unique_ptr<Answerer> generating(const Config& config, const Device& device, const ModelSource& source,
+                                     const Reading& trained) {
+  return std::make_unique<GenerationAnswerer>(config, device, source, trained);
 }
 
 }  // namespace lockstep

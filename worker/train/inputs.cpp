@@ -5,6 +5,7 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
+#include "worker/prompts/layouts.hpp"
 #include "worker/prompts/prompter.hpp"
 
 namespace lockstep {
@@ -26,7 +27,16 @@ void choose_classes(Inputs& inputs, const Config& config, const Corpus& training
 /// Makes the tokenizer's files say how rows are laid out. It comes before any is read, so that a resumed run,
 /// which has only those files, reads the same.
 void stamp_layout(Inputs& inputs, const Config& config) {
-  Prompter(config.causal_lm, inputs.model.tokenizer).stamp(inputs.files, first_format(config));
+  const RowFormat format = saved_format(config);
+  CausalLmConfig settings = config.causal_lm;
+  const std::string_view before = prompts::layout_name(inputs.model.tokenizer.chat_template());
+  const bool marks_no_roles = before == "prompt" || before == "alpaca" || before == "template";
+  const bool has_chats = format == RowFormat::sharegpt || format == RowFormat::messages;
+  if (has_chats && marks_no_roles && settings.chat_template == "auto" && settings.chat_roles.empty()) {
+    log::warning("this model was tuned on single instructions, so chats get the template `plain`");
+    settings.chat_template = "plain";
+  }
+  Prompter(settings, inputs.model.tokenizer).stamp(inputs.files, format);
   inputs.model.tokenizer = Tokenizer(inputs.files, model_origin(config));
 }
 
@@ -38,10 +48,12 @@ std::string describe_trained(const Inputs& inputs, const Config& config) {
                                       : description.language_model_json(architecture);
 }
 
-/// Refuses a model that is not one for the config's task.
-Inputs open_trained(const Config& config, FileSet files) {
+/// Refuses a model that is not one for the config's task. One that no run saved gets the config's changes, so
+/// that it is scored as training would start from it.
+Inputs open_trained(Config config, FileSet files, bool is_from_a_run) {
   if (config.task == "classification") return open_classifier(config, std::move(files));
-  OpenedModel model = open_model(config, files, Opening::trained);
+  config.model.lora.enabled = false;
+  OpenedModel model = open_model(config, files, is_from_a_run ? Opening::trained : Opening::fresh);
   Inputs inputs{std::move(files), std::move(model)};
   if (inputs.model.architecture.is_decoder != config.is_causal()) {
     throw InputError("{} is {}, and cannot be evaluated with task: {}", model_origin(config),
@@ -72,7 +84,8 @@ Inputs read_inputs(const Config& config, FileSet files, bool resuming, const Wor
   const CorpusReader reader(config, inputs.model.tokenizer, inputs.files, inputs.model.max_length, workforce);
   const Corpus training = reader.read(config.train_loader);
   if (config.task == "classification") choose_classes(inputs, config, training, resuming);
-  inputs.embedder = {.projection = config.contrastive.projection,
+  const auto stored = inputs.model.has_fresh_weights ? std::nullopt : inputs.model.description.embedder();
+  inputs.embedder = {.projection = config.contrastive.projection || (stored && stored->projection),
                      .pretraining_heads = training.notes().texts == 1};
   inputs.data = read_data_sets(config, reader, training, inputs.labels);
   inputs.files[file_names::model_config] = describe_trained(inputs, config);
@@ -96,7 +109,7 @@ Inputs read_evaluation_inputs(Config config, FileSet files, const std::optional<
   if (trained && !config.max_seq_len) config.max_seq_len = parse_integer(trained->keys.at("max_seq_len"));
   const Reading reading = trained ? trained->reading : Reading{};
   if (config.task == "classification") adopt_columns(config, reading);
-  Inputs inputs = open_trained(config, std::move(files));
+  Inputs inputs = open_trained(config, std::move(files), trained.has_value());
   inputs.labels.is_sorted_here = reading.sorted_classes;
   const CorpusReader reader(config, inputs.model.tokenizer, inputs.files, inputs.model.max_length, workforce);
   inputs.data = read_eval_sets(config, reader, inputs.labels);

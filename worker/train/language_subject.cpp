@@ -1,5 +1,9 @@
 #include "worker/train/language_subject.hpp"
 
+#include <algorithm>
+#include <ranges>
+
+#include "common/errors.hpp"
 #include "worker/data/language_dataset.hpp"
 #include "worker/objectives/language_modelling.hpp"
 
@@ -16,6 +20,14 @@ LanguageSubject::LanguageSubject(Inputs given, ModelSource from, const SubjectRe
     return std::make_shared<MaskedDataset>(
         store, Masker(*tokenizer(), trains ? c.mlm.probability : c.mlm.eval_probability), c.seed);
   });
+  for (const auto* scored : {&eval, &test}) {
+    for (const NamedData& set : *scored) {
+      const auto has_target = [&](std::int64_t row) { return set.data->weight(row) > 0; };
+      if (std::ranges::none_of(std::views::iota(std::int64_t{0}, set.data->size()), has_target))
+        throw InputError("no token of {} is to be predicted; use more rows{}", set.origin,
+                         c.is_causal() ? "" : ", or raise mlm.eval_probability");
+    }
+  }
   const Device& device = request.process.device;
   objective =
       std::make_shared<LanguageModelling>(model_, device.execution(), device, /*is_masked=*/!c.is_causal());

@@ -38,7 +38,7 @@ std::unique_ptr<Answerer> open_answerer(Config config, const Device& device,
                                name + "/" + file_names::model_config);
   if (description.is_language_model() && description.architecture().is_decoder) {
     if (trained) adopt_prompt_keys(config.causal_lm, trained->keys);
-    return generating(config, device, source);
+    return generating(config, device, source, trained ? trained->reading : Reading{});
   }
   if (trained && !config.max_seq_len) config.max_seq_len = parse_integer(trained->keys.at("max_seq_len"));
   if (const auto options = description.embedder()) return embedding(config, device, source, *options);

@@ -31,6 +31,7 @@ class ReweightSubject final : public LanguageSubject {
     objective = reweighting_ =
         std::make_shared<Reweighting>(Reweighting::Parts{objective, of_twin, logits}, store, settings);
     title += " and its twin";
+    flops_per_token *= 3;  // with a validation batch of about as many tokens
   }
 
   void load_first_weights(std::span<const NamedTensor> saved) override {

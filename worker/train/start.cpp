@@ -18,7 +18,7 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 }
 
 bool is_schedule_key(const std::string& key) {
-  return key == "optimizer.lr" || key.starts_with("scheduler.");
+  return key == "optimizer.lr" || key.starts_with("reweight.lr_") || key.starts_with("scheduler.");
 }
 
 /// `bert`, `./bert/` and its absolute path are one model.

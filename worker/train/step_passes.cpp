@@ -28,7 +28,13 @@ at::Tensor StepPasses::gather(std::int64_t width,
                               const std::function<at::Tensor(const MicroBatch&)>& compute) {
   if (!std::exchange(may_gather_, false))
     throw InputError("Passes::gather() may be called only once in a step, and before backward()");
-  at::Tensor all = at::zeros({training_.samples, width}, terms_.options().dtype(at::kFloat));
+  at::Tensor all;
+  try {
+    all = at::zeros({training_.samples, width}, terms_.options().dtype(at::kFloat));
+  } catch (const c10::OutOfMemoryError&) {
+    // It has nothing to join the sum with, and smaller micro-batches would not help.
+    throw OutOfMemory("out of memory for {} values of each sample of the global batch", width);
+  }
   std::exception_ptr shortage;
   try {
     const MemoryBudget budget(trainer_.device.host_budget());

@@ -4,6 +4,7 @@
 #include "common/log.hpp"
 #include "worker/data/report.hpp"
 #include "worker/data/selection.hpp"
+#include "worker/prompts/row_format.hpp"
 #include "worker/train/node_turns.hpp"
 
 namespace lockstep {
@@ -41,6 +42,12 @@ void TaskSubject::adopt_data(const MakeDataset& make) {
   const CorpusNotes& notes = data.train->corpus().notes();
   reading = {notes.text_columns, config_.train_loader.read.text_template, notes.label_column,
              inputs_->labels.is_sorted_here};
+  const ReadConfig& read = config_.train_loader.read;
+  if (const auto format = parse_format(read.format);
+      format && format != RowFormat::text && !read.text_columns.empty()) {
+    reading.format = read.format;
+    reading.prompt_columns = without_response(*format, read.text_columns);
+  }
 }
 
 void TaskSubject::download() { fetch_first_weights(config_, source_, inputs_->model); }

@@ -184,9 +184,9 @@ TEST_F(Unlabelled, FilesMayDifferInFormatAndAChatComesFirst) {
   const TokenStore store = *load(all).train;
   EXPECT_THAT(spelled(store), ElementsAre("^t$", "^###Human: q###Assistant: r$", "^pc$"));
   EXPECT_EQ(store.corpus().notes().format, "messages");
-  EXPECT_EQ(first_format(config_with(all)), RowFormat::messages);
+  EXPECT_EQ(saved_format(config_with(all)), RowFormat::messages);
   scratch.write("b.json", R"([{"text": "now plain"}])");
-  EXPECT_EQ(first_format(config_with(all)), RowFormat::prompt);
+  EXPECT_EQ(saved_format(config_with(all)), RowFormat::prompt);
   EXPECT_THAT(refusal(job("causal_lm", "a.txt", {"train_loader.format=alpaca"})),
               HasSubstr("a.txt is plain text, but train_loader.format is alpaca"));
   EXPECT_THAT(refusal(job("causal_lm", "c.csv", {"train_loader.format=alpaca"})),
