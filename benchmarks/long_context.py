@@ -16,7 +16,7 @@ LARGEST_GROWTH = 10
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="answerdotai/ModernBERT-base")
-    parser.add_argument("--layers", type=int, default=6, help="its first ones; it has 22")
+    parser.add_argument("--layers", type=int, default=22, help="fewer take its first ones")
     parser.add_argument("--length", type=int, default=1024, help="and then eight times this")
     args = parser.parse_args()
 
