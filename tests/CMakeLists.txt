@@ -33,10 +33,20 @@ lockstep_test(sweep
 lockstep_test(worker
   SOURCES worker/checkpoint/checkpoint_test.cpp
           worker/distributed/buckets_test.cpp worker/objectives/scores_test.cpp worker/ops/ops_test.cpp
-          worker/ops/attention_test.cpp worker/ops/vocabulary_loss_test.cpp
+          worker/ops/attention_test.cpp worker/ops/fused_kernels_test.cpp worker/ops/vocabulary_loss_test.cpp
           worker/ops/gpu_kernels_test.cpp worker/device/device_test.cpp
           worker/train/timeline_test.cpp
   LIBRARIES lockstep::trainer)
+# The kernels' versions for narrower vectors. LibTorch believes the variable, so AVX2 must be there.
+set(capabilities default)
+file(STRINGS /proc/cpuinfo has_avx2 REGEX " avx2 " LIMIT_COUNT 1)
+if(has_avx2)
+  list(APPEND capabilities avx2)
+endif()
+foreach(capability ${capabilities})
+  add_test(NAME Kernels.${capability} COMMAND worker_test --gtest_filter=Ops.*)
+  set_tests_properties(Kernels.${capability} PROPERTIES ENVIRONMENT ATEN_CPU_CAPABILITY=${capability})
+endforeach()
 lockstep_test(end_to_end
   SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
           end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp

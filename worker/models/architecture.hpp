@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "common/config/tasks.hpp"
+#include "worker/ops/activation_kind.hpp"
 
 namespace lockstep {
-
-enum class Activation { gelu, gelu_tanh, relu, silu, tanh };
 
 enum class NormPlacement {
   after,     ///< x = norm(x + attention(x)), then the same with the MLP

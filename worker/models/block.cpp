@@ -5,7 +5,9 @@
 
 #include <ATen/ops/arange.h>
 
+#include "worker/ops/activation.hpp"
 #include "worker/ops/attention.hpp"
+#include "worker/ops/residual.hpp"
 
 namespace lockstep {
 namespace {
@@ -108,12 +110,13 @@ at::Tensor Block::forward(const at::Tensor& input, const PackedTokens& tokens,
                                 ? input
                                 : attention_norm_(input, pass_over(tokens, {}, execution));
   const at::Tensor attended = attend(normed, tokens, rotations, read, execution);
-  at::Tensor x =
-      dropout_add(attention_output_(attended, pass), attention_output_dropout_, pass, read.of(input));
-  if (options_.norms == NormPlacement::parallel) return add_mlp(read.of(normed), x, pass);
-  if (options_.norms == NormPlacement::before) return add_mlp(mlp_norm_(x, pass), x, pass);
-  x = attention_norm_(x, pass);
-  return mlp_norm_(add_mlp(x, x, pass), pass);
+  const Norm none;
+  const bool norms_after = options_.norms == NormPlacement::after;
+  const at::Tensor x = add_residual(attention_output_.product(attended, pass), attention_output_dropout_,
+                                    read.of(input), norms_after ? attention_norm_ : none, pass);
+  if (norms_after) return add_mlp(x, x, mlp_norm_, pass);
+  return add_mlp(options_.norms == NormPlacement::before ? mlp_norm_(x, pass) : read.of(normed), x, none,
+                 pass);
 }
 
 at::Tensor Block::attend(const at::Tensor& input, const PackedTokens& tokens,
@@ -144,12 +147,15 @@ at::Tensor Block::attend(const at::Tensor& input, const PackedTokens& tokens,
   return shortens ? attended : read.of(attended);
 }
 
-at::Tensor Block::add_mlp(const at::Tensor& input, const at::Tensor& residual, const Pass& pass) const {
+at::Tensor Block::add_mlp(const at::Tensor& input, const at::Tensor& residual, const Norm& norm,
+                          const Pass& pass) const {
   const at::Tensor operand = input.to(pass.product_type);
-  at::Tensor inner = activate(mlp_in_(operand, pass), activation_);
-  if (options_.gated) inner = inner.mul(mlp_multiplier_(operand, pass));
+  const Biased expanded = mlp_in_.product(operand, pass);
+  at::Tensor inner =
+      activate(expanded, activation_, pass, options_.gated ? mlp_multiplier_(operand, pass) : at::Tensor());
   if (drops_inside_mlp_ && is_active(mlp_dropout_, pass)) inner = dropout_add(inner, mlp_dropout_, pass);
-  return dropout_add(mlp_out_(inner, pass), drops_inside_mlp_ ? Dropout{} : mlp_dropout_, pass, residual);
+  return add_residual(mlp_out_.product(inner, pass), drops_inside_mlp_ ? Dropout{} : mlp_dropout_, residual,
+                      norm, pass);
 }
 
 }  // namespace lockstep

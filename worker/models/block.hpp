@@ -40,7 +40,9 @@ class Block {
   at::Tensor attend(const at::Tensor& input, const PackedTokens& tokens,
                     const std::vector<Rotation>& rotations, const ReadRows& read,
                     const Execution& execution) const;
-  at::Tensor add_mlp(const at::Tensor& input, const at::Tensor& residual, const Pass& pass) const;
+  /// norm(residual + MLP(input))
+  at::Tensor add_mlp(const at::Tensor& input, const at::Tensor& residual, const Norm& norm,
+                     const Pass& pass) const;
 
   BlockOptions options_;
   AttentionMask mask_;

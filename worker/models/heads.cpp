@@ -1,5 +1,7 @@
 #include "worker/models/heads.hpp"
 
+#include "worker/ops/activation.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -39,7 +41,8 @@ HeadLayers::HeadLayers(LayerFactory& factory, const HeadOptions& options)
 
 at::Tensor HeadLayers::operator()(const at::Tensor& hidden, const Pass& pass) const {
   if (!dense_) return hidden;
-  const at::Tensor x = activate((*dense_)(dropout_add(hidden, input_dropout_, pass), pass), activation_);
+  const at::Tensor x =
+      activate(dense_->product(dropout_add(hidden, input_dropout_, pass), pass), activation_, pass);
   return dropout_add(norm_(x, pass), dropout_, pass);
 }
 

@@ -2,11 +2,7 @@
 
 #include <cmath>
 
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/silu.h>
 #include <ATen/ops/zeros.h>
-
-#include "worker/ops/norms.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,29 +23,15 @@ at::Tensor Linear::operator()(const at::Tensor& x, const Pass& pass) const {
   return y;
 }
 
+Biased Linear::product(const at::Tensor& x, const Pass& pass) const {
+  if (!bias.defined() || !pass.uses_cpu_kernel(x) || pass.product_type != at::kFloat)
+    return {(*this)(x, pass)};
+  return {Linear{weight, {}, outputs, adapters}(x, pass),
+          outputs.count == bias.size(0) ? bias : bias.narrow(0, outputs.first, outputs.count)};
+}
+
 Linear Linear::part(std::int64_t first, std::int64_t count) const {
   return {weight, bias, {first, count, outputs.transposed}, adapters};
-}
-
-at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass) const {
-  if (!weight.defined()) return x;
-  return rms ? rms_norm(x, weight, eps, pass) : layer_norm(x, weight, bias, eps, pass);
-}
-
-at::Tensor activate(const at::Tensor& x, Activation activation) {
-  switch (activation) {
-    case Activation::gelu:
-      return at::gelu(x);
-    case Activation::gelu_tanh:
-      return at::gelu(x, "tanh");
-    case Activation::relu:
-      return x.relu();
-    case Activation::silu:
-      return at::silu(x);
-    case Activation::tanh:
-      break;
-  }
-  return x.tanh();
 }
 
 Linear LayerFactory::linear(const std::vector<std::string>& modules, std::int64_t in, std::int64_t out,

@@ -2,7 +2,9 @@
 
 #include "worker/models/architecture.hpp"
 #include "worker/models/lora.hpp"
+#include "worker/ops/biased.hpp"
 #include "worker/ops/linear.hpp"
+#include "worker/ops/norms.hpp"
 #include "worker/parameters/parameter.hpp"
 
 namespace lockstep {
@@ -14,17 +16,10 @@ struct Linear {
   std::vector<Adapter> adapters{};
 
   at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
+  /// The same, but it leaves the bias to the next op where that has a fused kernel.
+  Biased product(const at::Tensor& x, const Pass& pass) const;
   /// The layer that computes only some of a fused one's outputs.
   Linear part(std::int64_t first, std::int64_t count) const;
-};
-
-struct Norm {
-  at::Tensor weight;  ///< undefined for a norm that the model lacks, which changes nothing
-  at::Tensor bias;
-  double eps = 0;
-  bool rms = false;
-
-  at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
 };
 
 struct Embedding {
@@ -35,8 +30,6 @@ struct Embedding {
     return embedding(table, ids, padding_row, pass);
   }
 };
-
-at::Tensor activate(const at::Tensor& x, Activation activation);
 
 struct LinearOptions {
   bool bias = true;

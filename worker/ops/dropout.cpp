@@ -3,11 +3,9 @@
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/dropout.h>
-#include <ATen/ops/empty.h>
 
 #include "common/random.hpp"
-#include "worker/ops/autograd.hpp"
-#include "worker/ops/cpu/kernels.hpp"
+#include "worker/ops/residual.hpp"
 
 namespace lockstep {
 namespace {
@@ -23,21 +21,6 @@ at::Tensor mix(at::Tensor x) {
           .mul_(std::int64_t{Dropout::second_multiplier})
           .bitwise_and_(low_32_bits);
   return x.bitwise_xor(x.bitwise_right_shift(15));
-}
-
-at::Tensor run_kernel(const at::Tensor& x, const at::Tensor& residual, const Dropout& dropout,
-                      const at::Tensor& keys) {
-  const at::Tensor input = x.contiguous();
-  const at::Tensor addend = residual.defined() ? residual.contiguous() : residual;
-  at::Tensor output = at::empty(x.sizes(), x.options());
-  cpu::dropout_add({.input = input.const_data_ptr<float>(),
-                    .residual = addend.defined() ? addend.const_data_ptr<float>() : nullptr,
-                    .output = output.mutable_data_ptr<float>(),
-                    .keys = keys.const_data_ptr<std::int64_t>(),
-                    .rows = x.size(0),
-                    .columns = x.size(1),
-                    .dropout = dropout});
-  return output;
 }
 
 }  // namespace
@@ -68,21 +51,13 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const Pass& 
     return residual.defined() ? residual.add(kept) : kept.to(at::kFloat);
   }
   if (is_16_bit(x)) return dropout_add(x.to(at::kFloat), dropout, pass, residual);
+  if (pass.uses_cpu_kernel(x)) return run_residual_kernel({x}, dropout, residual, {}, pass);
   const at::Tensor& keys = pass.dropout_keys;
-  if (!is_active(dropout, pass) || !pass.uses_cpu_kernel(x)) {
-    const at::Tensor kept =
-        is_active(dropout, pass)
-            ? x.mul(dropout_factors(dropout, keys, at::arange(x.size(1), keys.options())).to(x.dtype()))
-            : x;
-    return residual.defined() ? kept.add(residual) : kept;
-  }
-  TORCH_CHECK(x.dim() == 2 && keys.is_contiguous() && keys.size(0) == x.size(0),
-              "dropout needs a key per row");
-  return with_backward(
-      {x, residual}, [&] { return run_kernel(x, residual, dropout, keys); },
-      [dropout, keys](const at::Tensor& gradient) {
-        return std::vector{run_kernel(gradient, {}, dropout, keys), gradient};
-      });
+  const at::Tensor kept =
+      is_active(dropout, pass)
+          ? x.mul(dropout_factors(dropout, keys, at::arange(x.size(1), keys.options())).to(x.dtype()))
+          : x;
+  return residual.defined() ? kept.add(residual) : kept;
 }
 
 }  // namespace lockstep

@@ -2,15 +2,17 @@
 
 #include "worker/ops/packed_tokens.hpp"
 
-// Norms over the rows of x [rows, columns]. They compute in the weight's type and return it, also from 16
-// bits.
 namespace lockstep {
 
-/// weight * x / sqrt(mean(x^2) + eps).
-at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double eps, const Pass& pass);
+/// A layer norm, or with `rms` weight * x / sqrt(mean(x^2) + eps).
+struct Norm {
+  at::Tensor weight{};  ///< undefined for a norm that the model lacks, which changes nothing
+  at::Tensor bias{};    ///< a layer norm's; it may be undefined
+  double eps = 0;
+  bool rms = false;
 
-/// The bias may be undefined.
-at::Tensor layer_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, double eps,
-                      const Pass& pass);
+  /// Over the rows of x [rows, columns]. It computes in the weight's type and returns it, also from 16 bits.
+  at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
+};
 
 }  // namespace lockstep

@@ -7,6 +7,8 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros_like.h>
 
+#include "worker/ops/cpu/kernels.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -28,8 +30,11 @@ std::vector<Range> joined(const std::vector<Range>& ranges) {
 
 }  // namespace
 
-Optimizer::Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice)
-    : config_(std::move(config)), parameters_(parameters), state_(state_names(config_).size()) {
+Optimizer::Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice, bool fused)
+    : config_(std::move(config)),
+      parameters_(parameters),
+      has_kernel_(fused && config_.is_adam() && parameters.values().is_cpu()),
+      state_(state_names(config_).size()) {
   const at::Tensor own = slice.of(parameters.values());
   own_ = {slice.index * own.numel(), (slice.index + 1) * own.numel()};
   for (at::Tensor& buffer : state_) buffer = at::zeros_like(own);
@@ -57,11 +62,14 @@ Range Optimizer::range_of(std::size_t segment) const {
 void Optimizer::update(const Plan& plan) {
   const Watcher watcher = std::exchange(watcher_, {});
   std::map<Update, std::vector<Range>> alike;
+  std::vector<Range> updated;
   for (std::size_t index = 0; const Segment& segment : parameters_.segments()) {
     const Range range = range_of(index++);
     std::optional<Update> update = plan(segment);
     if (update && config_.filter_bias_norm_wd && segment.parameter.value.dim() <= 1) update->decays = false;
-    if (update && !watcher && range.begin < range.end) alike[*update].push_back(range);
+    if (range.begin >= range.end) continue;
+    if (update) updated.push_back(range);
+    if (update && !watcher) alike[*update].push_back(range);
     for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += watched_run) {
       const Range run{begin, std::min(range.end, begin + watched_run)};
       const at::Tensor before = part_of(parameters_.values(), run).clone();
@@ -70,10 +78,42 @@ void Optimizer::update(const Plan& plan) {
     }
   }
   for (const auto& [update, ranges] : alike) apply(update, joined(ranges));
-  parameters_.gradients().zero_();
+
+  std::int64_t zeroed = 0;
+  for (const Range& range : has_kernel_ ? joined(updated) : std::vector<Range>()) {
+    part_of(parameters_.gradients(), {zeroed, range.begin}).zero_();
+    zeroed = range.end;
+  }
+  parameters_.gradients().slice(0, zeroed).zero_();
+}
+
+double Optimizer::decay_of(const Update& update) const {
+  const double decay = update.decays ? config_.weight_decay : 0;
+  if (config_.name != "decoupled_adamw") return decay;
+  return update.peak_rate > 0 ? decay / update.peak_rate : 0;
+}
+
+void Optimizer::run_kernel(const Update& update, const Range& range) const {
+  cpu::adam_update({.values = part_of(parameters_.values(), range).mutable_data_ptr<float>(),
+                    .gradients = part_of(parameters_.gradients(), range).mutable_data_ptr<float>(),
+                    .first_moments = state(0, range).mutable_data_ptr<float>(),
+                    .second_moments = state(1, range).mutable_data_ptr<float>(),
+                    .count = range.end - range.begin,
+                    .step = update.step,
+                    .rate = update.rate,
+                    .beta1 = config_.betas[0],
+                    .beta2 = config_.betas[1],
+                    .eps = config_.eps,
+                    .decay = decay_of(update),
+                    .decoupled = config_.name != "adam",
+                    .divisor = update.divisor});
 }
 
 void Optimizer::apply(const Update& update, std::span<const Range> ranges) const {
+  if (has_kernel_) {
+    for (const Range& range : ranges) run_kernel(update, range);
+    return;
+  }
   Tensors values;
   Tensors gradients;
   std::array<Tensors, 2> states;
@@ -86,8 +126,7 @@ void Optimizer::apply(const Update& update, std::span<const Range> ranges) const
   const auto scalar = [&](auto value) { return at::full({}, value, parameters_.values().options()); };
   const auto divisor = update.divisor != 1 ? std::optional(scalar(update.divisor)) : std::nullopt;
   const OptimizerConfig& c = config_;
-  double decay = update.decays ? c.weight_decay : 0;
-  if (c.name == "decoupled_adamw") decay = update.peak_rate > 0 ? decay / update.peak_rate : 0;
+  const double decay = decay_of(update);
 
   if (c.name == "adam") {
     at::_fused_adam_(values, gradients, states[0], states[1], {}, Tensors(values.size(), scalar(update.step)),

@@ -33,8 +33,9 @@ class Optimizer {
   /// The most elements in such a range: few enough to be in the cache still.
   static constexpr std::int64_t watched_run = 1 << 18;
 
-  /// It updates, and has state for, only that slice of the parameters.
-  Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice);
+  /// It updates, and has state for, only that slice of the parameters. Unless `fused`, it uses
+  /// LibTorch's kernels only.
+  Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice, bool fused);
 
   /// The names of the buffers that such an optimizer keeps, each as large as its slice.
   static std::vector<std::string> state_names(const OptimizerConfig& config);
@@ -55,10 +56,14 @@ class Optimizer {
  private:
   /// The part of a segment in the slice, with the gap after it. It may be empty.
   Range range_of(std::size_t segment) const;
+  double decay_of(const Update& update) const;
   void apply(const Update& update, std::span<const Range> ranges) const;
+  /// As apply(), and it zeroes those gradients.
+  void run_kernel(const Update& update, const Range& range) const;
 
   OptimizerConfig config_;
   const FlatParameters& parameters_;
+  bool has_kernel_;
   Range own_;
   std::vector<at::Tensor> state_;
   Watcher watcher_;

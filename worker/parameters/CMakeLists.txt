@@ -1,1 +1,2 @@
-lockstep_library(parameters SOURCES flat_buffers.cpp flat_parameters.cpp parameter.cpp PUBLIC torch PRIVATE lockstep::common)
+lockstep_library(parameters SOURCES flat_buffers.cpp flat_parameters.cpp parameter.cpp PUBLIC torch
+  PRIVATE lockstep::common lockstep::ops)

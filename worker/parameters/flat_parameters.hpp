@@ -41,8 +41,8 @@ class FlatParameters {
 
   /// The part of such a buffer that belongs to one set.
   at::Tensor of_set(const at::Tensor& buffer, std::size_t set) const;
-  /// The L2 norm of each set's gradients: fp64, on the device.
-  at::Tensor gradient_norms() const;
+  /// The L2 norm of each set's gradients: fp64, on the device. Unless `fused`, by LibTorch's kernels.
+  at::Tensor gradient_norms(bool fused) const;
 
  private:
   std::vector<Segment> segments_;

@@ -82,7 +82,7 @@ bool train(Job& job) {
   const Device& device = job.process.device;
   Group& group = *job.process.group;
   const std::int64_t model_bytes = device.tensor_bytes();
-  Optimizer optimizer(config.optimizer, job.model.parameters, job.shards.own());
+  Optimizer optimizer(config.optimizer, job.model.parameters, job.shards.own(), config.fused_kernels);
   const std::int64_t resting_bytes = device.tensor_bytes();
   const Evaluator evaluator(config, job.process, subject, "eval");
   check_watched_metrics(config, evaluator.metric_names());

@@ -58,7 +58,7 @@ Shortage run_passes(const Trainer& trainer, StepPasses& passes, std::int64_t tok
 
 /// One all-reduce and one read from the device.
 Status agree(const Trainer& trainer, const at::Tensor& terms, Shortage shortage, const Requests& own) {
-  const at::Tensor norms = trainer.model.parameters.gradient_norms();
+  const at::Tensor norms = trainer.model.parameters.gradient_norms(trainer.config.fused_kernels);
   // Ranks with other thread counts may round a norm differently, so all clip by the leader's.
   if (!trainer.group.is_leader()) norms.zero_();
   std::vector<double> votes{shortage ? 1.0 : 0.0, shortage == 0 ? 1.0 : 0.0,

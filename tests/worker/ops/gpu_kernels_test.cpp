@@ -121,7 +121,7 @@ TEST_F(GpuOps, TheOpsOfADecoderMatchTheirFormulas) {
     expect_same(
         [&](const Tensors& in) {
           const Rotation angles = rotation(positions.to(on_device.device()), {1, 0.5, 0.125, 0.0625});
-          const at::Tensor hidden = rotate(rms_norm(in[0], in[2], 0, pass).to(type), angles, 1, pass);
+          const at::Tensor hidden = rotate(Norm{in[2], {}, 0, true}(in[0], pass).to(type), angles, 1, pass);
           return vocabulary_loss(hidden, in[1], {}, targets.to(on_device.device()), pass).losses;
         },
         [&](const Tensors& in) {

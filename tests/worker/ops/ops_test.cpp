@@ -60,7 +60,7 @@ TEST_F(Ops, FrozenParametersKeepTheirGradientsAndPassOnTheOthers) {
     expect_same([&](const Tensors& in) { return linear(in[0], in[1], bias, {0, 15}, pass); },
                 [&](const Tensors& in) { return in[0].mm(in[1].t()).add(bias); },
                 {at::randn({7, 11}), at::randn({15, 11})});
-    expect_same([&](const Tensors& in) { return rms_norm(in[0], scale, 0, pass); },
+    expect_same([&](const Tensors& in) { return Norm{scale, {}, 0, true}(in[0], pass); },
                 [&](const Tensors& in) { return in[0].div(in[0].square().mean(1, true).sqrt()).mul(scale); },
                 {at::randn({7, 11})});
     EXPECT_FALSE(embedding(weight, at::arange(3), {}, pass).requires_grad());
@@ -100,11 +100,11 @@ TEST_F(Ops, NormsMatchTheirFormulas) {
   const at::Tensor x = at::randn({701, 67}).add(1);
   for (const bool fused : {true, false}) {
     const Pass pass{fused, {}};
-    expect_same([&](const Tensors& in) { return rms_norm(in[0], in[1], 0.1, pass); },
+    expect_same([&](const Tensors& in) { return Norm{in[1], {}, 0.1, true}(in[0], pass); },
                 [&](const Tensors& in) { return normalised(in[0]).mul(in[1]); }, {x, at::randn({67})});
-    expect_same([&](const Tensors& in) { return layer_norm(in[0], in[1], {}, 0.1, pass); },
+    expect_same([&](const Tensors& in) { return Norm{in[1], {}, 0.1}(in[0], pass); },
                 [&](const Tensors& in) { return centred(in[0]).mul(in[1]); }, {x, at::randn({67})});
-    expect_same([&](const Tensors& in) { return layer_norm(in[0], in[1], in[2], 0.1, pass); },
+    expect_same([&](const Tensors& in) { return Norm{in[1], in[2], 0.1}(in[0], pass); },
                 [&](const Tensors& in) { return centred(in[0]).mul(in[1]).add(in[2]); },
                 {x, at::randn({67}), at::randn({67})});
   }
@@ -116,8 +116,8 @@ TEST_F(Ops, NormsAndRotationComputeInFp32FromSixteenBits) {
   const at::Tensor weight = at::randn({8});
   const Rotation angles = rotation(at::arange(9), {1, 0.5, 0.125, 0.0625});
   const Pass pass{false, {}, at::kHalf};
-  EXPECT_TRUE(rms_norm(x, weight, 1e-5, pass).equal(rms_norm(wide, weight, 1e-5, pass)));
-  EXPECT_TRUE(layer_norm(x, weight, {}, 1e-5, pass).equal(layer_norm(wide, weight, {}, 1e-5, pass)));
+  EXPECT_TRUE((Norm{weight, {}, 1e-5, true}(x, pass).equal(Norm{weight, {}, 1e-5, true}(wide, pass))));
+  EXPECT_TRUE((Norm{weight, {}, 1e-5}(x, pass).equal(Norm{weight, {}, 1e-5}(wide, pass))));
   EXPECT_TRUE(rotate(x, angles, 1, pass).equal(rotate(wide, angles, 1, pass).to(at::kHalf)));
 }
 

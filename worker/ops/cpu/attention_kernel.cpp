@@ -3,8 +3,10 @@
 
 #include <ATen/Parallel.h>
 
+#include "worker/ops/cpu/exponential.hpp"
 #include "worker/ops/cpu/kernels.hpp"
 #include "worker/ops/cpu/tiles.hpp"
+#include "worker/ops/cpu/vectorised.hpp"
 
 namespace lockstep::cpu {
 namespace {
@@ -48,18 +50,24 @@ struct Block {
   std::int64_t first, rows, position, first_key, keys;
 };
 
-/// One thread's working memory.
+/// One thread's working memory, which it keeps from call to call.
 struct Scratch {
-  Tile keys, keys_transposed, values, values_transposed, queries, weights, result;
+  Tile keys, keys_transposed, values, values_transposed, queries, weights, kept, result;
   Tile output_gradient, score_gradient, key_gradient, value_gradient;
 };
 
+Scratch& own_scratch() {
+  thread_local Scratch scratch;
+  return scratch;
+}
+
 /// Makes s.weights [the block's queries, its keys], with zeros for what the mask hides.
+template <int Lanes>
 [[gnu::always_inline]] inline void compute_weights(const AttentionProblem& problem, const Head& head,
                                                    const Block& block, Scratch& s) {
   s.weights.reset(block.rows, block.keys);
-  add_product(s.weights.all(), {problem.query + head.query_at(block.first), head.width, 1},
-              s.keys_transposed.columns(block.first_key, block.keys));
+  add_product<Lanes>(s.weights.all(), {problem.query + head.query_at(block.first), head.width, 1},
+                     s.keys_transposed.columns(block.first_key, block.keys));
   for (std::int64_t i = 0; i < block.rows; ++i) {
     float* row = s.weights.row(i);
     const std::int64_t begin = problem.mask.first_key(block.position + i) - block.first_key;
@@ -70,43 +78,48 @@ struct Scratch {
       const auto keys = static_cast<std::int32_t>(block.keys);
       for (std::int32_t j = 0; j < keys; ++j) row[j] -= slope * static_cast<float>(std::abs(j - own));
     }
-    softmax(row + begin, end - begin, head.scale);
-    std::fill(row, row + begin, 0.0F);
-    std::fill(row + end, row + block.keys, 0.0F);
+    // Over whole vectors, since a sentence's row would otherwise be all remainder.
+    const std::int64_t padded = s.weights.padded_columns();
+    std::fill(row, row + begin, -INFINITY);
+    std::fill(row + end, row + padded, -INFINITY);
+    softmax(row, padded, head.scale);
   }
 }
 
-/// Applies the dropout of the block's query `i` to one value for each of the block's keys.
+/// Multiplies the weights of the block's query `i` by their dropout's factors, into `kept`.
 [[gnu::always_inline]] inline void drop(const AttentionProblem& problem, const Head& head, const Block& block,
-                                        std::int64_t i, float* values) {
-  if (problem.dropout_keys == nullptr) return;
+                                        std::int64_t i, const Tile& weights, float* kept) {
   const std::uint32_t key = problem.dropout.row_key(problem.dropout_keys[block.first + i]);
   const std::uint32_t threshold = problem.dropout.threshold();
   const float scale = problem.dropout.scale();
-  const auto keys = static_cast<std::uint32_t>(block.keys);
+  const float* row = weights.row(i);
+  const auto columns = static_cast<std::int32_t>(weights.padded_columns());
   const auto first_column = static_cast<std::uint32_t>(head.index * head.keys + block.first_key);
-  for (std::uint32_t j = 0; j < keys; ++j) {
-    values[j] *= Dropout::bits(key, first_column + j) >= threshold ? scale : 0.0F;
-  }
+#pragma omp simd
+  for (std::int32_t j = 0; j < columns; ++j)
+    kept[j] = row[j] * (Dropout::bits(key, first_column + j) >= threshold ? scale : 0.0F);
 }
 
-LOCKSTEP_VECTORISED void forward_head(const AttentionProblem& problem, const Head& head, float* output,
-                                      Scratch& s) {
+template <int Lanes>
+[[gnu::always_inline]] inline void forward_head(const AttentionProblem& problem, const Head& head,
+                                                float* output, Scratch& s) {
   s.keys_transposed.load_transposed(head.key_data, head.key_stride, head.keys, head.size);
   s.values.load(head.value_data, head.key_stride, head.keys, head.size);
   for (std::int64_t first = head.first_query; first < head.end_query; first += block_rows) {
     const Block block(problem.mask, head, first);
-    compute_weights(problem, head, block, s);
-    for (std::int64_t i = 0; i < block.rows; ++i) drop(problem, head, block, i, s.weights.row(i));
+    compute_weights<Lanes>(problem, head, block, s);
+    for (std::int64_t i = 0; problem.dropout_keys != nullptr && i < block.rows; ++i)
+      drop(problem, head, block, i, s.weights, s.weights.row(i));
     s.result.reset(block.rows, head.size);
-    add_product(s.result.all(), plain(s.weights), s.values.rows(block.first_key, block.keys));
+    add_product<Lanes>(s.result.all(), plain(s.weights), s.values.rows(block.first_key, block.keys));
     s.result.store(output + head.query_at(first), head.width);
   }
 }
 
-LOCKSTEP_VECTORISED void backward_head(const AttentionProblem& problem, const Head& head,
-                                       const float* output_gradient, float* query_gradient,
-                                       float* key_value_gradient, Scratch& s) {
+template <int Lanes>
+[[gnu::always_inline]] inline void backward_head(const AttentionProblem& problem, const Head& head,
+                                                 const float* output_gradient, float* query_gradient,
+                                                 float* key_value_gradient, Scratch& s) {
   s.keys.load(head.key_data, head.key_stride, head.keys, head.size);
   s.keys_transposed.load_transposed(head.key_data, head.key_stride, head.keys, head.size);
   s.values_transposed.load_transposed(head.value_data, head.key_stride, head.keys, head.size);
@@ -114,29 +127,36 @@ LOCKSTEP_VECTORISED void backward_head(const AttentionProblem& problem, const He
   s.value_gradient.reset(head.keys, head.size);
   for (std::int64_t first = head.first_query; first < head.end_query; first += block_rows) {
     const Block block(problem.mask, head, first);
-    compute_weights(problem, head, block, s);
+    compute_weights<Lanes>(problem, head, block, s);
     s.queries.load(problem.query + head.query_at(first), head.width, block.rows, head.size);
     s.output_gradient.load(output_gradient + head.query_at(first), head.width, block.rows, head.size);
     s.score_gradient.reset(block.rows, block.keys);
-    add_product(s.score_gradient.all(), plain(s.output_gradient),
-                s.values_transposed.columns(block.first_key, block.keys));
+    add_product<Lanes>(s.score_gradient.all(), plain(s.output_gradient),
+                       s.values_transposed.columns(block.first_key, block.keys));
+    const std::int64_t columns = s.weights.padded_columns();
+    s.kept.reset(1, columns);
     for (std::int64_t i = 0; i < block.rows; ++i) {
       float* weights = s.weights.row(i);
       float* gradient = s.score_gradient.row(i);
-      drop(problem, head, block, i, gradient);
+      const bool drops = problem.dropout_keys != nullptr;
+      if (drops) drop(problem, head, block, i, s.weights, s.kept.row(0));
+      const float* kept = drops ? s.kept.row(0) : weights;
+      const float scale = head.scale;
       float mean = 0;
 #pragma omp simd reduction(+ : mean)
-      for (std::int64_t j = 0; j < block.keys; ++j) mean += weights[j] * gradient[j];
-      for (std::int64_t j = 0; j < block.keys; ++j)
-        gradient[j] = weights[j] * (gradient[j] - mean) * head.scale;
-      drop(problem, head, block, i, weights);
+      for (std::int64_t j = 0; j < columns; ++j) mean += kept[j] * gradient[j];
+#pragma omp simd
+      for (std::int64_t j = 0; j < columns; ++j) {
+        gradient[j] = (kept[j] * gradient[j] - weights[j] * mean) * scale;
+        weights[j] = kept[j];
+      }
     }
-    add_product(s.value_gradient.rows(block.first_key, block.keys), transposed(s.weights),
-                s.output_gradient.all());
-    add_product(s.key_gradient.rows(block.first_key, block.keys), transposed(s.score_gradient),
-                s.queries.all());
+    add_product<Lanes>(s.value_gradient.rows(block.first_key, block.keys), transposed(s.weights),
+                       s.output_gradient.all());
+    add_product<Lanes>(s.key_gradient.rows(block.first_key, block.keys), transposed(s.score_gradient),
+                       s.queries.all());
     s.result.reset(block.rows, head.size);
-    add_product(s.result.all(), plain(s.score_gradient), s.keys.rows(block.first_key, block.keys));
+    add_product<Lanes>(s.result.all(), plain(s.score_gradient), s.keys.rows(block.first_key, block.keys));
     s.result.store(query_gradient + head.query_at(first), head.width);
   }
   float* key_gradient = key_value_gradient + head.first_key * 2 * head.width + head.index * head.size;
@@ -149,25 +169,26 @@ template <typename Work>
 void for_each_head(const AttentionProblem& problem, const Work& work) {
   const std::int64_t tasks = (std::ssize(problem.key_offsets) - 1) * problem.heads;
   std::atomic<std::int64_t> next = 0;
-  at::parallel_for(0, std::min<std::int64_t>(tasks, at::get_num_threads()), 1,
-                   [&](std::int64_t, std::int64_t) {
-                     Scratch scratch;
-                     for (std::int64_t task = next++; task < tasks; task = next++)
-                       work(Head(problem, task), scratch);
-                   });
+  const std::int64_t threads = std::min<std::int64_t>(tasks, at::get_num_threads());
+  at::parallel_for(0, threads, 1, [&](std::int64_t, std::int64_t) {
+    Scratch& scratch = own_scratch();
+    for (std::int64_t task = next++; task < tasks; task = next++)
+      vectorised([&](auto lanes) { work(lanes, Head(problem, task), scratch); });
+  });
 }
 
 }  // namespace
 
 void attention_forward(const AttentionProblem& problem, float* output) {
-  for_each_head(problem,
-                [&](const Head& head, Scratch& scratch) { forward_head(problem, head, output, scratch); });
+  for_each_head(problem, [&](auto lanes, const Head& head, Scratch& scratch) {
+    forward_head<lanes()>(problem, head, output, scratch);
+  });
 }
 
 void attention_backward(const AttentionProblem& problem, const float* output_gradient, float* query_gradient,
                         float* key_value_gradient) {
-  for_each_head(problem, [&](const Head& head, Scratch& scratch) {
-    backward_head(problem, head, output_gradient, query_gradient, key_value_gradient, scratch);
+  for_each_head(problem, [&](auto lanes, const Head& head, Scratch& scratch) {
+    backward_head<lanes()>(problem, head, output_gradient, query_gradient, key_value_gradient, scratch);
   });
 }
 

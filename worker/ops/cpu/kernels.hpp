@@ -3,34 +3,66 @@
 #include <cstdint>
 #include <span>
 
+#include "worker/ops/activation_kind.hpp"
 #include "worker/ops/attention_mask.hpp"
 #include "worker/ops/dropout_bits.hpp"
 
-/// Compiles a function for AVX2 with FMA and for any processor; the loader picks one.
-#if defined(__x86_64__)
-#define LOCKSTEP_VECTORISED [[gnu::target_clones("arch=x86-64-v3", "default")]]
-#else
-#define LOCKSTEP_VECTORISED
-#endif
-
 // Threaded fp32 kernels over contiguous arrays. One thread computes each output in one order, so results do
-// not depend on the number of threads.
+// not depend on the number of threads. A backward kernel overwrites its gradients.
 namespace lockstep::cpu {
 
-/// How many rows of that length make a thread's start pay.
-inline std::int64_t rows_worth_a_thread(std::int64_t columns) { return 1 + 16384 / columns; }
-
-struct DropoutProblem {
-  const float* input;
-  const float* residual;  ///< may be null
-  float* output;
-  const std::int64_t* keys;  ///< [rows]
+/// norm(residual + dropout(values + bias)), of which any step may be left out, but not all.
+struct ResidualProblem {
   std::int64_t rows;
   std::int64_t columns;
+  const std::int64_t* dropout_keys;  ///< [rows]; null for no dropout
   Dropout dropout;
+  const float* weight;  ///< [columns]; null for no norm
+  bool centres;         ///< a layer norm does, and an RMS norm does not
+  float eps;
+  /// What the norm is given, which forward writes for backward. If no step comes before it, the values.
+  float* sum;
+  float* moments;  ///< [rows, 2]: likewise the mean, and 1 over the deviation
 };
 
-void dropout_add(const DropoutProblem& problem);
+/// All but the values may be null.
+struct ResidualInputs {
+  const float* values;
+  const float* bias;
+  const float* residual;
+  const float* norm_bias;
+};
+
+struct ResidualGradients {
+  float* sum;      ///< which is also the residual's. Without a norm, pass the output's.
+  float* values;   ///< without dropout, pass the sum's
+  float* vectors;  ///< [3, columns]: of the bias, the norm's weight and the norm's bias
+};
+
+void residual_forward(const ResidualProblem& problem, const ResidualInputs& inputs, float* output);
+void residual_backward(const ResidualProblem& problem, const float* output_gradient,
+                       const ResidualGradients& gradients);
+
+/// activation(input + bias) * multiplier, for any activation but tanh.
+struct ActivationProblem {
+  const float* input;       ///< [rows, columns]
+  const float* bias;        ///< [columns], or null
+  const float* multiplier;  ///< [rows, columns], or null
+  std::int64_t rows;
+  std::int64_t columns;
+  Activation activation;
+};
+
+/// Null where the problem's are.
+struct ActivationGradients {
+  float* input;
+  float* bias;
+  float* multiplier;
+};
+
+void activation_forward(const ActivationProblem& problem, float* output);
+void activation_backward(const ActivationProblem& problem, const float* output_gradient,
+                         const ActivationGradients& gradients);
 
 struct AttentionProblem {
   const float* query;      ///< [queries, heads * head_size]
@@ -49,7 +81,7 @@ struct AttentionProblem {
 /// `output` is shaped like the query.
 void attention_forward(const AttentionProblem& problem, float* output);
 
-/// Overwrites both gradients, as reference_attention_backward() shapes them.
+/// The gradients are shaped as by reference_attention_backward().
 void attention_backward(const AttentionProblem& problem, const float* output_gradient, float* query_gradient,
                         float* key_value_gradient);
 
@@ -67,21 +99,6 @@ struct RotaryProblem {
 
 void rotate(const RotaryProblem& problem);
 
-struct RmsNormProblem {
-  const float* input;   ///< [rows, columns]
-  const float* weight;  ///< [columns]
-  float* scales;        ///< [rows]: 1 / rms, which forward writes and backward reads
-  std::int64_t rows;
-  std::int64_t columns;
-  float eps;
-};
-
-void rms_norm_forward(const RmsNormProblem& problem, float* output);
-
-/// Overwrites both gradients. The weight's may be null.
-void rms_norm_backward(const RmsNormProblem& problem, const float* output_gradient, float* input_gradient,
-                       float* weight_gradient);
-
 struct Logits {
   float* values;  ///< [rows, columns]
   std::int64_t rows;
@@ -93,5 +110,23 @@ void summarise(const Logits& logits, float* largest, std::int64_t* best, float* 
 
 /// Replaces each logit by its row's factor times e^(logit - largest).
 void exponentiate(const Logits& logits, const float* largest, const float* factors);
+
+struct AdamProblem {
+  float* values;
+  float* gradients;
+  float* first_moments;
+  float* second_moments;
+  std::int64_t count;  ///< of each
+  std::int64_t step;   ///< from 1
+  double rate, beta1, beta2, eps, decay;
+  bool decoupled;  ///< AdamW shrinks the weights, where Adam adds them to the gradients
+  double divisor;  ///< of the gradients
+};
+
+/// One update, which also zeroes the gradients.
+void adam_update(const AdamProblem& problem);
+
+/// The L2 norm of each row.
+void row_norms(const float* values, std::int64_t rows, std::int64_t columns, float* norms);
 
 }  // namespace lockstep::cpu

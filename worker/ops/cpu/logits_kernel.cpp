@@ -1,16 +1,15 @@
-#include <ATen/Parallel.h>
-
+#include "worker/ops/cpu/exponential.hpp"
 #include "worker/ops/cpu/kernels.hpp"
-#include "worker/ops/cpu/tiles.hpp"
+#include "worker/ops/cpu/rows.hpp"
 
 namespace lockstep::cpu {
 namespace {
 
 /// A row is read in runs. In one fp32 sum, the likeliest token would round away thousands of unlikely ones.
-constexpr std::int64_t run_length = 256;
+constexpr std::int64_t run_length = 128;
 
-LOCKSTEP_VECTORISED void summarise_row(const float* x, std::int64_t count, float& largest, std::int64_t& best,
-                                       float& total) {
+inline void summarise_row(const float* x, std::int64_t count, float& largest, std::int64_t& best,
+                          float& total) {
   float top = x[0];
   std::int64_t top_run = 0;
   for (std::int64_t first = 0; first < count; first += run_length) {
@@ -33,30 +32,21 @@ LOCKSTEP_VECTORISED void summarise_row(const float* x, std::int64_t count, float
   total = static_cast<float>(sum);
 }
 
-LOCKSTEP_VECTORISED void exponentiate_row(float* x, std::int64_t count, float largest, float factor) {
+inline void exponentiate_row(float* x, std::int64_t count, float largest, float factor) {
   for (std::int64_t j = 0; j < count; ++j) x[j] = exp_nonpositive(x[j] - largest) * factor;
-}
-
-template <typename Work>
-void for_each_row(const Logits& logits, const Work& work) {
-  at::parallel_for(0, logits.rows, rows_worth_a_thread(logits.columns),
-                   [&](std::int64_t begin, std::int64_t end) {
-                     for (std::int64_t row = begin; row < end; ++row)
-                       work(row, logits.values + row * logits.columns);
-                   });
 }
 
 }  // namespace
 
 void summarise(const Logits& logits, float* largest, std::int64_t* best, float* total) {
-  for_each_row(logits, [&](std::int64_t row, const float* x) {
-    summarise_row(x, logits.columns, largest[row], best[row], total[row]);
+  for_each_row(logits.rows, logits.columns, [&](std::int64_t row) {
+    summarise_row(logits.values + row * logits.columns, logits.columns, largest[row], best[row], total[row]);
   });
 }
 
 void exponentiate(const Logits& logits, const float* largest, const float* factors) {
-  for_each_row(logits, [&](std::int64_t row, float* x) {
-    exponentiate_row(x, logits.columns, largest[row], factors[row]);
+  for_each_row(logits.rows, logits.columns, [&](std::int64_t row) {
+    exponentiate_row(logits.values + row * logits.columns, logits.columns, largest[row], factors[row]);
   });
 }
 

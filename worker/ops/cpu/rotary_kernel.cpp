@@ -1,17 +1,13 @@
-#include <algorithm>
-
-#include <ATen/Parallel.h>
-
 #include "worker/ops/cpu/kernels.hpp"
+#include "worker/ops/cpu/rows.hpp"
 
 namespace lockstep::cpu {
-namespace {
 
-LOCKSTEP_VECTORISED void rotate_rows(const RotaryProblem& problem, std::int64_t begin, std::int64_t end) {
+void rotate(const RotaryProblem& problem) {
   const std::int64_t pairs = problem.pairs;
   const std::int64_t turned = problem.heads * 2 * pairs;
   const float direction = problem.direction;
-  for (std::int64_t row = begin; row < end; ++row) {
+  for_each_row(problem.rows, problem.columns, [=](std::int64_t row) {
     const float* cos = problem.cos + row * pairs;
     const float* sin = problem.sin + row * pairs;
     const float* input = problem.input + row * problem.columns;
@@ -27,14 +23,7 @@ LOCKSTEP_VECTORISED void rotate_rows(const RotaryProblem& problem, std::int64_t 
       }
     }
     std::copy(input + turned, input + problem.columns, output + turned);
-  }
-}
-
-}  // namespace
-
-void rotate(const RotaryProblem& problem) {
-  at::parallel_for(0, problem.rows, rows_worth_a_thread(problem.columns),
-                   [&](std::int64_t begin, std::int64_t end) { rotate_rows(problem, begin, end); });
+  });
 }
 
 }  // namespace lockstep::cpu
