@@ -31,7 +31,8 @@ std::int64_t Architecture::attention_parity() const {
 double Architecture::flops_per_token() const { return 6 * static_cast<double>(block_weights(*this)); }
 
 // The last block keeps less than the others, which leaves room for the backward pass's own tensors. With
-// checkpointing a block keeps its input, and one block at a time has the rest, and its gradients.
+// checkpointing a block keeps its input, and one block at a time has the rest, and its gradients. A gated
+// MLP is counted as ATen runs it; the CPU's kernel keeps one tensor fewer.
 std::int64_t Architecture::activation_floats_per_token(bool recomputes) const {
   const std::int64_t hidden_rows = lora.enabled && lora.dropout > 0 ? 7 : 4;
   std::int64_t all = 0;

@@ -150,9 +150,10 @@ at::Tensor Block::attend(const at::Tensor& input, const PackedTokens& tokens,
 at::Tensor Block::add_mlp(const at::Tensor& input, const at::Tensor& residual, const Norm& norm,
                           const Pass& pass) const {
   const at::Tensor operand = input.to(pass.product_type);
-  const Biased expanded = mlp_in_.product(operand, pass);
+  Biased expanded = mlp_in_.product(operand, pass);
   at::Tensor inner =
       activate(expanded, activation_, pass, options_.gated ? mlp_multiplier_(operand, pass) : at::Tensor());
+  expanded = {};  // which frees it, in a pass without a graph
   if (drops_inside_mlp_ && is_active(mlp_dropout_, pass)) inner = dropout_add(inner, mlp_dropout_, pass);
   return add_residual(mlp_out_.product(inner, pass), drops_inside_mlp_ ? Dropout{} : mlp_dropout_, residual,
                       norm, pass);

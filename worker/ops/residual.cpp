@@ -23,6 +23,7 @@ struct ResidualCall {
   }
 
   std::vector<at::Tensor> operator()(const at::Tensor& gradient) const {
+    if (!keys.defined() && !weight.defined() && !trains_bias) return {gradient, gradient, {}, {}, {}};
     const at::Tensor incoming = gradient.contiguous();
     const at::Tensor of_sum = weight.defined() ? incoming.new_empty(incoming.sizes()) : incoming;
     const at::Tensor of_input = keys.defined() ? incoming.new_empty(incoming.sizes()) : of_sum;
@@ -37,6 +38,7 @@ struct ResidualCall {
   at::Tensor weight;
   bool rms;
   float eps;
+  bool trains_bias;
   at::Tensor sum{};
   at::Tensor moments{};
 };
@@ -62,7 +64,8 @@ at::Tensor run_residual_kernel(const Biased& x, const Dropout& dropout, const at
                   fits_a_row(norm.bias),
               "a residual, dropout keys, a bias or a norm does not fit the rows ", input.sizes());
 
-  ResidualCall call{keys, dropout, dense(norm.weight), norm.rms, static_cast<float>(norm.eps)};
+  ResidualCall call{
+      keys, dropout, dense(norm.weight), norm.rms, static_cast<float>(norm.eps), needs_gradient(x.bias)};
   if (norm.weight.defined()) {
     call.sum = changes ? input.new_empty(input.sizes()) : input;
     call.moments = input.new_empty({input.size(0), 2});

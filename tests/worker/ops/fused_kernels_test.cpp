@@ -140,6 +140,21 @@ TEST_F(Ops, TheMomentsOfAnUnusedWeightDecayToZeroAndNotToSubnormalNumbers) {
   EXPECT_EQ(buffers.slice(0, 2).count_nonzero().item<std::int64_t>(), 0);
 }
 
+TEST_F(Ops, AdamWLeavesAnInfiniteWeightInfinite) {
+  const at::Tensor buffers = at::ones({4, 20});
+  buffers[0].fill_(-INFINITY);
+  update(buffers, 1, /*decoupled=*/true);
+  EXPECT_TRUE(buffers[0].isneginf().all().item<bool>());
+  EXPECT_TRUE(buffers.slice(0, 1).isfinite().all().item<bool>());
+}
+
+TEST_F(Ops, TheSecondMomentIsNotFlushedWhileTheFirstRemains) {
+  const at::Tensor buffers = at::zeros({4, 20});
+  buffers[1].fill_(1e-19);
+  update(buffers, 1, /*decoupled=*/true);
+  EXPECT_TRUE(buffers.slice(0, 2).gt(0).all().item<bool>());
+}
+
 TEST_F(Ops, TheKernelForRowNormsMatchesTheFormula) {
   for (const auto& [rows, columns] : awkward_shapes) {
     const at::Tensor x = at::randn({rows, columns});

@@ -38,12 +38,15 @@ void adam_update(const AdamProblem& problem) {
   for_each_row((count + run_length - 1) / run_length, run_length, [=](std::int64_t run) {
     const std::int64_t end = std::min((run + 1) * run_length, count);
     for (std::int64_t i = run * run_length; i < end; ++i) {
-      const float gradient = gradients[i] * gradient_factor + penalty * values[i];
+      // A weight may be infinite, to forbid something.
+      const float gradient = gradients[i] * gradient_factor + (penalty != 0 ? penalty * values[i] : 0);
       const float first = firsts[i] + first_share * (gradient - firsts[i]);
       const float second = beta2 * seconds[i] + second_share * gradient * gradient;
       values[i] = values[i] * shrinkage - stride * (first / (std::sqrt(second) * root_factor + eps));
-      firsts[i] = std::abs(first) < least_first_moment ? 0 : first;
-      seconds[i] = second < least_second_moment ? 0 : second;
+      const bool rests = std::abs(first) < least_first_moment;
+      const float floor = rests ? 0 : least_second_moment;  // or a tiny eps would be the whole divisor
+      firsts[i] = rests ? 0 : first;
+      seconds[i] = second < least_second_moment ? floor : second;
       gradients[i] = 0;
     }
   });
