@@ -31,7 +31,7 @@ void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults, const Co
         "Files, globs, folders, a hub data set's id, or `synthetic`; see [Data](data.md).")
         .per_node();
   }
-  add("subset", &source.subset, "", "A data set's configuration, such as `qnli`.");
+  add("subset", &source.subset, "", "A data set's configuration, such as `qnli`; for `synthetic`, `varied`.");
   add("split", &source.split, "", "Default: `train` for training, and otherwise a held-out split.");
   add("data_files", Paths{&source.data_files}, "", "Globs inside a folder or a hub data set.").per_node();
   add("revision", &source.revision, "main", "A hub data set's branch, tag or commit.");

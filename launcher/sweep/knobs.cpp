@@ -122,7 +122,7 @@ Translation translate(const Choices& choices) {
                          path->origin);
       }
     } else if (knob->name == "resize_embeddings" && !parse_boolean(choice.value.text).value_or(true)) {
-      set(knob->key, {});
+      set(knob->key, plain_value("0"));
     } else if (!knob->key.empty()) {
       set(knob->key,
           choice.value.is_null() && !knob->fallback.empty() ? plain_value(knob->fallback) : choice.value);
@@ -146,7 +146,20 @@ Choices synthetic_defaults(const Choices& choices) {
   }
   if (find_choice(choices, "train_loader.path") == nullptr)
     defaults.push_back({"train_loader.path", "default", plain_value("synthetic")});
+  // A micro-batch cannot grow beyond the default global batch.
+  const Choice* const micro_batch = find_choice(choices, "device_train_microbatch_size");
+  if (micro_batch != nullptr && lowercase(micro_batch->value.text) != "auto" &&
+      find_choice(choices, "global_train_batch_size") == nullptr)
+    defaults.push_back({"gradient_accumulation_steps", "default", plain_value("1")});
   return defaults;
+}
+
+Choices kept_precision(const Choices& choices, const std::string& precision) {
+  const std::string name = lowercase(precision);
+  if (!name.starts_with("amp_") || std::ranges::count(choices, "tf32", &Choice::name) == 0 ||
+      std::ranges::count(choices, "mixed_precision", &Choice::name) > 0)
+    return {};
+  return {{"mixed_precision", "default", plain_value(name.substr(4))}};
 }
 
 }  // namespace lockstep::sweep

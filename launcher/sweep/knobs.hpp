@@ -24,4 +24,7 @@ Translation translate(const Choices& choices);
 /// The knobs' defaults and the synthetic rows, for a sweep that has no config to start from.
 Choices synthetic_defaults(const Choices& choices);
 
+/// A base's 16-bit `precision` as mixed_precision, where the tf32 knob alone would replace it.
+Choices kept_precision(const Choices& choices, const std::string& precision);
+
 }  // namespace lockstep::sweep

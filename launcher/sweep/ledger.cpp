@@ -6,6 +6,7 @@
 #include "common/errors.hpp"
 #include "common/report/ranking.hpp"
 #include "common/report/report.hpp"
+#include "launcher/sweep/trial.hpp"
 
 namespace lockstep::sweep {
 namespace {
@@ -60,9 +61,11 @@ Ledger::Ledger(const Options& options, std::span<const Plan> plans)
   if (folder_.holds_sweeps()) results_ = folder_.read();
   for (const Plan& plan : plans) {
     const std::string& id = plan.record().id;
-    std::erase_if(results_.trials, [&](const TrialResult& trial) {
-      return options.retries && trial.sweep == id && trial.status != TrialStatus::ok;
-    });
+    if (options.retries && plan.at_target(results_) == nullptr) {
+      std::erase_if(results_.trials, [&](const TrialResult& trial) {
+        return plan.includes(trial) && trial.status != TrialStatus::ok;
+      });
+    }
     plan.check_continues(results_);
     for (TrialResult& trial : results_.trials) {
       if (trial.sweep == id) trial.parameters = plan.assignments(trial.number);  // in today's order
@@ -70,6 +73,9 @@ Ledger::Ledger(const Options& options, std::span<const Plan> plans)
     const auto known = std::ranges::find(results_.sweeps, id, &SweepRecord::id);
     (known != results_.sweeps.end() ? *known : results_.sweeps.emplace_back()) = plan.record();
   }
+  const fs::path only_best = folder_.root() / "best.yaml";
+  if (results_.sweeps.size() > 1 && fs::exists(only_best))
+    fs::rename(only_best, best_config(results_.sweeps.front()));
   publish();
 }
 
@@ -80,8 +86,8 @@ void Ledger::add(const TrialResult& result) {
 
 fs::path Ledger::report() const { return report_file(RunFolder(folder_.root())); }
 
-fs::path Ledger::best_config(const Plan& plan) const {
-  return folder_.root() / (results_.sweeps.size() == 1 ? "best.yaml" : "best-" + plan.record().id + ".yaml");
+fs::path Ledger::best_config(const SweepRecord& sweep) const {
+  return folder_.root() / (results_.sweeps.size() == 1 ? "best.yaml" : "best-" + sweep.id + ".yaml");
 }
 
 void Ledger::publish() const {
@@ -89,7 +95,7 @@ void Ledger::publish() const {
   for (const Plan& plan : plans_) {
     remove_models(plan.record());
     if (const TrialResult* const best = report::Ranking(plan.record(), results_.trials).best())
-      write_file_atomically(best_config(plan), plan.best_config(*best));
+      write_file_atomically(best_config(plan.record()), plan.best_config(*best));
   }
   write_report({RunFolder(folder_.root())}, report());
 }
@@ -104,6 +110,7 @@ void Ledger::remove_models(const SweepRecord& sweep) const {
     if (trial.sweep != sweep.id) continue;
     const RunFolder run = folder_.trial(trial);
     std::error_code never_ran;
+    fs::remove(unfinished_mark(run), never_ran);
     for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(run.root(), never_ran), {})) {
       const bool is_model = path == run.checkpoints() || path.extension() == ".partial" ||
                             (path == run.final_model() && &trial != best);
@@ -118,7 +125,8 @@ void Ledger::print() const {
     std::string text = fmt::format("\n{}: {}\n", plan.record().id, ranking.tally());
     if (!ranking.standings.empty()) text += aligned(ranking.table());
     for (const std::string& note : plan.record().notes) text += note + ".\n";
-    if (ranking.best() != nullptr) text += "The best settings are in " + best_config(plan).string() + "\n";
+    if (ranking.best() != nullptr)
+      text += "The best settings are in " + best_config(plan.record()).string() + "\n";
     std::fputs(text.c_str(), stdout);
   }
   std::fflush(stdout);

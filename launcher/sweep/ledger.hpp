@@ -15,7 +15,7 @@ class Ledger {
   void add(const TrialResult& result);
 
   fs::path report() const;
-  fs::path best_config(const Plan& plan) const;
+  fs::path best_config(const SweepRecord& sweep) const;
   /// Prints each sweep's ranked table on standard output.
   void print() const;
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/errors.hpp"
+#include "common/metric_mode.hpp"
 #include "common/text.hpp"
 #include "launcher/sweep/knobs.hpp"
 
@@ -16,6 +17,10 @@ constexpr std::int64_t most_trials = 100'000;
 constexpr std::int64_t most_checked = 200;
 /// Between repeats. It is wide, so that they do not run into the seeds that a file lists.
 constexpr std::int64_t seed_stride = 1000;
+/// Between equal draws, beyond the most repeats.
+constexpr std::int64_t draw_stride = 1000 * seed_stride;
+
+constexpr const char* metric_basis = "the metric";
 
 /// With the names that speed_monitor and Hugging Face's Trainer give them.
 const std::map<std::string, std::string> timed_metrics{{samples_metric, samples_metric},
@@ -63,8 +68,15 @@ Plan::Plan(Sweep sweep, const Options& options, const ConfigMaker& maker)
   settle_size();
   check_configs();
 
-  record_.basis = {{"the metric", record_.metric}, {"the config after --config", maker.checksum()}};
-  if (!is_timed()) return;  // the layout does not change what a run learns
+  record_.basis = {{metric_basis, record_.metric}, {"the config after --config", maker.checksum()}};
+  if (!is_timed()) {  // the layout does not change what a run learns
+    count_equal_draws();
+    return;
+  }
+  for (const Parameter& parameter : sweep_.parameters) {
+    if (parameter.distribution.size != 1 && is_stripped_for_timing(parameter.name))
+      record_.notes.push_back(parameter.name + " has no effect, as a timed trial only takes training steps");
+  }
   const Window& window = options.window;
   record_.basis["the warm-up or the time measured"] =
       fmt::format("{} {} {}", window.warmup_steps, window.warmup_seconds, window.seconds);
@@ -93,7 +105,7 @@ void Plan::settle_metric() {
         sweep_.metric_origin, sweep_.metric, samples_metric, tokens_metric, memory_metric);
   }
   record_.maximize = sweep_.maximize.value_or(false);
-  if (!sweep_.maximize && !sweep_.metric.ends_with("loss") && !sweep_.metric.ends_with("perplexity")) {
+  if (!sweep_.maximize && mode_of(sweep_.metric) == "max") {
     notices_.push_back(fmt::format("{}: without 'goal: maximize', the lowest {} is the best",
                                    sweep_.metric_origin, sweep_.metric));
   }
@@ -143,6 +155,13 @@ void Plan::check_configs() {
   throw InputError("{}", first_error);
 }
 
+void Plan::count_equal_draws() {
+  std::map<std::vector<Assignment>, std::int64_t> seen;
+  for (std::int64_t number = 1; sweep_.is_random && number <= settings_; ++number) {
+    if (const std::int64_t before = seen[assignments(number)]++; before > 0) equal_draws_[number] = before;
+  }
+}
+
 std::vector<Assignment> Plan::assignments(std::int64_t number) const {
   std::vector<Assignment> parameters;
   for (const Choice& choice : sweep_.choose(number, options_.seed))
@@ -173,27 +192,32 @@ Trial Plan::prepare(TrialResult result) const {
     const auto [keys, unsupported] = translate(choices);
     if (!unsupported.empty()) return refuse(TrialStatus::unsupported, unsupported);
     auto [config, notices] = maker_.make(choices, sweep_.id + "-" + label_of(result));
-    // A worker would compute in fp32, and the result would pass for tf32's.
-    if (sets(keys, "precision") && config.precision == "tf32" &&
-        (config.device == "cpu" || !options_.launch.has_gpu))
+    const bool asks_for_tf32 = sets(keys, "precision") && config.precision == "tf32";
+    if (asks_for_tf32 && (config.device == "cpu" || !options_.launch.has_gpu))
       return refuse(TrialStatus::unsupported, "tf32 needs a GPU");
     std::erase_if(notices, [&](const std::string& notice) { return !is_from(notice, choices); });
     result.message = join(notices, "; ");
 
-    // With the same seed, a repeat would give the same bits.
-    if (!is_timed() && __builtin_add_overflow(config.seed, (result.repeat - 1) * seed_stride, &config.seed))
-      throw InputError("the seed is too large for --repeat");
+    // With the same seed, a repeat or an equal draw would give the same bits.
+    const std::int64_t equal = equal_draws_.contains(result.number) ? equal_draws_.at(result.number) : 0;
+    const std::int64_t offset = (result.repeat - 1) * seed_stride + equal * draw_stride;
+    if (!is_timed() && __builtin_add_overflow(config.seed, offset, &config.seed))
+      throw InputError("the seed is too large for a repeat");
     config.save_folder = SweepFolder(options_.output).trial(result).root();
     config.save_num_checkpoints_to_keep = 1;
     config.callbacks.memory_monitor = true;
     WandbConfig& wandb = config.loggers.wandb;
     if (wandb.group.empty()) wandb.group = sweep_.title;
-    if (!sweep_.project.empty()) wandb.project = sweep_.project;
-    if (!sweep_.entity.empty()) wandb.entity = sweep_.entity;
-    return {result, config};
+    if (!sweep_.project.empty() && !sets(keys, "loggers.wandb.project")) wandb.project = sweep_.project;
+    if (!sweep_.entity.empty() && !sets(keys, "loggers.wandb.entity")) wandb.entity = sweep_.entity;
+    return {result, config, asks_for_tf32};
   } catch (const InputError& error) {
     return refuse(TrialStatus::failed, error.what());
   }
+}
+
+bool Plan::includes(const TrialResult& trial) const {
+  return trial.sweep == sweep_.id && trial.number <= settings_ && trial.repeat <= options_.repeats;
 }
 
 const TrialResult* Plan::at_target(const SweepResults& results) const {
@@ -225,6 +249,7 @@ void Plan::check_continues(const SweepResults& results) const {
     if (trial.sweep != sweep_.id) continue;
     const auto& basis = std::ranges::find(results.sweeps, sweep_.id, &SweepRecord::id)->basis;
     for (const auto& [name, value] : record_.basis) {
+      if (name == metric_basis && trial.status != TrialStatus::ok) continue;  // it has no value
       if (basis.contains(name) && basis.at(name) != value) refuse(name + " has changed");
     }
     const bool exists = static_cast<double>(trial.number) <= sweep_.size();

@@ -10,6 +10,7 @@ namespace lockstep::sweep {
 struct Trial {
   TrialResult result;            ///< already final if there is no config
   std::optional<Config> config;  ///< with its trackers, and not yet stripped for timing
+  bool asks_for_tf32 = false;    ///< by a parameter, so that a result in fp32 would pass for tf32's
 };
 
 /// One sweep file under the command's options: its trials, in order.
@@ -33,6 +34,8 @@ class Plan {
   Trial prepare(TrialResult result) const;
   /// The first that `results` lacks; none once a trial has reached the metric's target.
   std::optional<TrialResult> next(const SweepResults& results) const;
+  /// Whether it is one of this plan's, with today's --repeat and --count.
+  bool includes(const TrialResult& trial) const;
   const TrialResult* at_target(const SweepResults& results) const;
 
   /// An InputError if `results` has trials of this sweep that this plan would not have run.
@@ -44,12 +47,14 @@ class Plan {
   void settle_metric();
   void settle_size();
   void check_configs();
+  void count_equal_draws();
 
   Sweep sweep_;
   const Options& options_;
   const ConfigMaker& maker_;
   SweepRecord record_;
   std::int64_t settings_ = 0;
+  std::map<std::int64_t, std::int64_t> equal_draws_;  ///< how many came before, by the trial's number
   std::vector<std::string> notices_;
 };
 

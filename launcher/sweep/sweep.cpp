@@ -110,7 +110,7 @@ void list_trials(std::span<const Plan> plans) {
   for (const Plan& plan : plans) {
     announce(plan, {});
     for (std::int64_t place = 0; place < plan.record().planned && plan.at(place).repeat == 1; ++place) {
-      const auto [result, config] = plan.prepare(plan.at(place));
+      const auto [result, config, asks_for_tf32] = plan.prepare(plan.at(place));
       const std::string fate =
           config ? "" : fmt::format(" ({}: {})", report::in_words(result.status), result.message);
       std::puts(fmt::format("{}  {}{}", label_of(result), describe(result.parameters), fate).c_str());

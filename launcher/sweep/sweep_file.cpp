@@ -25,7 +25,9 @@ void read_metric(const Entries& top, Sweep& sweep) {
     return;
   }
   const Entries metric = top.map("metric", "'metric'");
-  metric.allow_only({"name", "goal", "target"});
+  metric.allow_only({"name", "goal", "target", "impute"});
+  if (metric.find("impute") != nullptr)
+    sweep.notices.push_back(metric.origin("impute") + ": 'impute' has no effect");
   sweep.metric = metric.text("name").value_or("");
   if (sweep.metric.empty()) throw InputError("{}: 'metric' needs a name", metric.origin());
   if (const auto goal = metric.choice("goal", {"minimize", "maximize"})) sweep.maximize = goal == "maximize";

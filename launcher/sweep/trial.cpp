@@ -10,6 +10,7 @@
 #include "common/errors.hpp"
 #include "common/job_history.hpp"
 #include "common/log.hpp"
+#include "common/metric_mode.hpp"
 #include "common/process_table.hpp"
 #include "common/run_events.hpp"
 #include "common/text.hpp"
@@ -46,12 +47,26 @@ std::vector<std::string> train_command(const Trial& trial, const Launch& launch,
   return command;
 }
 
+/// Without what may change when a sweep is continued.
+std::string identity_of(Config config) {
+  config.save_folder.clear();
+  config.loggers = {};
+  return Checksum().add(to_yaml(config)).hex();
+}
+
 /// Empties the folder, unless it holds the start of this same run. Returns the config's file.
-fs::path set_up(const RunFolder& folder, const std::string& yaml, bool may_continue) {
+fs::path set_up(const RunFolder& folder, const Trial& trial, const Plan& plan) {
   fs::path file = folder.root() / "trial.yaml";
-  if (!may_continue || !fs::exists(file) || read_file(file) != yaml) fs::remove_all(folder.root());
+  const fs::path mark = unfinished_mark(folder);
+  const std::string identity = identity_of(*trial.config);
+  const bool was_begun = !plan.is_timed() && fs::exists(mark);
+  if (!was_begun || read_file(mark) != identity) {
+    if (was_begun) log::info("  its settings have changed since it was stopped, so it starts over");
+    fs::remove_all(folder.root());
+  }
   fs::create_directories(output_log(folder).parent_path());
-  write_file_atomically(file, yaml);
+  write_file_atomically(mark, identity);
+  write_file_atomically(file, yaml_to_train(trial, plan));
   File::create(output_log(folder));
   // The workers of a sweep that was just killed may still be going.
   soon([&] {
@@ -90,10 +105,10 @@ bool is_overdue(const std::string& metric, const Meter& meter) {
 /// The last value, as in W&B; but the best where save_best makes that the run's model.
 double value_of(const Meter& meter, const SweepRecord& sweep, const Config& config) {
   double value = meter.values().back();
-  for (const double other : meter.values()) {
-    if (config.save_best.metric == sweep.metric && (std::isnan(value) || sweep.is_better(other, value)))
-      value = other;
-  }
+  if (config.save_best.metric != sweep.metric) return value;
+  const bool maximizes = mode_of(sweep.metric, config.save_best.mode) == "max";
+  for (const double other : meter.values())
+    value = maximizes ? std::fmax(value, other) : std::fmin(value, other);
   return value;
 }
 
@@ -105,7 +120,6 @@ void track(const Trials& trials, const Config& config, const TrialResult& result
   const fs::path row = folder.root() / "logs/tracked.json";
   const fs::path log = folder.root() / "logs/tracked.log";
   nlohmann::json numbers{{"step", step},
-
                          {"sweep/trial", result.number},
                          {"sweep/repeat", result.repeat},
                          {std::string("sweep/") + samples_metric, result.samples_per_second},
@@ -125,6 +139,8 @@ void track(const Trials& trials, const Config& config, const TrialResult& result
 
 fs::path output_log(const RunFolder& folder) { return folder.root() / "logs/launcher.log"; }
 
+fs::path unfinished_mark(const RunFolder& folder) { return folder.root() / ".unfinished"; }
+
 TrialStatus status_after(const std::string& error) {
   const auto says = [text = lowercase(error)](std::initializer_list<const char*> phrases) {
     return std::ranges::any_of(phrases, [&](const char* it) { return text.find(it) != std::string::npos; });
@@ -141,7 +157,7 @@ std::optional<TrialResult> Trials::run(const Trial& trial, bool must_report) con
   const SweepRecord& sweep = plan.record();
   const bool timed = plan.is_timed();
   const RunFolder folder(trial.config->save_folder);
-  const fs::path config = set_up(folder, yaml_to_train(trial, plan), !timed);
+  const fs::path config = set_up(folder, trial, plan);
   const fs::path log = output_log(folder);
 
   const Meter fresh(folder.metrics(), sweep.metric, timed ? std::optional(options.window) : std::nullopt);
@@ -170,6 +186,11 @@ std::optional<TrialResult> Trials::run(const Trial& trial, bool must_report) con
   meter.fill(result);
   const RunEvents events = read_events(folder);
   result.workers = events.starts.empty() ? options.launch.workers : events.starts.back().world_size;
+  if (const auto rest = trial.asks_for_tf32 ? last_line(log, "warning: tf32 ") : std::nullopt) {
+    result.status = TrialStatus::unsupported;
+    result.message = "tf32 " + *rest;
+    return result;
+  }
   if (!ended) {
     result.message = error_of(ending, log);
     result.status = status_after(result.message);

@@ -21,6 +21,8 @@ struct Trials {
 
 /// Where a trial's job prints.
 fs::path output_log(const RunFolder& folder);
+/// There from a trial's start until its result is recorded. Only such a trial resumes.
+fs::path unfinished_mark(const RunFolder& folder);
 
 /// By the words of the job's error.
 TrialStatus status_after(const std::string& error);

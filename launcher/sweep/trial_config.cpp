@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 
 #include <boost/algorithm/string/replace.hpp>
 
@@ -29,6 +30,21 @@ std::string argument_of(const Choice& key) {
 void sort_keys(Value& value) {
   if (value.is_map()) std::ranges::sort(value.items, {}, &Value::key);
   for (Value& item : value.items) sort_keys(item);
+}
+
+const Value* find_item(const Value& map, const std::string& key) {
+  const auto found = std::ranges::find(map.items, key, &Value::key);
+  return found == map.items.end() || found->is_null() ? nullptr : &*found;
+}
+
+/// A key inside a section turns the section on, so what turns it off must come after.
+Choices with_off_switches_last(const Choices& keys) {
+  Choices ordered = keys;
+  std::ranges::stable_partition(ordered, [&](const Choice& key) {
+    const auto is_inside = [&](const Choice& other) { return other.name.starts_with(key.name + "."); };
+    return parse_boolean(key.value.text).value_or(true) || std::ranges::none_of(keys, is_inside);
+  });
+  return ordered;
 }
 
 }  // namespace
@@ -87,13 +103,15 @@ void ConfigMaker::check(const Choice& choice) const {
 }
 
 LoadedConfig ConfigMaker::make(const Choices& choices, const std::string& run_name) const {
-  Choices all = base_.empty() ? synthetic_defaults(choices) : Choices();
+  const Value root = read_yaml_file(copy_);
+  const Value* const precision = find_item(root, "precision");
+  Choices all = base_.empty() ? synthetic_defaults(choices)
+                              : kept_precision(choices, precision == nullptr ? "" : precision->text);
   all.insert(all.end(), choices.begin(), choices.end());
-  const Choices keys = translate(all).keys;
+  const Choices keys = with_off_switches_last(translate(all).keys);
   std::vector<std::string> arguments;
   // A base that has no run_name is named after its file, which the copy is not.
-  if (const Value root = read_yaml_file(copy_); std::ranges::none_of(
-          root.items, [](const Value& item) { return item.key == "run_name" && !item.is_null(); }))
+  if (find_item(root, "run_name") == nullptr)
     arguments.push_back("run_name=" + (base_.empty() ? run_name : base_.stem().string()));
   for (const Choice& key : keys) arguments.push_back(argument_of(key));
   try {
@@ -117,6 +135,13 @@ void strip_for_timing(Config& config) {
   config.save_best.metric.clear();
   config.callbacks.early_stopping.enabled = false;
   config.loggers = {};
+}
+
+bool is_stripped_for_timing(const std::string& key) {
+  const auto has = [&](const std::string& name) { return key == name || key.starts_with(name + "."); };
+  return std::ranges::any_of(std::array{"max_duration", "time_limit", "eval_interval", "save_interval",
+                                        "save_best", "callbacks.early_stopping", "loggers"},
+                             has);
 }
 
 }  // namespace lockstep::sweep

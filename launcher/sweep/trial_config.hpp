@@ -30,5 +30,6 @@ class ConfigMaker {
 
 /// Leaves only training steps, with no end: nothing is evaluated, saved or sent.
 void strip_for_timing(Config& config);
+bool is_stripped_for_timing(const std::string& key);
 
 }  // namespace lockstep::sweep

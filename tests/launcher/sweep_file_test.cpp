@@ -223,7 +223,7 @@ TEST_F(SweepFile, KnobsHaveTheirDefaultsAndBecomeKeys) {
 TEST_F(SweepFile, NeverSwapsWhatThisMachineLacksForSomethingElse) {
   for (const char* parameters :
        {"{optim: {value: adamw_bnb_8bit}}", "{tf32: {value: yes}, mixed_precision: {value: no}}"}) {
-    const auto [result, config] = first_trial(parameters);
+    const auto [result, config, asks_for_tf32] = first_trial(parameters);
     EXPECT_EQ(result.status, TrialStatus::unsupported) << parameters;
     EXPECT_FALSE(config);
   }
@@ -246,6 +246,53 @@ TEST_F(SweepFile, ValuesReachTheConfigAsTheyWereWritten) {
   EXPECT_EQ(config.global_train_batch_size, std::nullopt);
   EXPECT_THAT(config.train_loader.source.paths, ElementsAre("t.csv"));
   EXPECT_EQ(config.load_path, "from/base");
+}
+
+TEST_F(SweepFile, ASwitchThatIsOffStaysOffWhenAKeyInsideItIsSet) {
+  const Texts inner{"callbacks.speed_monitor.window_size=5"};
+  EXPECT_FALSE(first_trial("{callbacks.speed_monitor: {value: no}}", inner).config->callbacks.speed_monitor);
+  EXPECT_TRUE(first_trial("{callbacks.speed_monitor: {value: yes}}", inner).config->callbacks.speed_monitor);
+}
+
+TEST_F(SweepFile, TheGlobalBatchGrowsWithTheMicroBatchUnderEitherName) {
+  Config config = *first_trial("{device_train_microbatch_size: {value: 64}}").config;
+  settle_batch_size(config, 2, std::nullopt);
+  EXPECT_EQ(config.global_train_batch_size, 128);
+}
+
+TEST_F(SweepFile, AKnobChangesNoMoreOfTheBaseThanItSays) {
+  options.base = scratch.write("base.yaml",
+                               "model: {pretrained_model_name: m}\ntrain_loader: {path: t.csv}\n"
+                               "precision: amp_bf16\nresize_embeddings: 64\n");
+  EXPECT_EQ(first_trial("{tf32: {value: no}}").config->precision, "amp_bf16");
+  EXPECT_EQ(first_trial("{tf32: {value: no}, mixed_precision: {value: no}}").config->precision, "fp32");
+  EXPECT_EQ(first_trial("{resize_embeddings: {value: 0}}").config->model.resize_embeddings, 0);
+}
+
+TEST_F(SweepFile, EqualDrawsAndTheirRepeatsAllHaveOtherSeeds) {
+  options.base = source_path("configs/demo.yaml");
+  options.repeats = 2;
+  const sweep::Plan planned =
+      plan("{method: random, run_cap: 2, metric: eval/loss, parameters: {seed: {values: [5]}}}");
+  std::vector<std::int64_t> seeds(4);
+  for (int place = 0; std::int64_t& seed : seeds) seed = planned.prepare(planned.at(place++)).config->seed;
+  EXPECT_THAT(seeds, ElementsAre(5, 1'000'005, 1005, 1'001'005));
+}
+
+TEST_F(SweepFile, TheCommandLineChoosesTheTrackersEntityOverTheFile) {
+  const sweep::Plan planned = plan("{method: grid, entity: a, project: p, parameters: {seed: {value: 1}}}",
+                                   {"loggers.wandb.entity=b"});
+  const WandbConfig wandb = planned.prepare(planned.at(0)).config->loggers.wandb;
+  EXPECT_EQ(wandb.entity, "b");
+  EXPECT_EQ(wandb.project, "p");
+}
+
+TEST_F(SweepFile, SaysWhatHasNoEffect) {
+  const sweep::Plan planned = plan(
+      "{method: grid, metric: {name: samples_per_second, impute: worst}, "
+      "parameters: {save_interval: {values: [never, 10ba]}}}");
+  EXPECT_THAT(planned.notices(), ElementsAre(HasSubstr("'impute' has no effect")));
+  EXPECT_THAT(planned.record().notes, ElementsAre(HasSubstr("save_interval has no effect")));
 }
 
 TEST_F(SweepFile, TheExamplesAreValid) {

@@ -101,6 +101,50 @@ TEST_F(Sweeps, RecordsATrialThatFailsGoesOnAndRetriesOnlyIfAsked) {
   EXPECT_THAT(column("value"), ElementsAre("4.0", "1.0", "2.0", "3.0"));
 }
 
+TEST_F(Sweeps, ARetryKeepsTheFailuresThatItDoesNotRunAgain) {
+  worker("((seed > 1000)) && exit 3");
+  succeed(metric_sweep("1") + Words{"--repeat=2"});
+  succeed(metric_sweep("1") + Words{"--retry-failed"});
+  EXPECT_THAT(column("status"), ElementsAre("\"ok\"", "\"failed\""));
+}
+
+TEST_F(Sweeps, AFailedTrialDoesNotHoldTheSweepToAMistypedMetric) {
+  worker("((seed == 1)) && exit 3");
+  expect_refusal(metric_sweep("1, 2", "{name: eval/los}"), "did you mean 'eval/loss'?");
+  succeed(metric_sweep("1, 2"));
+  EXPECT_THAT(column("value"), ElementsAre("null", "2.0"));
+}
+
+TEST_F(Sweeps, TheValueIsThatOfTheModelWhichSaveBestKeeps) {
+  worker(R"(printf '{"step": 1, "eval/accuracy": %s}\n' 0.2 0.9 0.5 > "$run/metrics.jsonl"; exit)");
+  succeed(metric_sweep("1", "{name: eval/accuracy}") + Words{"save_best.metric=eval/accuracy"});
+  EXPECT_THAT(column("value"), ElementsAre("0.9"));
+}
+
+TEST_F(Sweeps, ResumesAStoppedTrialUnderAnySpellingOfItsFolderAndRerunsAFinishedOneAfresh) {
+  worker(R"(echo $seed >> "$run/starts"; [[ -e stuck ]] || { echo 1 > stuck; sleep 300 & wait; })");
+  Words command = metric_sweep("1");
+  Job job(scratch.path(), command);
+  number_in("stuck");
+  job.send(SIGTERM);
+  EXPECT_EQ(job.wait().status, 75);
+  std::ranges::replace(command, std::string("out"), (scratch / "out").string());
+  succeed(command);
+  EXPECT_EQ(read("out/trials/s/0001/starts"), "1\n1\n");
+  scratch.write("out/results.jsonl", "");
+  succeed(command);
+  EXPECT_EQ(read("out/trials/s/0001/starts"), "1\n");
+}
+
+TEST_F(Sweeps, TheBestConfigTakesItsSweepsNameWhenAnotherJoins) {
+  succeed(sweep("4"));
+  scratch.write("t.yaml", "method: grid\nparameters: {seed: {value: 6}}");
+  succeed({"sweep", "t.yaml", "--worker=./worker", "--output=out"});
+  EXPECT_FALSE(fs::exists(scratch / "out/best.yaml"));
+  EXPECT_THAT(read("out/best-s.yaml"), HasSubstr("\nseed: 4\n"));
+  EXPECT_THAT(read("out/best-t.yaml"), HasSubstr("\nseed: 6\n"));
+}
+
 TEST_F(Sweeps, FailsIfNoTrialHasAFiniteResult) {
   worker(R"(echo '{"step": 1, "eval/loss": null}' > "$run/metrics.jsonl"; exit)");
   EXPECT_EQ(run(metric_sweep("1")).status, 1);

@@ -65,6 +65,8 @@ Execution choose_execution(const Config& config, int capability) {
     throw InputError("amp_bf16 needs a GPU of compute capability 8.0, and this one has {}.{}; use amp_fp16",
                      capability / 10, capability % 10);
   }
+  if (capability < ampere && precision == "tf32")
+    log::warning("tf32 needs a GPU of compute capability 8.0; this one computes in fp32");
   if (config.fused_kernels) execution.gpu = capability < ampere ? GpuKernels::without_flash : GpuKernels::all;
   return execution;
 }

@@ -5,18 +5,11 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "common/metric_mode.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
 namespace {
-
-std::string mode_of(const std::string& metric, const std::string& mode) {
-  if (mode != "auto") return mode;
-  const std::string last = metric.substr(metric.rfind('/') + 1);
-  return last == "loss" || last.starts_with("loss_") || last == "perplexity" ? "min" : "max";
-}
-
-std::string mode_of(const BestConfig& config) { return mode_of(config.metric, config.mode); }
 
 class EarlyStopping final : public Callback {
  public:
@@ -87,7 +80,7 @@ std::optional<Best> inherit_best(const BestConfig& config, const std::optional<B
                                  const RunFolder& run, const std::string& data) {
   if (!saved) return std::nullopt;
   const fs::path folder = run.checkpoint(saved->step);
-  if (saved->metric != config.metric || saved->mode != mode_of(config)) {
+  if (saved->metric != config.metric || saved->mode != mode_of(config.metric, config.mode)) {
     log::warning("save_best has changed, so {} no longer counts as the best", folder.string());
     return std::nullopt;
   }
@@ -105,7 +98,7 @@ std::optional<Best> improve(const BestConfig& config, const std::optional<Best>&
                             const Metrics& metrics, const std::string& data) {
   const auto metric = std::ranges::find(metrics, config.metric, &Metric::name);
   if (metric == metrics.end() || !std::isfinite(metric->value)) return std::nullopt;
-  const std::string mode = mode_of(config);
+  const std::string mode = mode_of(config.metric, config.mode);
   const bool better = !best || (mode == "max" ? metric->value > best->value : metric->value < best->value);
   return better ? std::optional(Best{step, config.metric, mode, metric->value, data}) : std::nullopt;
 }
