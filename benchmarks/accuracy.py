@@ -1,5 +1,7 @@
 """One epoch of SST-2 with Lockstep on two workers and with the Trainer, under the same settings.
 
+With --published, that score takes the Trainer's place.
+
 It then loads Lockstep's final/ in `transformers`, and checks that both predict the same class for
 every dev row. Finished parts in --output are not run again.
 """
@@ -49,6 +51,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="has train.tsv and dev.tsv")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--lr", default="5e-5")
+    parser.add_argument("--published", type=float, help="the model's published dev accuracy")
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
@@ -63,20 +66,21 @@ def main() -> None:
     }
     ours = run_lockstep(args.output / "lockstep", 2, settings).accuracy
     result = args.output / "peer.json"
-    if not result.exists():
+    if not args.published and not result.exists():
         flags = [f"--model={args.model}", f"--train={train}", f"--dev={dev}", f"--lr={args.lr}"]
         run_trainer(result, 1, flags)
-    theirs = read_trainer_result(result).accuracy
+    theirs = args.published or read_trainer_result(result).accuracy
 
     final = args.output / "lockstep" / "final"
     texts = [line.split("\t")[0] for line in dev.read_text(encoding="utf-8").splitlines()[1:]]
     same = agreement(final, texts, predict(final, texts))
     assert ours is not None and theirs is not None and same is not None
     print(f"{args.model}; {describe_machine()}")
-    print(f"Dev accuracy: Lockstep {ours:.2%}, Trainer {theirs:.2%}")
+    peer = "the published score" if args.published else "the Trainer"
+    print(f"Dev accuracy: Lockstep {ours:.2%}, {peer} {theirs:.2%}")
     print(f"Same prediction from final/ in transformers: {same * len(texts):.0f} of {len(texts)}")
     if abs(ours - theirs) > LARGEST_GAP or same != 1:
-        sys.exit("Lockstep and the Trainer disagree")
+        sys.exit(f"Lockstep differs from {peer}, or from transformers")
 
 
 if __name__ == "__main__":

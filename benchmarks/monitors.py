@@ -7,12 +7,13 @@ the real steps of the same run of this script.
 
 import argparse
 import os
+import random
 import statistics
 import tempfile
 from pathlib import Path
 
 from runs import describe_machine, run_lockstep
-from speed import write_sample
+from workloads import sst2, write_rows
 
 WATCHED = {
     "callbacks": "{lr_monitor: , speed_monitor: , memory_monitor: , runtime_estimator: , "
@@ -24,8 +25,8 @@ WARMUP = 2
 
 def mean_step(data: Path, batch: int, steps: int, settings: dict[str, str]) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        rows = Path(scratch) / "rows.tsv"
-        write_sample(data / "train.tsv", rows, batch * (WARMUP + steps), seed=0)
+        rows = Path(scratch) / "rows.jsonl"
+        write_rows(rows, sst2(data, None, batch * (WARMUP + steps), random.Random(0)))
         plan = {
             "train_loader.path": rows,
             "global_train_batch_size": batch,
@@ -38,7 +39,7 @@ def mean_step(data: Path, batch: int, steps: int, settings: dict[str, str]) -> f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with SST-2's train.tsv")
+    parser.add_argument("--data", type=Path, required=True, help="has sst2/train.tsv")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
     os.environ["WANDB_MODE"] = "offline"

@@ -1,8 +1,8 @@
 """The peer: Hugging Face's Trainer for one epoch, with the recipe of configs/sst2.yaml.
 
-It trains a classifier on an SST-2-style file, or a causal model on the responses of Alpaca rows.
-It runs in fp32, or on GPUs in bf16, with dynamic padding and fused AdamW, alone or under torchrun.
-Rank 0 writes each step's duration, the mean loss, and the dev score if asked, to a JSON file.
+It trains a classifier on SST-2-style rows, a masked model on texts, or a causal model on the
+responses of Alpaca rows. It runs in fp32, or on GPUs in bf16, with dynamic padding and fused AdamW,
+alone or under torchrun. Rank 0 writes each step's duration, and the dev score if asked, as JSON.
 """
 
 import argparse
@@ -17,8 +17,10 @@ from typing import Any
 from references import language
 from transformers import (
     AutoModelForCausalLM,
+    AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
+    DataCollatorForLanguageModeling,
     DataCollatorWithPadding,
     Trainer,
     TrainerCallback,
@@ -26,7 +28,6 @@ from transformers import (
     set_seed,
 )
 
-MAX_SEQ_LEN = 128
 WARMUP_FRACTION = 0.06
 
 
@@ -40,20 +41,42 @@ class StepTimer(TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, *_args: Any, **_kwargs: Any) -> None:
         self.last = time.perf_counter()
 
-    def on_step_end(self, *_args: Any, **_kwargs: Any) -> None:
+    def on_step_end(self, _args: Any, state: Any, _control: Any, **_kwargs: Any) -> None:
         now = time.perf_counter()
+        if state.is_world_process_zero:
+            print(f"step {state.global_step}/{state.max_steps}", flush=True)
         self.seconds.append(now - self.last)
         self.last = now
 
 
-def load_rows(path: Path, tokenizer: Any) -> list[dict[str, Any]]:
-    """Tokenises a TSV of `sentence<TAB>label` rows under a header."""
-    cells = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()[1:]]
-    encoded = tokenizer([text for text, _ in cells], truncation=True, max_length=MAX_SEQ_LEN)
+def load_rows(path: Path, tokenizer: Any, task: str, length: int) -> list[dict[str, Any]]:
+    """Tokenises JSON lines, or a TSV of `sentence<TAB>label` rows under a header."""
+    if task == "causal_lm":
+        return list(language.causal_rows(path, tokenizer, {"max_seq_len": length}))
+    if task == "mlm":
+        pieces = language.masked_rows(path, tokenizer, {"max_seq_len": length})
+        return [{"input_ids": ids} for ids in pieces]
+    if path.suffix == ".tsv":
+        cells = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()[1:]]
+    else:
+        cells = [[row["sentence"], row["label"]] for row in language.read_records(path)]
+    encoded = tokenizer([text for text, _ in cells], truncation=True, max_length=length)
     return [
         {"input_ids": ids, "label": int(label)}
         for ids, (_, label) in zip(encoded["input_ids"], cells, strict=True)
     ]
+
+
+def load_model(name: str, task: str, tokenizer: Any) -> tuple[Any, Any]:
+    """With the collator that suits it."""
+    if task == "causal_lm":
+        model = AutoModelForCausalLM.from_pretrained(name, dtype="float32", use_cache=False)
+        return model, partial(language.pad, tokenizer=tokenizer)
+    if task == "mlm":
+        model = AutoModelForMaskedLM.from_pretrained(name, dtype="float32")
+        return model, DataCollatorForLanguageModeling(tokenizer)
+    model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=2, dtype="float32")
+    return model, DataCollatorWithPadding(tokenizer)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -65,7 +88,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=int, default=32, help="the global batch size")
     parser.add_argument("--lr", type=float, default=2e-5)
     parser.add_argument("--in-order", action="store_true", help="do not shuffle the rows")
-    parser.add_argument("--instructions", action="store_true", help="the files hold Alpaca rows")
+    tasks = ["classification", "mlm", "causal_lm"]
+    parser.add_argument("--task", choices=tasks, default=tasks[0])
+    parser.add_argument("--max-seq-len", type=int, default=128)
+    parser.add_argument("--save-steps", type=int, default=0, help="0 for no checkpoints")
+    parser.add_argument("--compile", action="store_true")
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--seed", type=int, default=17)
     return parser.parse_args()
@@ -75,14 +102,8 @@ def main() -> None:
     args = parse_arguments()
     set_seed(args.seed)
     tokenizer = AutoTokenizer.from_pretrained(args.model)
-    config = {"max_seq_len": MAX_SEQ_LEN, "eval_loader": {"path": args.dev}}
-    if args.instructions:
-        model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
-        rows = language.causal_rows(args.train, tokenizer, config)
-        collate = partial(language.pad, tokenizer=tokenizer)
-    else:
-        model = AutoModelForSequenceClassification.from_pretrained(args.model, num_labels=2)
-        rows, collate = load_rows(args.train, tokenizer), DataCollatorWithPadding(tokenizer)
+    model, collate = load_model(args.model, args.task, tokenizer)
+    load = partial(load_rows, tokenizer=tokenizer, task=args.task, length=args.max_seq_len)
     timer = StepTimer()
     with tempfile.TemporaryDirectory() as scratch:
         trainer = Trainer(
@@ -100,22 +121,25 @@ def main() -> None:
                 optim="adamw_torch_fused",
                 max_grad_norm=1.0,
                 ddp_find_unused_parameters=False,
-                save_strategy="no",
+                torch_compile=args.compile,
+                save_strategy="steps" if args.save_steps else "no",
+                save_steps=args.save_steps,
                 logging_steps=50,
                 disable_tqdm=True,
                 report_to=[],
                 seed=args.seed,
             ),
-            train_dataset=rows,
+            train_dataset=load(args.train),
             data_collator=collate,
             callbacks=[timer],
         )
-        loss = trainer.train().training_loss
-        result: dict[str, Any] = {"step_seconds": timer.seconds, "loss": loss, "evaluation": {}}
-        if args.dev and args.instructions:
+        trainer.train()
+        result = {"step_seconds": timer.seconds, "parameters": model.num_parameters()}
+        if args.dev and args.task == "causal_lm":
+            config = {"max_seq_len": args.max_seq_len, "eval_loader": {"path": args.dev}}
             result["evaluation"] = language.evaluate_causal(model, tokenizer, config)
         elif args.dev:
-            output = trainer.predict(load_rows(args.dev, tokenizer))
+            output = trainer.predict(load(args.dev))
             hits = output.predictions.argmax(-1) == output.label_ids
             result["evaluation"] = {"eval/accuracy": float(hits.mean())}
         if trainer.is_world_process_zero():

@@ -1,4 +1,4 @@
-# What the runs of pretraining.py, tuning.py and long_context.py share. peer.py has the same recipe.
+# What the benchmarks' runs share. peer.py has the same recipe.
 max_seq_len: 128
 global_train_batch_size: 16
 optimizer: {name: adamw, lr: 5.0e-5}

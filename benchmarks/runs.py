@@ -3,10 +3,12 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
+import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,18 @@ import psutil
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve()
 SST2 = ROOT / "configs/sst2.yaml"
+RECIPE = ROOT / "benchmarks/recipe.yaml"
+STEP_LINE = re.compile(r"\bstep +\d+/\d+")
 
 
 @dataclass
 class Run:
-    step_seconds: list[float]
-    peak_bytes: int
-    evaluation: dict[str, float]
+    peak_bytes: int = 0  # the sum of its processes' peak resident memory
+    step_ends: list[float] = field(default_factory=list)  # from the command to each step's line
+    step_seconds: list[float] = field(default_factory=list)
+    step_tokens: list[int] = field(default_factory=list)  # only Lockstep counts them
+    parameters: int = 0  # only the Trainer counts them
+    evaluation: dict[str, float] = field(default_factory=dict)
 
     @property
     def accuracy(self) -> float | None:
@@ -42,13 +49,23 @@ def describe_machine() -> str:
     )
 
 
-def execute(command: list[str], log: Path, environment: dict[str, str] | None = None) -> int:
-    """Runs a command, and returns the sum of its processes' peak resident memory."""
+def execute(command: list[str], log: Path, threads: int | None = None) -> Run:
     peaks: dict[int, int] = {}
+    run, began = Run(), time.perf_counter()
+    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     with log.open("w") as output:
         process = psutil.Popen(
-            command, stdout=output, stderr=subprocess.STDOUT, env=os.environ | (environment or {})
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
         )
+
+        def copy_lines() -> None:
+            for line in process.stdout:
+                if STEP_LINE.search(line):
+                    run.step_ends.append(time.perf_counter() - began)
+                output.write(line)
+
+        reader = threading.Thread(target=copy_lines)
+        reader.start()
         while process.poll() is None:
             try:
                 for member in [process, *process.children(recursive=True)]:
@@ -58,9 +75,11 @@ def execute(command: list[str], log: Path, environment: dict[str, str] | None = 
             except (psutil.NoSuchProcess, OSError):
                 pass
             time.sleep(0.25)
+        reader.join()
     if process.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-3000:]}")
-    return sum(peaks.values())
+    run.peak_bytes = sum(peaks.values())
+    return run
 
 
 def lockstep_command(verb: str, recipe: Path, settings: dict[str, Any]) -> list[str]:
@@ -68,14 +87,23 @@ def lockstep_command(verb: str, recipe: Path, settings: dict[str, Any]) -> list[
     return [str(BUILD / "bin/lockstep"), verb, str(recipe), *overrides]
 
 
-def run_lockstep(folder: Path, workers: int, settings: dict[str, Any], recipe: Path = SST2) -> Run:
+def run_lockstep(
+    folder: Path,
+    workers: int,
+    settings: dict[str, Any],
+    recipe: Path = SST2,
+    threads: int | None = None,
+) -> Run:
     """Trains the recipe with these overrides into `folder`."""
     command = lockstep_command("train", recipe, settings)
     command += [f"save_folder={folder}", f"--nproc-per-node={workers}"]
-    peak = execute(command, folder.with_suffix(".log"))
+    run = execute(command, folder.with_suffix(".log"), threads)
     rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-    seconds = [row["time/step_seconds"] for row in rows if "time/step_seconds" in row]
-    return Run(seconds, peak, rows[-1])
+    steps = [row for row in rows if "time/step_seconds" in row]
+    run.step_seconds = [row["time/step_seconds"] for row in steps]
+    run.step_tokens = [row["train/tokens"] for row in steps]
+    run.evaluation = rows[-1]
+    return run
 
 
 def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
@@ -86,10 +114,9 @@ def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
         command += ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         command += [f"--nproc-per-node={workers}"]
     command += [str(ROOT / "benchmarks/peer.py"), f"--output={result}", *flags]
-    threads = {"OMP_NUM_THREADS": str(max(1, cores() // workers))}
-    return read_trainer_result(result, execute(command, result.with_suffix(".log"), threads))
+    run = execute(command, result.with_suffix(".log"), max(1, cores() // workers))
+    return read_trainer_result(result, run)
 
 
-def read_trainer_result(result: Path, peak_bytes: int = 0) -> Run:
-    values = json.loads(result.read_text())
-    return Run(values["step_seconds"], peak_bytes, values["evaluation"])
+def read_trainer_result(result: Path, run: Run | None = None) -> Run:
+    return replace(run or Run(), **json.loads(result.read_text()))

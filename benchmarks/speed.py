@@ -1,7 +1,7 @@
 """Samples per second and peak memory of Lockstep and the Trainer, taking turns on the same cores.
 
-Both train on the same batches: a seeded sample of SST-2's training rows, in file order. Without
---data, the model and the rows are generated.
+For each workload, a trial finds each program's fastest setup. These two then take turns on the
+same batches, and only those rounds count.
 """
 
 import argparse
@@ -9,94 +9,202 @@ import math
 import random
 import statistics
 import tempfile
+import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import generated
+import peer
 import torch
-from runs import Run, describe_machine, run_lockstep, run_trainer
+from runs import Run, describe_machine
+from transformers import AutoConfig, AutoTokenizer
+from transformers.trainer_pt_utils import get_length_grouped_indices
+from turns import Setup, take_turn
+from workloads import WORKLOADS, Row, Workload, write_rows
+
+STATE_BYTES = 16  # for each parameter: its value, its gradient and two moments
+GROUPED_BATCHES = 50  # as many as the Trainer sorts together in a large data set
+WARMUP_SEED = 1_000_000
+
+
+@dataclass
+class Tally:
+    """A setup's timed steps, by round."""
+
+    setup: Setup
+    samples: list[int] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+    def per_second(self, counts: list[int]) -> float:
+        return sum(counts) / sum(self.seconds)
+
+
+def matrix_rate(gpu: bool) -> float:
+    """The FLOP/s of the BLAS that both programs use, on a large product."""
+    size = 8192 if gpu else 4096
+    a = torch.randn(size, size).to(*(("cuda", torch.bfloat16) if gpu else ("cpu",)))
+    result, seconds = torch.empty_like(a), []
+    for _ in range(4):
+        start = time.perf_counter()
+        torch.mm(a, a, out=result)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / statistics.median(seconds[1:])
+
+
+def flops_per_token(model: str) -> int:
+    """Six for each weight of the blocks' linear layers."""
+    config = AutoConfig.from_pretrained(model)
+    hidden = config.hidden_size
+    inner = getattr(config, "intermediate_size", 4 * hidden)
+    return int(6 * config.num_hidden_layers * hidden * (4 * hidden + 2 * inner))
+
+
+class Contest:
+    """All turns of one workload."""
+
+    def __init__(self, workload: Workload, args: argparse.Namespace) -> None:
+        self.workload, self.args = workload, args
+        self.tokenizer = AutoTokenizer.from_pretrained(workload.model)
+        self.peaks: dict[Setup, int] = {}
+        self.parameters = 0
+        self.matrix_rates: list[float] = []
+
+    def draw(self, batches: int, seed: int) -> list[Row]:
+        count = batches * self.workload.batch
+        return self.workload.draw(self.args.data, self.tokenizer, count, random.Random(seed))
+
+    def lengths(self, rows: list[Row]) -> list[int]:
+        """By the Trainer's tokenizer."""
+        with tempfile.TemporaryDirectory() as scratch:
+            write_rows(path := Path(scratch) / "rows.jsonl", rows)
+            task, length = self.workload.task, self.workload.max_seq_len
+            return [
+                len(it["input_ids"]) for it in peer.load_rows(path, self.tokenizer, task, length)
+            ]
+
+    def turn(self, tally: Tally, rows: list[Row]) -> Run:
+        setup, batch = tally.setup, self.workload.batch
+        # The compiler starts again when it meets a second shape, and a batch without padding.
+        warmup = self.draw(self.args.warmup + 2 * setup.compiled, seed=WARMUP_SEED)
+        run = take_turn(setup, self.workload, warmup + rows)
+        steps, tokens = len(rows) // batch, sum(self.lengths(rows))
+        assert len(run.step_seconds) == len(warmup) // batch + steps
+        assert not run.step_tokens or sum(run.step_tokens[-steps:]) == tokens
+        tally.samples.append(len(rows))
+        tally.tokens.append(tokens)
+        tally.seconds.append(sum(run.step_seconds[-steps:]))
+        self.parameters = run.parameters or self.parameters
+        steps_text = " ".join(f"{it:.2f}" for it in run.step_seconds[-steps:])
+        print(
+            f"  {setup}: {len(rows) / tally.seconds[-1]:.2f} samples/s, "
+            f"{run.peak_bytes / 1e9:.2f} GB; steps of {steps_text} s",
+            flush=True,
+        )
+        return run
+
+    def fastest(self, setups: list[Setup]) -> Tally:
+        """Also notes each setup's memory, on the same rows."""
+        rows = self.draw(self.args.trial_steps, seed=0)
+        tallies = [Tally(setup) for setup in setups]
+        for tally in tallies:
+            self.peaks[tally.setup] = self.turn(tally, rows).peak_bytes
+        return Tally(min(tallies, key=lambda tally: tally.seconds).setup)
+
+    def grouped_rows(self) -> list[Row]:
+        """Evenly spaced batches, from long to short, of those that group_by_length makes."""
+        batch, steps = self.workload.batch, self.args.steps
+        rows = self.draw(GROUPED_BATCHES, seed=0)
+        order = get_length_grouped_indices(
+            self.lengths(rows), batch, GROUPED_BATCHES, torch.Generator().manual_seed(0)
+        )
+        firsts = [int((step + 0.5) / steps * len(rows) / batch) * batch for step in range(steps)]
+        return [rows[row] for first in firsts for row in order[first : first + batch]]
+
+    def spare_memory(self, program: str) -> float:
+        """Beyond the weights, the gradients and the optimizer's state, in its leanest setup."""
+        state = 0 if self.args.gpu else STATE_BYTES * self.parameters
+        peaks = self.peaks.items()
+        return min(peak - it.workers * state for it, peak in peaks if it.program == program)
+
+    def run(self) -> list[str]:
+        """Returns the cells of the table's row."""
+        args = self.args
+        ours = self.fastest([Setup("Lockstep", count, gpu=args.gpu) for count in args.workers])
+        theirs = self.fastest(
+            [
+                Setup("Trainer", count, compiled, gpu=args.gpu)
+                for compiled in ([False] if args.eager else [False, True])
+                for count in args.workers
+            ]
+        )
+        for round_ in range(1, args.rounds + 1):
+            print(f" round {round_}", flush=True)
+            rows = self.draw(args.steps, seed=round_)
+            self.matrix_rates.append(matrix_rate(args.gpu))
+            self.turn(ours, rows)
+            self.matrix_rates.append(matrix_rate(args.gpu))
+            self.turn(theirs, rows)
+        grouped = theirs
+        if not self.workload.equal_lengths:
+            print(" grouped by length", flush=True)
+            self.turn(grouped := Tally(theirs.setup), self.grouped_rows())
+
+        speed, peer_speed = (it.per_second(it.samples) for it in (ours, theirs))
+        ratios = [their / our for our, their in zip(ours.seconds, theirs.seconds, strict=True)]
+        # Its rows are others, so its tokens are counted as samples of the rounds' mean length.
+        grouped_speed = grouped.per_second(grouped.tokens) * sum(ours.samples) / sum(ours.tokens)
+        useful = flops_per_token(self.workload.model) * ours.per_second(ours.tokens)
+        rate = statistics.mean(self.matrix_rates) * (ours.setup.workers if args.gpu else 1)
+        memory, peer_memory = self.spare_memory("Lockstep"), self.spare_memory("Trainer")
+        return [
+            self.workload.title,
+            f"{speed:.2f} ({str(ours.setup).split(', ', 1)[1]})",
+            f"{peer_speed:.2f} ({str(theirs.setup).split(', ', 1)[1]})",
+            f"{speed / peer_speed:.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            "The same" if grouped is theirs else f"{grouped_speed:.2f}",
+            f"{useful / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
+            f"{memory / 1e9:.2f} against {peer_memory / 1e9:.2f} GB",
+        ]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with SST-2's train.tsv")
+    parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS), help="default: all")
+    parser.add_argument("--data", type=Path, help="without it, one model and its rows are made up")
     parser.add_argument("--gpu", action="store_true", help="in bf16, on one GPU and on all")
-    parser.add_argument("--model", default="google-bert/bert-base-uncased")
-    parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--warmup", type=int, default=2, help="steps that are not timed")
-    parser.add_argument("--steps", type=int, default=6, help="timed steps in each turn")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--eager", action="store_true", help="do not try torch.compile")
+    parser.add_argument("--model", help="in place of each workload's own, as is --batch")
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--warmup", type=int, default=1, help="steps that are not timed")
+    parser.add_argument("--trial-steps", type=int, default=2)
+    parser.add_argument("--steps", type=int, default=4, help="timed steps in each round")
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--workers", type=int, nargs="+")
     args = parser.parse_args()
     args.workers = args.workers or sorted({1, torch.cuda.device_count() if args.gpu else 2})
-    args.batch += -args.batch % math.lcm(*args.workers)  # the Trainer needs equal shares
     return args
-
-
-def write_sample(source: Path, target: Path, count: int, seed: int) -> None:
-    header, *rows = source.read_text(encoding="utf-8").splitlines()
-    sample = random.Random(seed).sample(rows, count)
-    target.write_text("\n".join([header, *sample]) + "\n", encoding="utf-8")
-
-
-def take_turn(name: str, workers: int, rows: Path, args: argparse.Namespace) -> Run:
-    with tempfile.TemporaryDirectory() as scratch:
-        if name == "Trainer":
-            flags = [f"--model={args.model}", f"--train={rows}", f"--batch={args.batch}"]
-            flags += ["--gpu"] if args.gpu else []
-            return run_trainer(Path(scratch) / "result.json", workers, [*flags, "--in-order"])
-        settings = {
-            "model.pretrained_model_name": args.model,
-            "train_loader.path": rows,
-            "train_loader.shuffle": "false",
-            "global_train_batch_size": args.batch,
-            "max_duration": "1ep",
-            "save_interval": "never",
-        }
-        if args.gpu:
-            settings |= {"device": "gpu", "precision": "amp_bf16"}
-        return run_lockstep(Path(scratch) / "run", workers, settings)
 
 
 def main() -> None:
     args = parse_arguments()
-    entries = [(name, workers) for workers in args.workers for name in ("Lockstep", "Trainer")]
-    seconds: dict[tuple[str, int], list[float]] = {entry: [] for entry in entries}
-    peaks = dict.fromkeys(entries, 0)
-    samples = args.steps * args.batch
+    table = []
     with tempfile.TemporaryDirectory() as scratch:
-        rows = Path(scratch) / "rows.tsv"
-        if not args.data:
-            args.model = Path(scratch) / "random-bert-base"
-            generated.write_model(args.model)
-        for round_ in range(args.rounds):
-            count = (args.warmup + args.steps) * args.batch
-            if args.data:
-                write_sample(args.data / "train.tsv", rows, count, seed=round_)
-            else:
-                generated.write_rows(rows, count, seed=round_)
-            for entry in entries:
-                run = take_turn(*entry, rows, args)
-                assert len(run.step_seconds) == args.warmup + args.steps
-                seconds[entry].append(sum(run.step_seconds[args.warmup :]))
-                peaks[entry] = max(peaks[entry], run.peak_bytes)
-                print(f"{entry}: {samples / seconds[entry][-1]:.2f} samples/s", flush=True)
+        chosen = [WORKLOADS[name] for name in args.workloads or WORKLOADS]
+        for workload in chosen if args.data else [generated.workload(Path(scratch))]:
+            batch = args.batch or workload.batch
+            batch += -batch % math.lcm(*args.workers)  # the Trainer needs equal shares
+            changed = replace(workload, batch=batch, model=args.model or workload.model)
+            print(workload.title if changed == workload else changed, flush=True)
+            table.append(Contest(changed, args).run())
+            print(f" {'; '.join(table[-1][1:])}", flush=True)
 
     gpus = f"{torch.cuda.get_device_name()} in bf16; " if args.gpu else ""
-    print(f"\n{Path(args.model).name}, batch {args.batch}; {gpus}{describe_machine()}\n")
-    print("| | Workers | Samples/s | By round | Peak host memory |\n|---|---|---|---|---|")
-    rates = {entry: samples / statistics.mean(seconds[entry]) for entry in entries}
-    for entry in entries:
-        rounds = ", ".join(f"{samples / turn:.2f}" for turn in seconds[entry])
-        cells = [*map(str, entry), f"{rates[entry]:.2f}", rounds, f"{peaks[entry] / 1e9:.2f} GB"]
+    print(f"\n{gpus}{describe_machine()}{'; without torch.compile' if args.eager else ''}\n")
+    header = ["Workload", "Lockstep", "Trainer", "Ratio (by round)", "Trainer, grouped by length"]
+    header += ["Useful share", "Host memory" if args.gpu else "Memory beyond the state"]
+    for cells in [header, ["---"] * len(header), *table]:
         print(f"| {' | '.join(cells)} |")
-    ours, theirs = (
-        max((entry for entry in entries if entry[0] == name), key=rates.__getitem__)
-        for name in ("Lockstep", "Trainer")
-    )
-    print(
-        f"\nFastest against fastest: {rates[ours] / rates[theirs]:.2f}x the samples per second, "
-        f"in {peaks[ours] / peaks[theirs]:.2f}x the host memory"
-    )
 
 
 if __name__ == "__main__":

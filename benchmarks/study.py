@@ -12,9 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runs import ROOT, Run, describe_machine, lockstep_command, run_lockstep
-
-RECIPE = ROOT / "benchmarks/recipe.yaml"
+from runs import RECIPE, ROOT, Run, describe_machine, lockstep_command, run_lockstep
 
 
 def show(verb: str, settings: dict[str, Any]) -> None:

@@ -7,14 +7,11 @@ from pathlib import Path
 
 from runs import run_trainer
 from study import Study, main, train
+from workloads import write_rows
 
 DISTILGPT2 = "distilbert/distilgpt2"
 LARGEST_GAP = 0.02
 LARGEST_BAD_WEIGHT = 0.1
-
-
-def write_rows(path: str, rows: list[dict[str, str]]) -> None:
-    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def hold_out(study: Study) -> list[dict[str, str]]:
@@ -44,7 +41,7 @@ def instructions(study: Study) -> bool:
     before = train(
         "before", settings | {"optimizer.lr": 0, "max_duration": "1ba", "scheduler.t_warmup": "0ba"}
     )
-    flags = ["--instructions", f"--model={model}", "--train=train.jsonl", "--dev=held-out.jsonl"]
+    flags = ["--task=causal_lm", f"--model={model}", "--train=train.jsonl", "--dev=held-out.jsonl"]
     flags += ["--in-order", "--batch=16", "--lr=1e-4"]
     runs = {"Lockstep": train("tuned", settings)}
     print(f"    python benchmarks/peer.py {' '.join(flags)} --output=peer.json", flush=True)
