@@ -4,6 +4,7 @@ DATA ?= ../shared/data
 FAULTS ?= 100
 FUZZ_SECONDS ?= 60
 SEED ?= 17
+PREFIX ?= $(HOME)/.local
 IN := scripts/with-env
 
 .PHONY: build programs demo test parity lint format docs fixtures drill fuzz bench bench-corpus bench-tokenizer bench-launcher bench-memory accuracy clean
@@ -26,6 +27,13 @@ configured:
 	@$(call configure,build,build,conda)
 configured-cuda:
 	@$(call configure,cuda,build-cuda,cuda)
+
+.PHONY: install install-cuda
+install: programs
+	$(IN) build cmake --install build --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+install-cuda: cuda
+	$(IN) cuda cmake --install build-cuda --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
 demo: programs
 	build/bin/lockstep train configs/demo.yaml save_overwrite=true --nproc-per-node 2
@@ -74,7 +82,7 @@ bench-corpus: programs
 
 .PHONY: bench-monitors
 bench-monitors: programs
-	$(IN) peers python benchmarks/monitors.py --data "$(DATA)/sst2"
+	$(IN) peers python benchmarks/monitors.py --data "$(DATA)"
 
 bench-memory: programs
 	$(IN) peers python benchmarks/memory.py
@@ -84,7 +92,8 @@ bench-tokenizer: configured
 	$(IN) peers python benchmarks/tokenizer.py --data "$(DATA)"
 
 bench: programs
-	$(IN) peers python benchmarks/speed.py --data "$(DATA)/sst2"
+	$(IN) peers python benchmarks/speed.py --data "$(DATA)"
+	$(IN) peers python benchmarks/overheads.py --data "$(DATA)"
 
 .PHONY: bench-pretraining bench-tuning bench-long-context
 bench-pretraining: programs
@@ -98,6 +107,11 @@ bench-long-context: programs
 
 accuracy: programs
 	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2"
+
+.PHONY: accuracy-published
+accuracy-published: programs
+	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2" --output runs/accuracy-published \
+	  --model distilbert/distilbert-base-uncased --lr 3e-5 --published 0.913
 
 clean:
 	rm -rf build build-cuda

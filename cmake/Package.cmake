@@ -1,4 +1,4 @@
-# `cmake --install` gives the programs, the public headers, and the package for find_package(lockstep).
+# `cmake --install` gives the programs, the recipes, the manual, the public headers, and the package for find_package(lockstep).
 include(CMakePackageConfigHelpers)
 
 set(package_folder lib/cmake/lockstep)
@@ -9,6 +9,10 @@ if(LOCKSTEP_WITH_ARROW)
   install(TARGETS lockstep-arrow LIBRARY DESTINATION bin)
 endif()
 install(DIRECTORY lockstep DESTINATION include)
+install(DIRECTORY configs examples DESTINATION share/lockstep USE_SOURCE_PERMISSIONS)
+install(DIRECTORY docs DESTINATION share/doc/lockstep)
+install(FILES LICENSE README.md DESTINATION share/doc/lockstep)
+install(FILES scripts/completion.bash DESTINATION share/bash-completion/completions RENAME lockstep)
 
 install(EXPORT lockstep NAMESPACE lockstep:: FILE targets.cmake DESTINATION ${package_folder})
 configure_file(cmake/lockstep-config.cmake.in lockstep-config.cmake @ONLY)

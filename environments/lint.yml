@@ -5,3 +5,4 @@ dependencies:
   - clang=22.1.0
   - ruff=0.16
   - mypy=1.20
+  - actionlint=1.7

@@ -18,7 +18,8 @@ namespace {
 
 constexpr const char* overview = R"(Lockstep trains transformer models, data-parallel, with no Python.
 
-Usage: lockstep train CONFIG [key=value ...] [flags]   train, or continue an interrupted run
+Usage: lockstep init DATA [key=value ...]              write a config for a data file
+       lockstep train CONFIG [key=value ...] [flags]   train, or continue an interrupted run
        lockstep prepare CONFIG [key=value ...]         download and tokenise ahead of time
        lockstep eval CONFIG [key=value ...] [flags]    score the trained model
        lockstep predict MODEL INPUT --output FILE      label, embed or answer the rows of a file
@@ -45,10 +46,10 @@ int dispatch(const std::vector<std::string>& words) {
   }
   const std::string& command = words[0];
   const std::map<std::string, std::pair<Command, int (*)(const Flags&)>> commands{
-      {"train", {Command::train, train}},    {"prepare", {Command::prepare, prepare}},
-      {"eval", {Command::eval, evaluate}},   {"predict", {Command::predict, predict}},
-      {"run", {Command::run, run_program}},  {"doctor", {Command::doctor, doctor}},
-      {"sweep", {Command::sweep, run_sweep}}};
+      {"train", {Command::train, train}},     {"prepare", {Command::prepare, prepare}},
+      {"eval", {Command::eval, evaluate}},    {"predict", {Command::predict, predict}},
+      {"run", {Command::run, run_program}},   {"doctor", {Command::doctor, doctor}},
+      {"sweep", {Command::sweep, run_sweep}}, {"init", {Command::init, init}}};
   if (const auto found = commands.find(command); found != commands.end()) {
     const auto [kind, action] = found->second;
     const Flags flags(kind, std::span(words).subspan(1));

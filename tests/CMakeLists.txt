@@ -54,7 +54,7 @@ lockstep_test(end_to_end
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
-          end_to_end/tasks_test.cpp
+          end_to_end/init_test.cpp end_to_end/tasks_test.cpp
   LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job nlohmann_json::nlohmann_json)
 if(LOCKSTEP_WITH_ARROW)
   target_link_libraries(end_to_end_test PRIVATE lockstep::test_columnar)

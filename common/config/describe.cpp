@@ -1,4 +1,7 @@
+#include "common/config/describe.hpp"
+
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "common/config/loader_keys.hpp"
@@ -97,9 +100,7 @@ std::vector<Key> by_section(std::vector<Key> keys) {
   return keys;
 }
 
-}  // namespace
-
-std::string to_yaml(const Config& config) {
+std::string yaml_of(const Config& config, const std::function<bool(const Key&)>& is_wanted) {
   Config copy = config;
   forget_inherited_keys(copy);
   std::string yaml;
@@ -111,7 +112,7 @@ std::string to_yaml(const Config& config) {
     return section == nullptr ? key.in_effect() : *section->enabled && std::ranges::none_of(keys, is_inner);
   };
   for (const Key& key : keys) {
-    if (!is_written(key)) continue;
+    if (!is_written(key) || !is_wanted(key)) continue;
     std::vector<std::string> path = split(key.name, '.');
     const std::string leaf = path.back();
     path.pop_back();
@@ -125,6 +126,26 @@ std::string to_yaml(const Config& config) {
     open = path;
   }
   return yaml;
+}
+
+}  // namespace
+
+std::string to_yaml(const Config& config) {
+  return yaml_of(config, [](const Key& /*key*/) { return true; });
+}
+
+std::string to_short_yaml(const Config& config, std::span<const std::string> shown) {
+  Config usual;
+  usual.eval_loaders = config.eval_loaders;  // for their keys' names
+  std::map<std::string, std::string> defaults;
+  for (const Key& key : declare_keys(usual)) {
+    read_value(key, default_value(key), "default");
+    defaults[key.name] = format_value(key);
+  }
+  return yaml_of(config, [&](const Key& key) {
+    const auto covers = [&](const std::string& name) { return (key.name + ".").starts_with(name + "."); };
+    return std::ranges::any_of(shown, covers) || format_value(key) != defaults[key.name];
+  });
 }
 
 ResultKeys result_keys(const Config& config) {

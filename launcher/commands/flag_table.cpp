@@ -5,8 +5,8 @@ namespace {
 
 const std::vector<Command> all{Command::train, Command::eval, Command::run, Command::sweep, Command::doctor};
 const std::vector<Command> ours{Command::train, Command::eval, Command::sweep, Command::doctor};
-const std::vector<Command> every{Command::train, Command::prepare, Command::eval,  Command::predict,
-                                 Command::run,   Command::sweep,   Command::doctor};
+const std::vector<Command> every{Command::train, Command::prepare, Command::eval,   Command::predict,
+                                 Command::run,   Command::sweep,   Command::doctor, Command::init};
 const std::vector<Command> run{Command::run};
 const std::vector<Command> train{Command::train};
 const std::vector<Command> sweep{Command::sweep};
@@ -54,7 +54,7 @@ const std::vector<Flag>& torchrun_flags() {
       {"event-log-handler", none, "NAME", "it names a Python plug-in", 0, "null"},
       {"duplicate-stdout-filters", none, "TEXT", "search the logs of --tee with grep"},
       {"duplicate-stderr-filters", none, "TEXT", "search the logs of --tee with grep"},
-      {"print-completion", none, "SHELL", "there is no shell completion"}};
+      {"print-completion", none, "SHELL", "`make install` brings completion for bash"}};
   return flags;
 }
 
@@ -68,9 +68,10 @@ const std::vector<Flag>& own_flags() {
       {"host", ours, "HOST[:N],...", "the hosts for --spawn mpi, and their numbers of workers"},
       {"hostfile", ours, "FILE", "the same from a file of `HOST slots=N` lines"},
       {"output",
-       {Command::predict, Command::sweep},
+       {Command::predict, Command::sweep, Command::init},
        "PATH",
-       "predict: a .csv, .tsv or .jsonl file; sweep: a folder (default: runs/sweep-NAME)",
+       "predict: a .csv, .tsv or .jsonl file; sweep: a folder (default: runs/sweep-NAME); init: the config "
+       "(default: NAME.yaml, after the data)",
        'o'},
       {"config", sweep, "BASE", "the config that each trial changes and trains"},
       {"repeat", sweep, "N", "trials of each setting, for a median and a spread (default: 1)"},

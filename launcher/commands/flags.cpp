@@ -56,6 +56,13 @@ About about(Command command) {
           "Runs a job for each setting of a Weights & Biases sweep file, or of each file in a folder, and\n"
           "ranks them: by their speed on synthetic rows, or with --config by the file's metric. Each\n"
           "key=value holds for all trials. The same command continues a sweep that was interrupted."};
+    case Command::init:
+      return {
+          "init",
+          "DATA [key=value ...] [--output FILE]\n\n"
+          "Writes a config to start from. The columns of DATA decide the task: instructions or chats tune a\n"
+          "language model, labelled texts a classifier, and plain text a masked one. Each key=value goes\n"
+          "into the config, such as task=contrastive or train_loader.label_column=team."};
     case Command::doctor:
       break;
   }

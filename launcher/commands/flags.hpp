@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-enum class Command { train, prepare, eval, predict, run, sweep, doctor };
+enum class Command { train, prepare, eval, predict, run, sweep, doctor, init };
 
 /// A command's flags, from its words and from torchrun's PET_ variables. Names are spelled as
 /// `nproc-per-node`.

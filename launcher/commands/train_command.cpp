@@ -6,6 +6,7 @@
 #include "common/config/config.hpp"
 #include "common/log.hpp"
 #include "launcher/commands/worker_job.hpp"
+#include "launcher/sweep/sweep_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -85,6 +86,16 @@ int predict(const Flags& flags) {
     throw InputError("lockstep predict needs a model, an input and --output FILE; see its --help");
   WorkerTask task{find_worker(flags), flags.positional()};
   task.flags.push_back("--predict=" + output);
+  become_lone_worker(task);
+}
+
+int init(const Flags& flags) {
+  if (flags.positional().empty()) throw InputError("lockstep init needs a data file; see its --help");
+  const std::string output =
+      flags.text("output").value_or(sweep::id_of(flags.positional().front()) + ".yaml");
+  if (output.empty()) throw InputError("--output needs a path");
+  WorkerTask task{find_worker(flags), flags.positional()};
+  task.flags.push_back("--init=" + output);
   become_lone_worker(task);
 }
 

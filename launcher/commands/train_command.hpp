@@ -11,6 +11,7 @@ int train(const Flags& flags);
 int prepare(const Flags& flags);
 int evaluate(const Flags& flags);
 int predict(const Flags& flags);
+int init(const Flags& flags);
 int doctor(const Flags& flags);
 
 }  // namespace lockstep

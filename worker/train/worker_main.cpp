@@ -10,6 +10,7 @@
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "common/version.hpp"
+#include "worker/data/starter.hpp"
 #include "worker/trackers/trial_row.hpp"
 #include "worker/train/doctor.hpp"
 #include "worker/train/dry_run.hpp"
@@ -23,6 +24,7 @@ constexpr const char* usage = R"(Usage: lockstep-worker CONFIG [key=value ...] [
        lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N]
        lockstep-worker CONFIG [key=value ...] --prepare | --eval | --track ROW
        lockstep-worker MODEL INPUT [key=value ...] --predict FILE
+       lockstep-worker DATA [key=value ...] --init FILE
        lockstep-worker --doctor
 
 One rank of a training job. `lockstep train` starts these, and so can mpirun, srun and
@@ -32,8 +34,8 @@ torchrun --no-python. Alone, it is a job of one worker.
 struct WorkerArguments {
   std::vector<std::string> positional;
   RunOptions options;
-  enum class Mode { train, dry_run, prepare, evaluate, predict, track } mode = Mode::train;
-  std::string file;  ///< of --predict or --track
+  enum class Mode { train, dry_run, prepare, evaluate, predict, track, init } mode = Mode::train;
+  std::string file;  ///< of --predict, --track or --init
   int world_size = 1;
 };
 
@@ -59,8 +61,8 @@ WorkerArguments parse(const std::vector<std::string>& words) {
       arguments.mode = Mode::prepare;
     } else if (*word == "--eval") {
       arguments.mode = Mode::evaluate;
-    } else if (flag == "--predict" || flag == "--track") {
-      arguments.mode = flag == "--track" ? Mode::track : Mode::predict;
+    } else if (flag == "--predict" || flag == "--track" || flag == "--init") {
+      arguments.mode = flag == "--track" ? Mode::track : flag == "--init" ? Mode::init : Mode::predict;
       arguments.file = value();
     } else if (flag == "--resume") {
       arguments.options.resume = value();
@@ -101,6 +103,10 @@ int work(const std::vector<std::string>& words, bool is_own, const MakeSubject& 
     return exit_done;
   }
   const WorkerArguments arguments = parse(words);
+  if (const std::span given(arguments.positional); arguments.mode == Mode::init) {
+    write_starter_config(given.front(), given.subspan(1), arguments.file);
+    return exit_done;
+  }
   const auto [config, notices] = load(arguments, is_own);
   // Without our launcher, all ranks write to one console.
   const bool quiet =

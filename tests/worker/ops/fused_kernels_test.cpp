@@ -149,7 +149,7 @@ TEST_F(Ops, AdamWLeavesAnInfiniteWeightInfinite) {
 }
 
 TEST_F(Ops, TheSecondMomentIsNotFlushedWhileTheFirstRemains) {
-  const at::Tensor buffers = at::zeros({4, 20});
+  const at::Tensor buffers = at::ones({4, 20}).zero_();
   buffers[1].fill_(1e-19);
   update(buffers, 1, /*decoupled=*/true);
   EXPECT_TRUE(buffers.slice(0, 2).gt(0).all().item<bool>());

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "common/config/config.hpp"
+
+namespace lockstep {
+
+/// As to_yaml(), without the keys that have their defaults, unless `shown` names them or their section.
+std::string to_short_yaml(const Config& config, std::span<const std::string> shown);
+
+}  // namespace lockstep

@@ -1,0 +1,75 @@
+#include "common/config/config.hpp"
+#include "common/text.hpp"
+#include "tests/end_to_end/training.hpp"
+
+namespace lockstep::test {
+namespace {
+
+class Init : public Training {
+ protected:
+  Outcome init(const Words& arguments) const { return Job(scratch.path(), Words{"init"} + arguments).wait(); }
+
+  Config starter(const std::string& name, const std::string& content, const Words& more = {}) const {
+    scratch.write(name, content);
+    fs::remove(scratch / "c.yaml");
+    const Outcome outcome = init(Words{name, "--output", "c.yaml"} + more);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    return load_config(scratch / "c.yaml", {}, ConfigUse::train).config;
+  }
+};
+
+TEST_F(Init, WritesAConfigThatTrainsAndNeverReplacesOne) {
+  const Words command{"train.tsv", "model.pretrained_model_name=bert", "max_seq_len=40",
+                      "train_loader.text_columns=[first, second]", "train_loader.label_column=kind"};
+  ASSERT_EQ(init(command).status, 0);
+  const Outcome trained = Job(scratch.path(), {"train", "train.yaml"}).wait();
+  ASSERT_EQ(trained.status, 0) << trained.output;
+  EXPECT_EQ(metrics_rows(scratch / "runs/train", "eval/accuracy").size(), 3U);
+
+  scratch.write("train.yaml", "mine");
+  EXPECT_THAT(init(command).errors(), ElementsAre(HasSubstr("train.yaml exists")));
+  EXPECT_EQ(read_file(scratch / "train.yaml"), "mine");
+}
+
+TEST_F(Init, ChoosesTheTaskByTheColumns) {
+  const Config labelled = starter("a: b, #c.csv", "\xEF\xBB\xBFid;Review;Rating\r\n1;fine;4\r\n2;bad;1\r\n");
+  EXPECT_EQ(labelled.task, "classification");
+  EXPECT_THAT(labelled.train_loader.source.paths, ElementsAre("a: b, #c.csv"));
+  EXPECT_THAT(labelled.train_loader.read.text_columns, ElementsAre("Review"));
+  EXPECT_EQ(labelled.train_loader.read.label_column, "Rating");
+  EXPECT_EQ(labelled.save_folder, "runs/c");
+
+  EXPECT_EQ(starter("i.jsonl", R"({"instruction": "a", "response": "b", "category": "c"})").task,
+            "causal_lm");
+  EXPECT_EQ(starter("t.txt", "Some words.\n\nAnd more.\n").task, "mlm");
+  const Config chosen = starter("t.txt", "Some words.\n", {"task=causal_lm", "eval_loader.path=d.txt"});
+  EXPECT_TRUE(chosen.is_causal());
+  EXPECT_THAT(chosen.eval_loaders.at(0).source.paths, ElementsAre("d.txt"));
+}
+
+TEST_F(Init, AsksForTheLabelThatItCannotFindAndWritesNothing) {
+  scratch.write("q.csv", "text,team\nhello,a\nbye,b\n");
+  const Outcome outcome = init({"q.csv"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.errors(), ElementsAre(HasSubstr("train_loader.label_column")));
+  EXPECT_FALSE(fs::exists(scratch / "q.yaml"));
+}
+
+TEST(Completion, OffersCommandsFlagsAndKeysAndLeavesFilesToTheShell) {
+  const Scratch scratch;
+  const auto complete = [&](const Words& words) {
+    const Words shell{"bash", "-c", R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                                       _lockstep "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}")",
+                      source_path("scripts/completion.bash"), lockstep_program()};
+    return std::string(trim(Job(scratch.path(), words, shell).wait().output));
+  };
+  EXPECT_EQ(complete({"pre"}), "prepare predict");
+  EXPECT_EQ(complete({"train", "--nn"}), "--nnodes");
+  EXPECT_EQ(complete({"report", "--o"}), "--output");
+  EXPECT_EQ(complete({"train", "job.yaml", "optimizer.l"}), "optimizer.lr=");
+  EXPECT_EQ(complete({"train", "s"}), "");
+  EXPECT_EQ(complete({"train", "job.yaml", "load_path", "=", "r"}), "");
+}
+
+}  // namespace
+}  // namespace lockstep::test
