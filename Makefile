@@ -111,7 +111,7 @@ accuracy: programs
 .PHONY: accuracy-published
 accuracy-published: programs
 	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2" --output runs/accuracy-published \
-	  --model distilbert/distilbert-base-uncased --lr 3e-5 --published 0.913
+	  --model distilbert/distilbert-base-uncased --lr 3e-5 --workers 1 --published 0.913
 
 clean:
 	rm -rf build build-cuda

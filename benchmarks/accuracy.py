@@ -1,4 +1,4 @@
-"""One epoch of SST-2 with Lockstep on two workers and with the Trainer, under the same settings.
+"""One epoch of SST-2 with Lockstep and with the Trainer, under the same settings.
 
 With --published, that score takes the Trainer's place.
 
@@ -51,6 +51,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="has train.tsv and dev.tsv")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--lr", default="5e-5")
+    parser.add_argument("--workers", type=int, default=2, help="Lockstep's")
     parser.add_argument("--published", type=float, help="the model's published dev accuracy")
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
     args = parser.parse_args()
@@ -64,7 +65,7 @@ def main() -> None:
         "optimizer.lr": args.lr,
         "max_duration": "1ep",
     }
-    ours = run_lockstep(args.output / "lockstep", 2, settings).accuracy
+    ours = run_lockstep(args.output / "lockstep", args.workers, settings).accuracy
     result = args.output / "peer.json"
     if not args.published and not result.exists():
         flags = [f"--model={args.model}", f"--train={train}", f"--dev={dev}", f"--lr={args.lr}"]

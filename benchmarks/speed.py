@@ -1,16 +1,19 @@
 """Samples per second and peak memory of Lockstep and the Trainer, taking turns on the same cores.
 
-For each workload, a trial finds each program's fastest setup. These two then take turns on the
-same batches, and only those rounds count.
+For each workload, a trial finds each program's fastest setup, and the Trainer's runner-up if it is
+close. These then take turns on the same batches, and only those rounds count.
 """
 
 import argparse
 import math
 import random
+import shutil
 import statistics
 import tempfile
 import time
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
 import generated
@@ -23,8 +26,9 @@ from turns import Setup, take_turn
 from workloads import WORKLOADS, Row, Workload, write_rows
 
 STATE_BYTES = 16  # for each parameter: its value, its gradient and two moments
-GROUPED_BATCHES = 50  # as many as the Trainer sorts together in a large data set
+SURVEYED_BATCHES = 50  # as many as the Trainer sorts together in a large data set
 WARMUP_SEED = 1_000_000
+CLOSE = 1.1  # a setup within this factor of the fastest is not ruled out by the trial
 
 
 @dataclass
@@ -83,10 +87,20 @@ class Contest:
                 len(it["input_ids"]) for it in peer.load_rows(path, self.tokenizer, task, length)
             ]
 
+    @cached_property
+    def heaviest_batch(self) -> list[Row]:
+        """Of many batches the one with the most tokens, and in it the longest of all their rows."""
+        rows, size = self.draw(SURVEYED_BATCHES, seed=0), self.workload.batch
+        measured = list(zip(self.lengths(rows), rows, strict=True))
+        batches = [measured[first : first + size] for first in range(0, len(rows), size)]
+        batch = sorted(max(batches, key=lambda it: sum(n for n, _ in it)), key=itemgetter(0))
+        return [row for _, row in [*batch[:-1], max(measured, key=itemgetter(0))]]
+
     def turn(self, tally: Tally, rows: list[Row]) -> Run:
         setup, batch = tally.setup, self.workload.batch
-        # The compiler starts again when it meets a second shape, and a batch without padding.
-        warmup = self.draw(self.args.warmup + 2 * setup.compiled, seed=WARMUP_SEED)
+        # DDP builds its buckets anew in step 2, and the compiler starts again at a second shape.
+        warmup = self.draw(self.args.warmup - 1 + setup.compiled, seed=WARMUP_SEED)
+        warmup += self.heaviest_batch
         run = take_turn(setup, self.workload, warmup + rows)
         steps, tokens = len(rows) // batch, sum(self.lengths(rows))
         assert len(run.step_seconds) == len(warmup) // batch + steps
@@ -103,20 +117,21 @@ class Contest:
         )
         return run
 
-    def fastest(self, setups: list[Setup]) -> Tally:
-        """Also notes each setup's memory, on the same rows."""
+    def fastest(self, setups: list[Setup]) -> list[Tally]:
+        """With the runner-up, if it is close. Also notes each setup's memory, on the same rows."""
         rows = self.draw(self.args.trial_steps, seed=0)
         tallies = [Tally(setup) for setup in setups]
         for tally in tallies:
             self.peaks[tally.setup] = self.turn(tally, rows).peak_bytes
-        return Tally(min(tallies, key=lambda tally: tally.seconds).setup)
+        best = sorted(tallies, key=lambda tally: tally.seconds)[:2]
+        return [Tally(it.setup) for it in best if it.seconds[0] <= CLOSE * best[0].seconds[0]]
 
     def grouped_rows(self) -> list[Row]:
         """Evenly spaced batches, from long to short, of those that group_by_length makes."""
         batch, steps = self.workload.batch, self.args.steps
-        rows = self.draw(GROUPED_BATCHES, seed=0)
+        rows = self.draw(SURVEYED_BATCHES, seed=0)
         order = get_length_grouped_indices(
-            self.lengths(rows), batch, GROUPED_BATCHES, torch.Generator().manual_seed(0)
+            self.lengths(rows), batch, SURVEYED_BATCHES, torch.Generator().manual_seed(0)
         )
         firsts = [int((step + 0.5) / steps * len(rows) / batch) * batch for step in range(steps)]
         return [rows[row] for first in firsts for row in order[first : first + batch]]
@@ -130,8 +145,8 @@ class Contest:
     def run(self) -> list[str]:
         """Returns the cells of the table's row."""
         args = self.args
-        ours = self.fastest([Setup("Lockstep", count, gpu=args.gpu) for count in args.workers])
-        theirs = self.fastest(
+        ours = self.fastest([Setup("Lockstep", count, gpu=args.gpu) for count in args.workers])[0]
+        peers = self.fastest(
             [
                 Setup("Trainer", count, compiled, gpu=args.gpu)
                 for compiled in ([False] if args.eager else [False, True])
@@ -144,8 +159,9 @@ class Contest:
             self.matrix_rates.append(matrix_rate(args.gpu))
             self.turn(ours, rows)
             self.matrix_rates.append(matrix_rate(args.gpu))
-            self.turn(theirs, rows)
-        grouped = theirs
+            for tally in peers:
+                self.turn(tally, rows)
+        grouped = theirs = min(peers, key=lambda tally: sum(tally.seconds))
         if not self.workload.equal_lengths:
             print(" grouped by length", flush=True)
             self.turn(grouped := Tally(theirs.setup), self.grouped_rows())
@@ -176,12 +192,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eager", action="store_true", help="do not try torch.compile")
     parser.add_argument("--model", help="in place of each workload's own, as is --batch")
     parser.add_argument("--batch", type=int)
-    parser.add_argument("--warmup", type=int, default=1, help="steps that are not timed")
+    parser.add_argument("--warmup", type=int, default=2, help="steps that are not timed")
     parser.add_argument("--trial-steps", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=4, help="timed steps in each round")
+    parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--workers", type=int, nargs="+")
     args = parser.parse_args()
+    if not args.eager and not shutil.which("g++"):
+        parser.error("torch.compile needs g++ on the PATH; install it, or add --eager")
     args.workers = args.workers or sorted({1, torch.cuda.device_count() if args.gpu else 2})
     return args
 

@@ -1,6 +1,7 @@
 """What `make bench` trains: each workload's model, batch and rows."""
 
 import json
+import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -66,9 +67,8 @@ def wikitext(data: Path, tokenizer: Any, count: int, draw: random.Random) -> lis
 
 
 def instructions(data: Path, _tokenizer: Any, count: int, draw: random.Random) -> list[Row]:
-    return draw.sample(
-        json.loads((data / "instructions/instruction-data.json").read_bytes()), count
-    )
+    rows = json.loads((data / "instructions/instruction-data.json").read_bytes())
+    return draw.sample(rows * math.ceil(count / len(rows)), count)
 
 
 def write_rows(path: Path | str, rows: list[Row]) -> None:

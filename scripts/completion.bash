@@ -7,10 +7,13 @@ _lockstep() {
     : # a value
   elif [[ $word == -* ]]; then
     words=$("$program" help "$command" | sed -n 's/^  \(-. \[ \)\?\(--[a-z-]\+\).*/\2/p')
-  elif ((COMP_CWORD > 2)) && [[ -n $word && $3 != -* && $command =~ ^(init|train|prepare|eval|sweep)$ ]]; then
-    words=$("$program" help config | sed -n 's/^| `\([a-z_.]\+\)` |.*/\1=/p')
+  elif ((COMP_CWORD > 2)) && [[ -n $word && $command =~ ^(init|train|prepare|eval|sweep)$ ]]; then
+    words=$("$program" help config | sed -n 's/^| `\([a-z_.]\+\)` |.*/\1=/p' |
+      sed '/^train_loader/{p; s/^train/eval/p; s/^eval/test/}')
   fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
-  if [[ ${COMPREPLY[0]:-} == *= ]]; then compopt -o nospace 2>/dev/null || true; fi
+  [[ ${COMPREPLY[0]:-} == *= ]] || return 0
+  mapfile -t -O ${#COMPREPLY[@]} COMPREPLY < <(compgen -f -- "$word")
+  compopt -o nospace 2>/dev/null || true
 }
 complete -o default -F _lockstep lockstep

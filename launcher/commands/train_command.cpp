@@ -91,8 +91,9 @@ int predict(const Flags& flags) {
 
 int init(const Flags& flags) {
   if (flags.positional().empty()) throw InputError("lockstep init needs a data file; see its --help");
-  const std::string output =
-      flags.text("output").value_or(sweep::id_of(flags.positional().front()) + ".yaml");
+  const std::string name = sweep::id_of(flags.positional().front());
+  const bool is_glob = name.find_first_of("*?[") != std::string::npos;
+  const std::string output = flags.text("output").value_or((is_glob ? "job" : name) + ".yaml");
   if (output.empty()) throw InputError("--output needs a path");
   WorkerTask task{find_worker(flags), flags.positional()};
   task.flags.push_back("--init=" + output);

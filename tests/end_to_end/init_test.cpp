@@ -47,6 +47,24 @@ TEST_F(Init, ChoosesTheTaskByTheColumns) {
   EXPECT_THAT(chosen.eval_loaders.at(0).source.paths, ElementsAre("d.txt"));
 }
 
+TEST_F(Init, FitsItsSuggestionsToTheKeysThatAreGiven) {
+  const std::string rows = "text,label\na,0\nb,1\n";
+  Config config = starter("r.csv", rows,
+                          {"gradient_accumulation_steps=4", "device_train_microbatch_size=8",
+                           "eval_loader.max_rows=2", "save_folder=out/${run_name}"});
+  settle_batch_size(config, 1, std::nullopt);
+  EXPECT_EQ(config.global_train_batch_size, 32);
+  EXPECT_EQ(config.eval_loaders.at(0).fraction, 0.1);
+  EXPECT_EQ(config.save_folder, "out/c");
+  EXPECT_THAT(starter("r.csv", rows, {"eval_loader.split=test"}).eval_loaders.at(0).source.paths,
+              ElementsAre("r.csv"));
+}
+
+TEST_F(Init, NamesABadRowOfUnlabelledText) {
+  scratch.write("t.csv", "text\nfine\none, two\n");
+  EXPECT_THAT(init({"t.csv"}).errors(), ElementsAre(HasSubstr("t.csv:3")));
+}
+
 TEST_F(Init, AsksForTheLabelThatItCannotFindAndWritesNothing) {
   scratch.write("q.csv", "text,team\nhello,a\nbye,b\n");
   const Outcome outcome = init({"q.csv"});
@@ -67,7 +85,10 @@ TEST(Completion, OffersCommandsFlagsAndKeysAndLeavesFilesToTheShell) {
   EXPECT_EQ(complete({"train", "--nn"}), "--nnodes");
   EXPECT_EQ(complete({"report", "--o"}), "--output");
   EXPECT_EQ(complete({"train", "job.yaml", "optimizer.l"}), "optimizer.lr=");
+  EXPECT_EQ(complete({"train", "job.yaml", "--dry-run", "eval_loader.p"}), "eval_loader.path=");
   EXPECT_EQ(complete({"train", "s"}), "");
+  scratch.write("seeds.yaml", "");
+  EXPECT_EQ(complete({"train", "--nproc-per-node", "2", "see"}), "seed= seeds.yaml");
   EXPECT_EQ(complete({"train", "job.yaml", "load_path", "=", "r"}), "");
 }
 

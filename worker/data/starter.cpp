@@ -47,11 +47,15 @@ class Starter {
     for (const std::string& argument : overrides_ | std::views::reverse) {
       if (key_of(argument) == "task") return lowercase(argument.substr(argument.find('=') + 1));
     }
+    if (sets({"train_loader.label_column"})) return "classification";
     if (const auto file = try_reading("causal_lm"); file && !file->field_columns.empty()) return "causal_lm";
     if (try_reading("classification")) return "classification";
-    // Of several columns one may be a label, and the error then tells how to name it.
     const auto file = try_reading("mlm");
-    return file && file->columns.size() == 1 ? "mlm" : "classification";
+    if (!file) return "classification";
+    if (file->columns.size() == 1) return "mlm";
+    // One of them may be a label, and the error will tell how to name it.
+    log::info("If these rows have no labels, add task=mlm, task=causal_lm or task=contrastive");
+    return "classification";
   }
 
   std::string yaml(const std::string& task) const {
@@ -68,30 +72,29 @@ class Starter {
     for (LoaderConfig& set : config.eval_loaders) {
       if (set.fraction > 0) set.source.revision.clear();  // which a holdout does not have
     }
+    if (!sets({"save_folder"})) config.save_folder = "runs/{run_name}";
     Arguments shown = arguments(task);
     std::ranges::transform(shown, shown.begin(), key_of);
     return introduction + to_short_yaml(config, shown);
   }
 
  private:
+  bool sets(const Arguments& keys) const {
+    return std::ranges::find_first_of(overrides_, keys, {}, key_of) != overrides_.end();
+  }
+
   Arguments arguments(const std::string& task) const {
     Arguments all = suggestions(task);
-    const auto is_about_evaluation = [](const std::string& it) { return it.starts_with("eval_loader"); };
-    if (std::ranges::none_of(overrides_, is_about_evaluation)) all.emplace_back("eval_loader.fraction=0.1");
+    all.insert(all.end(), {"train_loader.path=" + data_, "run_name=" + name_});
+    if (sets({"gradient_accumulation_steps"})) all.emplace_back("global_train_batch_size=");
+    if (!sets({"eval_loader", "eval_loader.path", "eval_loader.split", "eval_loader.data_files"}))
+      all.emplace_back("eval_loader.fraction=0.1");
     all.insert(all.end(), overrides_.begin(), overrides_.end());
     return all;
   }
 
-  /// The two names are set afterwards, so that no character in them is read as YAML.
   LoadedConfig load(const std::string& task) const {
-    Arguments all = arguments(task);
-    all.insert(all.begin(), {"train_loader.path=data", "run_name=run"});
-    LoadedConfig loaded = load_config("/dev/null", all, ConfigUse::train);
-    Config& config = loaded.config;
-    config.train_loader.source.paths = {data_};
-    if (config.run_name == "run") config.run_name = name_;
-    if (config.save_folder == "runs/run") config.save_folder = "runs/{run_name}";
-    return loaded;
+    return load_config("/dev/null", arguments(task), ConfigUse::train);
   }
 
   static std::vector<DataFile> files_of(const Config& config) {
@@ -106,9 +109,11 @@ class Starter {
     return summary;
   }
 
+  /// A bad row says nothing about the task, and is left for the last reading to report.
   std::optional<FileSummary> try_reading(const std::string& task) const {
     try {
-      const Config config = load(task).config;
+      Config config = load(task).config;
+      config.train_loader.read.on_bad_row = "skip";
       return read(config, files_of(config).front());
     } catch (const InputError&) {
       return std::nullopt;
