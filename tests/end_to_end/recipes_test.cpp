@@ -65,9 +65,9 @@ TEST_F(Recipes, EachFileInConfigsPassesADryRun) {
   for (const fs::directory_entry& entry : fs::directory_iterator(source_path("configs"))) {
     const std::string recipe = read_file(entry);
     const auto has = [&](const char* text) { return recipe.find(text) != std::string::npos; };
-    const Words labelled{"model.pretrained_model_name=bert",
-                         "train_loader={path: train.tsv, subset: null, split: null, text_columns: [first], "
-                         "label_column: kind}",
+    const std::string rows =
+        "{path: train.tsv, subset: null, split: null, text_columns: [first], label_column: kind}";
+    const Words labelled{"model.pretrained_model_name=bert", "train_loader=" + rows,
                          "eval_loader.path=dev.tsv", "eval_loader.fraction=0", "eval_loader.split="};
     const Words texts{"model.pretrained_model_name=language/bert", "train_loader.path=language/text.txt"};
     const Words instructions{"model.pretrained_model_name=language/gpt2",
