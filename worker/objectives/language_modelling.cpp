@@ -19,7 +19,7 @@ at::Tensor LanguageModelling::losses(const Batch& batch) {
 
 at::Tensor LanguageModelling::outcomes(const Batch& batch) {
   const auto& [samples, tokens, rows, targets, owners] = std::any_cast<const LanguageBatch&>(batch.extra);
-  const at::Tensor sums = at::zeros({samples, 3}, at::TensorOptions(at::kDouble).device(device_));
+  at::Tensor sums = at::zeros({samples, 3}, at::TensorOptions(at::kDouble).device(device_));
   if (!rows.defined()) return sums;
   const auto [losses, hits] = model_->score(tokens, rows, targets, execution_);
   return sums.index_add_(0, owners, at::stack({losses, hits, at::ones_like(hits)}, 1).to(at::kDouble));

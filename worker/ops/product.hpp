@@ -27,12 +27,12 @@ class Product {
     if (bias_total.defined()) of_bias(bias_total).add_(gradient.sum(0, false, bias_total.scalar_type()));
   }
 
+ private:
   /// total += a b, where the total may have a wider type.
   static void add_product(const at::Tensor& total, const at::Tensor& a, const at::Tensor& b) {
     a.scalar_type() == total.scalar_type() ? total.addmm_(a, b) : total.add_(a.mm(b));
   }
 
- private:
   at::Tensor of_bias(const at::Tensor& whole) const {
     return whole.narrow(0, outputs_.first, outputs_.count);
   }

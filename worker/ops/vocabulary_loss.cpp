@@ -153,7 +153,8 @@ class LossCall {
       values.scatter_add_(1, targets.columns, gradient.mul(targets.inside).neg_().unsqueeze(1));
       values = values.to(pass_.product_type);
       layer.add_gradients(input_, values, weight_total, bias_total);
-      if (hidden_total.defined()) Product::add_product(hidden_total, values, layer.matrix());
+      // Summed apart: a BLAS may add each unlikely token's term straight to the total, which rounds it away.
+      if (hidden_total.defined()) hidden_total.add_(values.mm(layer.matrix()));
     }
     return {hidden_total, weight_total_.for_autograd(weight_total), bias_total_.for_autograd(bias_total)};
   }
