@@ -133,8 +133,8 @@ def main() -> None:
             data_collator=collate,
             callbacks=[timer],
         )
-        trainer.train()
-        result = {"step_seconds": timer.seconds, "parameters": model.num_parameters()}
+        loss = trainer.train().training_loss
+        result = {"step_seconds": timer.seconds, "loss": loss, "parameters": model.num_parameters()}
         if args.dev and args.task == "causal_lm":
             config = {"max_seq_len": args.max_seq_len, "eval_loader": {"path": args.dev}}
             result["evaluation"] = language.evaluate_causal(model, tokenizer, config)

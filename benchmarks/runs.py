@@ -29,6 +29,7 @@ class Run:
     step_seconds: list[float] = field(default_factory=list)
     step_tokens: list[int] = field(default_factory=list)  # only Lockstep counts them
     parameters: int = 0  # only the Trainer counts them
+    loss: float | None = None  # the mean over its training, likewise
     evaluation: dict[str, float] = field(default_factory=dict)
 
     @property
