@@ -1,19 +1,29 @@
 #include "common/log.hpp"
 
 #include <spdlog/sinks/callback_sink.h>
+#include <spdlog/sinks/dist_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 namespace lockstep::log {
 namespace {
 
+spdlog::sink_ptr standard_error() {
+  spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stderr_sink_mt>();
+  sink->set_pattern("%v");
+  return sink;
+}
+
+/// Unlike a logger's own sinks, these may change while another thread logs.
+const std::shared_ptr<spdlog::sinks::dist_sink_mt>& outlet() {
+  static const auto instance =
+      std::make_shared<spdlog::sinks::dist_sink_mt>(std::vector<spdlog::sink_ptr>{standard_error()});
+  return instance;
+}
+
 spdlog::logger& logger() {
-  static const auto instance = [] {
-    auto created = spdlog::stderr_logger_mt("lockstep");
-    created->set_pattern("%v");
-    return created;
-  }();
-  return *instance;
+  static spdlog::logger instance("lockstep", outlet());
+  return instance;
 }
 
 }  // namespace
@@ -21,11 +31,10 @@ spdlog::logger& logger() {
 void set_level(const std::string& level) { logger().set_level(spdlog::level::from_str(level)); }
 
 void redirect(const std::function<void(std::string_view)>& take) {
-  static const auto usual = logger().sinks();
-  logger().sinks() = usual;
-  if (!take) return;
-  logger().sinks() = {std::make_shared<spdlog::sinks::callback_sink_mt>(
-      [take](const auto& line) { take({line.payload.data(), line.payload.size()}); })};
+  if (!take) return outlet()->set_sinks({standard_error()});
+  const spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::callback_sink_mt>(
+      [take](const auto& line) { take({line.payload.data(), line.payload.size()}); });
+  outlet()->set_sinks({sink});
 }
 
 void write(Level level, std::string_view message) {

@@ -1,7 +1,11 @@
 #include "common/run_events.hpp"
 
+#include <atomic>
+#include <thread>
+
 #include <gmock/gmock.h>
 
+#include "common/log.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep {
@@ -86,6 +90,22 @@ TEST_F(Events, ThatCannotBeWrittenAreOneWarning) {
   EXPECT_EQ(testing::internal::GetCapturedStderr(),
             "warning: cannot write " + file.string() + ": Is a directory; the report will be incomplete\n");
   EXPECT_TRUE(read_events(folder).starts.empty());
+}
+
+TEST(Log, LosesNoLineOfAnotherThreadWhileItIsRedirected) {
+  constexpr int lines = 20'000;
+  std::atomic<int> taken = 0;
+  std::atomic<bool> done = false;
+  const auto count = [&taken](std::string_view /*line*/) { ++taken; };
+  log::redirect(count);
+  std::thread writer([&done] {
+    for (int line = 0; line < lines; ++line) log::write(log::Level::error, "a line");
+    done = true;
+  });
+  while (!done) log::redirect(count);
+  writer.join();
+  log::redirect({});
+  EXPECT_EQ(taken.load(), lines);
 }
 
 }  // namespace
