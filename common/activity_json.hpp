@@ -22,9 +22,4 @@ namespace lockstep {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity, phase, step, ticks, collectives, waiting, timed_steps,
                                    busy_seconds, tokens, saved_step)
 
-/// One line, whatever bytes its strings hold.
-inline std::string json_line(const nlohmann::json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
-}
-
 }  // namespace lockstep

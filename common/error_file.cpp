@@ -3,7 +3,7 @@
 #include <ctime>
 #include <fstream>
 
-#include "common/activity_json.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {

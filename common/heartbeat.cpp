@@ -10,6 +10,7 @@
 #include "common/activity_json.hpp"
 #include "common/addresses.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/log.hpp"
 #include "common/sockets.hpp"
 #include "common/text.hpp"

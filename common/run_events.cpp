@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/json_line.hpp"
 #include "common/log.hpp"
 
 namespace lockstep {
@@ -15,10 +16,6 @@ namespace {
 using nlohmann::json;
 
 fs::path events_file(const RunFolder& folder) { return folder.root() / "logs" / "events.jsonl"; }
-
-std::string to_line(const json& event) {
-  return event.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
-}
 
 /// In rising order.
 std::vector<std::size_t> most_confused(std::size_t classes, const ClassPairCounts& counts) {
@@ -95,12 +92,12 @@ EventLog::EventLog(const RunFolder& folder, std::int64_t step, int world_size) {
     log::warning("{}; the report will be incomplete", error.what());
     file_.reset();
   }
-  append(to_line(
+  append(json_line(
       {{"event", "start"}, {"step", step}, {"world_size", world_size}, {"time", std::time(nullptr)}}));
 }
 
 void EventLog::write_times(const std::vector<PhaseSeconds>& ranks) {
-  append(to_line({{"event", "times"}, {"ranks", ranks}}));
+  append(json_line({{"event", "times"}, {"ranks", ranks}}));
 }
 
 void EventLog::write_confusion(std::int64_t step, const std::string& set,
@@ -115,12 +112,12 @@ void EventLog::write_confusion(std::int64_t step, const std::string& set,
   const std::size_t size = std::min(classes.size(), most_classes + 1);
   std::vector matrix(size, std::vector<std::int64_t>(size));
   for (const auto& [pair, count] : counts) matrix[place[pair.first]][place[pair.second]] += count;
-  append(to_line({{"event", "confusion"},
-                  {"step", step},
-                  {"set", set},
-                  {"classes", names},
-                  {"pooled", classes.size() - kept.size()},
-                  {"counts", matrix}}));
+  append(json_line({{"event", "confusion"},
+                    {"step", step},
+                    {"set", set},
+                    {"classes", names},
+                    {"pooled", classes.size() - kept.size()},
+                    {"counts", matrix}}));
 }
 
 void EventLog::append(const std::string& line) {

@@ -8,6 +8,7 @@
 
 #include "common/csv.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/json_nesting.hpp"
 #include "common/text.hpp"
 
@@ -19,9 +20,7 @@ using Json = nlohmann::ordered_json;
 constexpr int record_format = 1;
 constexpr std::array status_names{"ok", "failed", "out_of_memory", "unsupported"};
 
-std::string dump(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string dump(const Json& json, int indent = -1) { return dump_json(json, indent) + "\n"; }
 
 Json parse(const std::string& text, const std::string& origin) {
   refuse_deep_json(text, origin);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/activity_json.hpp"
+#include "common/json_line.hpp"
 
 namespace lockstep {
 

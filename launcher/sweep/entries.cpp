@@ -6,6 +6,7 @@
 
 #include "common/config/values.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 
 namespace lockstep::sweep {
@@ -109,9 +110,7 @@ std::string yaml_of(const Value& value) {
       return std::isalnum(static_cast<unsigned char>(it)) != 0 ||
              std::string_view("+-._").find(it) != std::string::npos;
     });
-    return is_word
-               ? value.text
-               : nlohmann::json(value.text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    return is_word ? value.text : dump_json(nlohmann::json(value.text));
   }
   std::vector<std::string> items;
   items.reserve(value.items.size());
