@@ -170,15 +170,14 @@ LoadedConfig load_config(const fs::path& file, std::span<const std::string> over
   Settings settings(config, use);
   settings.merge_file(file);
   for (const std::string& argument : overrides) settings.merge_override(argument);
-  settings.supply("run_name", {.kind = Value::Kind::text, .text = file.stem()});
+  settings.supply("run_name", plain_value(file.stem().string()));
   settings.merge_synonyms();
   const auto name_of = [&](const char* key) {
     return lowercase(settings.resolve(*std::ranges::find(settings.keys(), key, &Key::name)).text);
   };
   for (const auto& [key, yaml] : dependent_defaults(name_of("optimizer.name"), name_of("scheduler.name")))
     settings.supply(key, parse_yaml_value(yaml, "default"));
-  if (name_of("task") == "reweight")
-    settings.supply("reweight.lr_u", {.kind = Value::Kind::text, .text = "${optimizer.lr}"});
+  if (name_of("task") == "reweight") settings.supply("reweight.lr_u", plain_value("${optimizer.lr}"));
   read_values(settings, config, use);
   if (!config.gradient_accumulation_steps)
     config.global_train_batch_size = config.global_train_batch_size.value_or(32);

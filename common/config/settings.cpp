@@ -26,13 +26,11 @@ bool is_inside(std::string_view name, std::string_view section) {
 
 std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
-Value plain_text(std::string text) { return {.kind = Value::Kind::text, .text = std::move(text)}; }
-
 /// `[a.tsv, b.tsv]` is a list, unless a file has that name. Anything else is one path.
 Value parse_paths(const std::string& text, const std::string& origin) {
   std::error_code unreadable;
   const bool bracketed = text.starts_with('[') && text.find(']') == text.size() - 1;
-  return bracketed && !fs::exists(text, unreadable) ? parse_yaml_value(text, origin) : plain_text(text);
+  return bracketed && !fs::exists(text, unreadable) ? parse_yaml_value(text, origin) : plain_value(text);
 }
 
 }  // namespace
@@ -61,7 +59,7 @@ void Settings::merge_override(const std::string& argument) {
   // A path or a name is taken as the shell passed it, whatever `#`, `: ` or `[` mean in YAML.
   const Key* key = find_key(canonical(name, origin));
   const bool is_text = has_type<std::string*>(key) || (has_type<Weights*>(key) && !text.starts_with('{'));
-  if (is_text || text.starts_with("${")) return merge(name, plain_text(text), origin);
+  if (is_text || text.starts_with("${")) return merge(name, plain_value(text), origin);
   merge(name, has_type<Paths>(key) ? parse_paths(text, origin) : parse_yaml_value(text, origin), origin);
 }
 
@@ -177,7 +175,7 @@ void Settings::merge(const std::string& written, const Value& value, const std::
     if (!is_inside(name, outer.name)) continue;
     if (has_type<Overrides*, Weights*, NameOrRoles>(&outer))
       return merge_map_entry(outer.name, name, {value, origin});
-    if (has_type<Switch>(&outer)) assign(outer.name, {plain_text("true"), origin});
+    if (has_type<Switch>(&outer)) assign(outer.name, {plain_value("true"), origin});
   }
   if (key == nullptr) refuse(name, origin);
   // A bare `|` or `>` starts an empty block of text in YAML.
@@ -204,7 +202,7 @@ void Settings::merge_section(const std::string& name, const Value& section, cons
     throw InputError("{}: '{}' must be a section of 'key: value' lines", origin, name);
   }
   if (section.items.empty()) clear(name);
-  if (is_switch) assign(name, {plain_text("true"), origin});
+  if (is_switch) assign(name, {plain_value("true"), origin});
 
   // `<<: *anchor` comes first wherever it stands, so that the section's own keys win; of several, the first.
   for (const Value& item : section.items) {
@@ -251,7 +249,7 @@ void Settings::refuse(const std::string& name, const std::string& origin) const 
       foreign != foreign_names().end() && find_key(foreign->second) != nullptr) {
     same_leaf.push_back(foreign->second);
   }
-  std::string hint = pasted_hint(plain_text(last_part(name)));
+  std::string hint = pasted_hint(plain_value(last_part(name)));
   if (hint.empty() && same_leaf.size() == 1) hint = fmt::format(" (did you mean '{}'?)", same_leaf[0]);
   if (hint.empty() && name.size() < longest_suggested) hint = did_you_mean(name, known);
   throw InputError("{}: unknown key '{}'{}", origin, name, hint);

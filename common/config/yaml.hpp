@@ -24,6 +24,9 @@ struct Value {
   bool is_map() const { return kind == Kind::map; }
 };
 
+/// Text without quotes.
+inline Value plain_value(std::string text) { return {.kind = Value::Kind::text, .text = std::move(text)}; }
+
 /// Bounds nesting, and chains of `${}`.
 inline constexpr int deepest_config = 32;
 inline constexpr std::size_t most_config_bytes = 8'000'000;

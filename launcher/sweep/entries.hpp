@@ -43,6 +43,4 @@ std::string json_of(const Value& value, const std::string& origin);
 /// One line that parse_yaml_value() reads back.
 std::string yaml_of(const Value& value);
 
-inline Value plain_value(std::string text) { return {.kind = Value::Kind::text, .text = std::move(text)}; }
-
 }  // namespace lockstep::sweep
