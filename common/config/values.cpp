@@ -5,6 +5,8 @@
 #include <ranges>
 #include <type_traits>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "common/errors.hpp"
 #include "common/text.hpp"
 
@@ -54,13 +56,8 @@ std::string quoted_if_needed(const std::string& text) {
 }
 
 /// With `prefix` before each `${`, so that it reads back as text.
-std::string escape_references(std::string_view text, std::string_view prefix) {
-  std::string result;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    if (text.starts_with("${")) result += prefix;
-    result += text.front();
-  }
-  return result;
+std::string escape_references(const std::string& text, const std::string& prefix) {
+  return boost::replace_all_copy(text, "${", prefix + "${");
 }
 
 /// config.json's types are not known here, so the spelling decides.
