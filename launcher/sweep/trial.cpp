@@ -39,12 +39,15 @@ std::string yaml_to_train(const Trial& trial, const Plan& plan) {
   return to_yaml(config);
 }
 
-std::vector<std::string> train_command(const Trial& trial, const Launch& launch, const fs::path& config) {
+Ending run_job(const Trials& trials, const Trial& trial, const fs::path& config, const fs::path& log,
+               const std::function<bool()>& is_enough) {
+  const Launch& launch = trials.options.launch;
   std::vector<std::string> command{launch.program, "train", fs::absolute(config)};
   command.insert(command.end(), launch.flags.begin(), launch.flags.end());
   // So that a node which is still at another trial is turned away.
   if (launch.nodes > 1) command.push_back("--rdzv-id=" + Checksum().add(trial.config->run_name).hex());
-  return command;
+  const auto on_stop = trials.plan.is_timed() ? Runner::OnStop::kill : Runner::OnStop::pass_on;
+  return trials.runner.run(std::move(command), log, on_stop, is_enough);
 }
 
 /// Without what may change when a sweep is continued.
@@ -100,6 +103,33 @@ std::string lacking(const std::string& metric, const Meter& meter) {
 bool is_overdue(const std::string& metric, const Meter& meter) {
   return metric.starts_with("eval/") && meter.values().empty() &&
          std::ranges::any_of(meter.metrics(), [](const std::string& it) { return it.starts_with("eval/"); });
+}
+
+/// Runs the trial's job until it ends or has shown enough.
+std::pair<Ending, Meter> run_metered(const Trials& trials, const Trial& trial, const fs::path& config) {
+  const std::string& metric = trials.plan.record().metric;
+  const bool timed = trials.plan.is_timed();
+  const RunFolder folder(trial.config->save_folder);
+  const fs::path log = output_log(folder);
+  const Meter fresh(folder.metrics(), metric, timed ? std::optional(trials.options.window) : std::nullopt);
+  Meter meter = fresh;
+  double check_at = wall_clock() + longest_lag;
+  bool was_stepping = false;
+  const auto is_enough = [&] {
+    meter.read();
+    if (!meter.has_rows() && wall_clock() > check_at) {
+      if (was_stepping)
+        throw InputError("rank 0 is training, but {} does not appear; its host must share that folder",
+                         folder.metrics().string());
+      was_stepping = last_line(log, "step ").has_value();
+      check_at = wall_clock() + longest_lag;
+    }
+    return meter.is_full() || is_overdue(metric, meter);
+  };
+  const Ending ending = run_job(trials, trial, config, log, is_enough);
+  if (!timed) meter = fresh;  // a restart may have replaced rows
+  meter.read();
+  return {ending, std::move(meter)};
 }
 
 /// The last value, as in W&B; but the best where save_best makes that the run's model.
@@ -159,26 +189,7 @@ std::optional<TrialResult> Trials::run(const Trial& trial, bool must_report) con
   const RunFolder folder(trial.config->save_folder);
   const fs::path config = set_up(folder, trial, plan);
   const fs::path log = output_log(folder);
-
-  const Meter fresh(folder.metrics(), sweep.metric, timed ? std::optional(options.window) : std::nullopt);
-  Meter meter = fresh;
-  double check_at = wall_clock() + longest_lag;
-  bool was_stepping = false;
-  const auto is_enough = [&] {
-    meter.read();
-    if (!meter.has_rows() && wall_clock() > check_at) {
-      if (was_stepping)
-        throw InputError("rank 0 is training, but {} does not appear; its host must share that folder",
-                         folder.metrics().string());
-      was_stepping = last_line(log, "step ").has_value();
-      check_at = wall_clock() + longest_lag;
-    }
-    return meter.is_full() || is_overdue(sweep.metric, meter);
-  };
-  const Ending ending = runner.run(train_command(trial, options.launch, config), log,
-                                   timed ? Runner::OnStop::kill : Runner::OnStop::pass_on, is_enough);
-  if (!timed) meter = fresh;  // a restart may have replaced rows
-  meter.read();
+  const auto [ending, meter] = run_metered(*this, trial, config);
   const bool ended = timed ? meter.is_full() : ending.succeeded() || is_overdue(sweep.metric, meter);
   if (!ended && (ending.status == exit_stopped || runner.is_stopping())) return std::nullopt;
 
@@ -220,8 +231,7 @@ bool Trials::follow(const Trial& trial, const std::function<bool()>& is_over) co
     const fs::path config = runner.temporary_folder() / "trial.yaml";
     write_file_atomically(config, yaml_to_train(trial, plan));
     File::create(log);
-    ending = runner.run(train_command(trial, options.launch, config), log,
-                        plan.is_timed() ? Runner::OnStop::kill : Runner::OnStop::pass_on, is_over);
+    ending = run_job(*this, trial, config, log, is_over);
   }
   for (const double deadline = wall_clock() + longest_lag; !is_over(); runner.pause()) {
     if (ending.status == exit_stopped || runner.is_stopping()) return false;
