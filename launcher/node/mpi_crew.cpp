@@ -150,27 +150,36 @@ class MpiCrew final : public Crew {
     casualties = {own};
   }
 
-  /// mpirun tags a rank's lines as "[1,3]<stderr>: text".
   void sort_output(std::string_view bytes) {
     line_ += bytes;
     std::size_t start = 0;
     for (std::size_t end = 0; (end = line_.find('\n', start)) != std::string::npos; start = end + 1) {
-      std::string_view line = std::string_view(line_).substr(start, end + 1 - start);
-      const std::size_t close = line.starts_with('[') ? line.find("]<std") : std::string_view::npos;
-      const std::size_t comma = line.find(',');
-      const auto number = close != std::string_view::npos && comma < close
-                              ? parse_integer(line.substr(comma + 1, close - comma - 1))
-                              : std::nullopt;
-      Rank* rank = number ? find(static_cast<int>(*number)) : nullptr;
-      const bool is_output = rank != nullptr && line.substr(close).starts_with("]<stdout");
-      if (rank != nullptr)
-        line.remove_prefix(std::min(line.size() - 1, close + std::string_view("]<stderr>: ").size()));
-      (rank == nullptr ? log_ : is_output ? rank->transcripts.back() : rank->transcripts.front()).write(line);
-      const bool remarkable =
-          rank == nullptr ? line.find_first_not_of("- \n") != std::string_view::npos : !rank->activity;
-      if (remarkable && remarks_.size() < 1500) remarks_ += "\n" + std::string(trim(line));
+      sort_line(std::string_view(line_).substr(start, end + 1 - start));
     }
     line_.erase(0, start);
+  }
+
+  /// mpirun tags a rank's lines as "[1,3]<stderr>: text".
+  void sort_line(std::string_view line) {
+    const std::size_t close = line.starts_with('[') ? line.find("]<std") : std::string_view::npos;
+    const std::size_t comma = line.find(',');
+    const auto number = close != std::string_view::npos && comma < close
+                            ? parse_integer(line.substr(comma + 1, close - comma - 1))
+                            : std::nullopt;
+    Rank* rank = number ? find(static_cast<int>(*number)) : nullptr;
+    if (rank == nullptr) {
+      log_.write(line);
+      if (line.find_first_not_of("- \n") != std::string_view::npos) remark(line);
+      return;
+    }
+    const bool is_output = line.substr(close).starts_with("]<stdout");
+    line.remove_prefix(std::min(line.size() - 1, close + std::string_view("]<stderr>: ").size()));
+    (is_output ? rank->transcripts.back() : rank->transcripts.front()).write(line);
+    if (!rank->activity) remark(line);
+  }
+
+  void remark(std::string_view line) {
+    if (remarks_.size() < 1500) remarks_ += "\n" + std::string(trim(line));
   }
 
   std::string log_path_;
