@@ -125,16 +125,22 @@ void check_honoured(Command command, const Flag& flag, const std::string& value,
                    about(command).name);
 }
 
+std::map<std::string, std::string> values_from_variables(Command command) {
+  std::map<std::string, std::string> values;
+  for (const Flag& flag : torchrun_flags()) {
+    const std::string variable = variable_of(flag);
+    const auto value = environment_variable(variable.c_str());
+    if (!value || (flag.value_name.empty() && to_integer(*value, variable, 0, 1) == 0)) continue;
+    if (flag.commands.empty()) check_honoured(command, flag, *value, variable);
+    if (honours(command, flag)) values[flag.name] = *value;
+  }
+  return values;
+}
+
 }  // namespace
 
-Flags::Flags(Command command, std::span<const std::string> words) : command_(command) {
-  for (const Flag& flag : torchrun_flags()) {
-    const auto value = environment_variable(variable_of(flag).c_str());
-    if (!value || (flag.value_name.empty() && to_integer(*value, variable_of(flag), 0, 1) == 0)) continue;
-    if (flag.commands.empty()) check_honoured(command, flag, *value, variable_of(flag));
-    if (honours(command, flag)) values_[flag.name] = *value;
-  }
-
+Flags::Flags(Command command, std::span<const std::string> words)
+    : command_(command), values_(values_from_variables(command)) {
   // Flags are told from the other words here, since those of run's program must not be read as ours.
   std::vector<std::string> spelled;
   for (auto word = words.begin(); word != words.end(); ++word) {
