@@ -19,13 +19,12 @@ bool Coordinator::admit(int id, const Hello& hello) {
       is_finished() ? "the job has ended" : find_objection(hello, members_, rules_, attempts_ > 0);
   if (objection) {
     hooks_.send(id, Finish{exit_bad_input, "node 0 turned this node away: " + *objection});
-    hooks_.send(0, Notice{static_cast<int>(log::Level::warning), "turned a node away: " + *objection});
+    tell(0, log::Level::warning, "turned a node away: " + *objection);
     return false;
   }
   members_.push_back({id, hello});
   if (std::ssize(members_) > rules_.max_nodes) {
-    hooks_.send(
-        id, Notice{static_cast<int>(log::Level::warning), "the job has all its nodes; waiting as a spare"});
+    tell(id, log::Level::warning, "the job has all its nodes; waiting as a spare");
   }
   decide();
   return true;
@@ -199,10 +198,11 @@ void Coordinator::go_on(const Verdict& verdict, bool spends_restart) {
         fmt::format(", if {} within {} s", counted(missing, "more node") + (missing > 1 ? " come" : " comes"),
                     rules_.join_timeout);
   }
-  const std::string& error = verdict.finish.error;
-  error.empty()
-      ? tell_all(log::Level::info, plan)
-      : tell_all(spends_restart ? log::Level::error : log::Level::warning, error + "\n       " + plan);
+  if (const std::string& error = verdict.finish.error; error.empty()) {
+    tell_all(log::Level::info, plan);
+  } else {
+    tell_all(spends_restart ? log::Level::error : log::Level::warning, error + std::string(next_line) + plan);
+  }
   stage_ = Stage::gathering;
   gathering_since_ = now_;
   last_call_ends_.reset();
@@ -221,8 +221,12 @@ void Coordinator::finish(const Finish& order) {
   for (const Member& member : members_) hooks_.send(member.id, order);
 }
 
+void Coordinator::tell(int id, log::Level level, const std::string& text) {
+  hooks_.send(id, Notice{static_cast<int>(level), text});
+}
+
 void Coordinator::tell_all(log::Level level, const std::string& text) {
-  for (const Member& member : members_) hooks_.send(member.id, Notice{static_cast<int>(level), text});
+  for (const Member& member : members_) tell(member.id, level, text);
 }
 
 }  // namespace lockstep

@@ -58,6 +58,7 @@ class Coordinator {
   void go_on(const Verdict& verdict, bool spends_restart);
   void release_leavers();
   void finish(const Finish& order);
+  void tell(int id, log::Level level, const std::string& text);
   void tell_all(log::Level level, const std::string& text);
 
   JobRules rules_;

@@ -10,8 +10,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view next_line = "\n       ";
-
 /// Ways to end, the likeliest cause of the attempt's end first.
 enum class Fate { failed, lost_peer, stopped, killed, interrupted, lost_interrupted_peer };
 

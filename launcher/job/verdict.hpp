@@ -1,16 +1,20 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "launcher/job/protocol.hpp"
 #include "launcher/job/rules.hpp"
 
 namespace lockstep {
 
+/// Starts a further line of a message, under the text after "error: ".
+inline constexpr std::string_view next_line = "\n       ";
+
 /// "rank 3 (node-b, pid 4121)".
 std::string describe(const RankName& name);
 
-/// A further line of a message, under the text after "error: ". Nothing if the rank has no log.
+/// A further line that names the rank's log, or nothing if it has none.
 std::string log_line(const RankName& name);
 
 struct Verdict {
