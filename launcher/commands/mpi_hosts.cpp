@@ -25,7 +25,8 @@ void add_host(const std::string& entry, std::optional<int> slots, const std::str
                           ? to_integer(parts[1], origin + ": the number after a host", 1, most_workers)
                           : slots.value_or(1);
   const auto known = std::ranges::find(hosts, name, &MpiHost::name);
-  known == hosts.end() ? hosts.push_back({name, workers}) : void(known->workers += workers);
+  if (known == hosts.end()) return hosts.push_back({name, workers});
+  known->workers += workers;
 }
 
 void read_hostfile(const std::string& path, std::vector<MpiHost>& hosts) {

@@ -70,7 +70,10 @@ struct Link::State : std::enable_shared_from_this<State> {
   /// A write's error is left for the reader, which may still have the peer's last lines to take.
   void write() {
     if (!connected || !writing.empty()) return;
-    if (queued.empty()) return open ? void() : close();
+    if (queued.empty()) {
+      if (!open) close();
+      return;
+    }
     writing = std::exchange(queued, {});
     asio::async_write(socket, asio::buffer(writing), [self = shared_from_this()](error_code, std::size_t) {
       self->writing.clear();

@@ -35,7 +35,8 @@ bool is_marked(pid_t pid, const std::string& entry) {
   }
   std::set<pid_t> groups;
   for (pid_t pid = 0; ::read(pipe, &pid, sizeof pid) == sizeof pid;) {
-    pid > 0 ? void(groups.insert(pid)) : void(groups.erase(-pid));
+    if (pid > 0) groups.insert(pid);
+    if (pid < 0) groups.erase(-pid);
   }
   for (const pid_t group : groups) ::kill(-group, SIGKILL);
   // Again while any is found, since it may have forked meanwhile.

@@ -30,8 +30,13 @@ bool stays_here(const std::string& name) {
 std::set<std::string> forwarded_names(const Variables& changes) {
   std::set<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) names.insert(split(*entry, '=').front());
-  for (const auto& [name, value] : changes)
-    value.empty() ? void(names.erase(name)) : void(names.insert(name));
+  for (const auto& [name, value] : changes) {
+    if (value.empty()) {
+      names.erase(name);
+    } else {
+      names.insert(name);
+    }
+  }
   std::erase_if(names, [](const std::string& name) { return name.empty() || stays_here(name); });
   return names;
 }
