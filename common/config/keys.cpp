@@ -84,8 +84,7 @@ void declare_data(Keys& keys, Config& c) {
   declare_loaders(keys, c);
   keys.add("token_cache", &c.token_cache, "",
            "The folder for tokenised data. Default: `tokens` in `$LOCKSTEP_CACHE`, "
-           "`$XDG_CACHE_HOME/lockstep` or "
-           "`~/.cache/lockstep`.")
+           "`$XDG_CACHE_HOME/lockstep` or `~/.cache/lockstep`.")
       .per_node();
   keys.add("global_train_batch_size", &c.global_train_batch_size, "auto",
            "Samples per optimizer step, over all workers. It need not divide by their number. `auto` is 32, "

@@ -222,8 +222,7 @@ void settle_batch_size(Config& config, int world_size, std::optional<std::int64_
   if (saved) return log::info("The global batch stays {}, as at the run's start", *size);
   throw InputError(
       "global_train_batch_size is {}, but gradient_accumulation_steps, device_train_microbatch_size and {} "
-      "make {}; "
-      "set only one of the first two",
+      "make {}; set only one of the first two",
       *size, counted(world_size, "worker"), derived);
 }
 

@@ -122,8 +122,7 @@ std::string Settings::canonical(const std::string& name, const std::string& orig
   }
   throw InputError(
       "{}: eval_loader is a list, and '{}' is none of its sets ({}); write eval_loader.{}.KEY, or drop the "
-      "list "
-      "first with eval_loader=",
+      "list first with eval_loader=",
       origin, parts[1], join(names), names.front());
 }
 

@@ -178,6 +178,7 @@ NodeOptions read_node_options(const Flags& flags, bool on_cpu) {
   options.stop_signals = read_signals(flags.text("signals-to-handle").value_or(usual_signals));
   if (rules.training) options.stop_signals.push_back(SIGUSR2);
 
+  // These two have no effect, and are only checked.
   flags.seconds("monitor-interval");
   const std::string method = flags.text("start-method").value_or("spawn");
   if (method != "spawn" && method != "fork" && method != "forkserver") {

@@ -9,7 +9,7 @@ namespace lockstep {
 /// How a job forms, restarts and ends. Times are in seconds.
 struct JobRules {
   std::string id = "none";
-  std::string command{};   ///< train, run or doctor
+  std::string command{};   ///< train, eval, run or doctor
   std::string settings{};  ///< a checksum of the config that all nodes must share
   int min_nodes = 1;
   int max_nodes = 1;

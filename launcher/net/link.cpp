@@ -7,7 +7,6 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
-
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 

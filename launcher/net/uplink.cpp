@@ -17,8 +17,9 @@ bool is_here(const std::optional<std::string>& address) {
 std::string own_address(const std::string& name, const char* flag) {
   const auto address = resolve(name);
   if (is_here(address)) return *address;
-  throw InputError("{} {} is no address of {}, which is node 0{}", flag, name, host_name(),
-                   "; behind NAT or a service, give its own with --local-addr");
+  throw InputError(
+      "{} {} is no address of {}, which is node 0; behind NAT or a service, give its own with --local-addr",
+      flag, name, host_name());
 }
 
 /// A name for this host may be a service's, or loopback here and not elsewhere; --local-addr then decides.

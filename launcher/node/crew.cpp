@@ -125,7 +125,6 @@ Casualty Crew::casualty_of(const Rank& rank) const {
   Casualty casualty{.name = rank.name,
                     .status = rank.ending->status,
                     .signal = rank.ending->signal,
-
                     .killed = rank.killed,
                     .age = seconds_since(rank.ended_at)};
   // What it said before it went counts for more than a signal that then overtook it.

@@ -60,7 +60,6 @@ class Crew {
     std::optional<LastWords> last_words{};
     std::optional<Ending> ending{};
     Clock::time_point ended_at{};
-
     bool killed = false;
   };
 

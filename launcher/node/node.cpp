@@ -34,8 +34,8 @@ class Node {
     signals_.add(SIGCHLD);
     for (const int signal : {SIGUSR1, SIGUSR2}) signals_.add(signal);
     for (const int signal : options.stop_signals) {
-      if (signal != SIGHUP || std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
-        signals_.add(signal);  // nohup's choice stands
+      // nohup's choice stands.
+      if (signal != SIGHUP || std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals_.add(signal);
     }
   }
 

@@ -21,8 +21,8 @@ Runner::Runner(const std::vector<int>& stop_signals) {
   for (const int signal : stop_signals) {
     struct sigaction action{};
     ::sigaction(signal, nullptr, &action);
-    if (signal != SIGHUP || action.sa_handler != SIG_IGN)
-      ::sigaddset(&stop_signals_, signal);  // nohup's choice stands
+    // nohup's choice stands.
+    if (signal != SIGHUP || action.sa_handler != SIG_IGN) ::sigaddset(&stop_signals_, signal);
   }
   awaited_ = stop_signals_;
   for (const int signal : {SIGCHLD, SIGUSR1}) ::sigaddset(&awaited_, signal);
