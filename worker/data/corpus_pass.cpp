@@ -7,7 +7,7 @@
 #include "common/text.hpp"
 #include "worker/data/corpus.hpp"
 #include "worker/data/task_reading.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/reading.hpp"
 
 namespace lockstep {
@@ -131,7 +131,7 @@ class Pass {
       return {{}, std::move(fault)};
     try {
       return {encoder_.encode(shape_, passage), {}};
-    } catch (const table::BadCell& fault) {
+    } catch (const table::BadRow& fault) {
       return {{}, fault.what()};
     }
   }

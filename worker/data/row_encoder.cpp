@@ -4,7 +4,7 @@
 
 #include "common/errors.hpp"
 #include "worker/prompts/prompter.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep {
@@ -54,7 +54,7 @@ class ClassifiedRows : public RowEncoder {
 
   Encoding encode(const RowShape& /*shape*/, const Passage& passage) const override {
     Encoding encoding = encode_sample(tokenizer_, passage.row, length_);
-    if (encoding.ids.empty()) throw table::BadCell("this row has no tokens");
+    if (encoding.ids.empty()) throw table::BadRow("this row has no tokens");
     return encoding;
   }
 

@@ -33,7 +33,7 @@ class RowEncoder {
   virtual std::string description() const = 0;
   /// Throws an InputError if the lengths leave such rows no room.
   virtual void require_room(const RowShape& shape) const = 0;
-  /// Several threads may call this at once. A fault is a table::BadCell, without the row's place.
+  /// Several threads may call this at once. A fault is a table::BadRow, without the row's place.
   virtual Encoding encode(const RowShape& shape, const Passage& passage) const = 0;
   /// Gets what encode() gave, in order, and hands over the token rows that this completes.
   virtual void assemble(const RowShape& shape, const Passage& passage, const Encoding& encoding,

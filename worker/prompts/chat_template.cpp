@@ -4,7 +4,7 @@
 
 #include "worker/prompts/jinja.hpp"
 #include "worker/prompts/layouts.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 
 namespace lockstep::prompts {
 namespace {
@@ -106,7 +106,7 @@ ChatTemplate::Rendering ChatTemplate::render_row(const Conversation& turns, bool
   try {
     return render(turns, asks);
   } catch (const jinja::Fault& fault) {
-    throw table::BadCell("the chat template fails on this conversation: {}", fault.problem);
+    throw table::BadRow("the chat template fails on this conversation: {}", fault.problem);
   }
 }
 

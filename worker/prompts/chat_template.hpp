@@ -20,7 +20,7 @@ class ChatTemplate {
   /// Tries the template. An InputError if it cannot be run, or if its responses cannot be found.
   ChatTemplate(std::string source, const Tokenizer& tokenizer);
 
-  /// `segments` marks the assistant's turns, each through its end token. Faults are table::BadCell.
+  /// `segments` marks the assistant's turns, each through its end token. Faults are table::BadRow.
   Encoding encode(const Conversation& turns) const;
   /// What comes before the assistant's next turn.
   Prompt prompt(Conversation turns) const;

@@ -2,14 +2,14 @@
 
 #include "common/json_nesting.hpp"
 #include "common/text.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::prompts {
 namespace {
 
 using Json = nlohmann::json;
-using table::BadCell;
+using table::BadRow;
 
 /// Each response is found by rendering the turns before it, so the time grows with the square.
 constexpr std::size_t most_turns = 1000;
@@ -19,8 +19,8 @@ std::string role_of(const std::string& speaker, std::size_t number) {
   if (name == "human") return "user";
   if (name == "gpt") return "assistant";
   if (name == "system" || name == "user" || name == "assistant") return name;
-  throw BadCell("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)",
-                number, table::excerpt(speaker));
+  throw BadRow("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)",
+               number, table::excerpt(speaker));
 }
 
 /// Other keys stay, for a template that reads them.
@@ -29,11 +29,11 @@ Json read_turn(Json item, std::size_t number) {
   const char* role = is_sharegpt ? "from" : "role";
   const char* content = is_sharegpt ? "value" : "content";
   if (item.contains("tool_calls") && !item["tool_calls"].empty())
-    throw BadCell("turn {} has tool calls, which are not supported", number);
+    throw BadRow("turn {} has tool calls, which are not supported", number);
   if (item.contains("tool_calls")) item.erase("tool_calls");  // as Parquet gives every turn every key
   for (const char* key : {role, content}) {
     if (!item.contains(key) || !item[key].is_string())
-      throw BadCell("turn {} has no text under '{}'", number, key);
+      throw BadRow("turn {} has no text under '{}'", number, key);
   }
   item.update(turn(role_of(item[role].get<std::string>(), number), item[content].get<std::string>()));
   return item;
@@ -56,11 +56,11 @@ Json turn(std::string_view role, std::string_view content) { return {{"role", ro
 Conversation read_conversation(const std::string& cell) {
   Json turns = parse(cell);
   if (!turns.is_array()) {
-    throw BadCell("a conversation must be a JSON list of {{role, content}} or {{from, value}}, not '{}'",
-                  table::excerpt(cell));
+    throw BadRow("a conversation must be a JSON list of {{role, content}} or {{from, value}}, not '{}'",
+                 table::excerpt(cell));
   }
   if (turns.empty() || turns.size() > most_turns)
-    throw BadCell("a conversation must have 1 to {} turns, not {}", most_turns, turns.size());
+    throw BadRow("a conversation must have 1 to {} turns, not {}", most_turns, turns.size());
   for (std::size_t at = 0; at < turns.size(); ++at) turns[at] = read_turn(std::move(turns[at]), at + 1);
   return turns;
 }

@@ -12,7 +12,7 @@ using Conversation = nlohmann::json;
 
 nlohmann::json turn(std::string_view role, std::string_view content);
 
-/// From a cell of the format `messages` or `sharegpt`. Any fault is a table::BadCell.
+/// From a cell of the format `messages` or `sharegpt`. Any fault is a table::BadRow.
 Conversation read_conversation(const std::string& cell);
 
 /// Whether a cell that should be text is a list of turns.

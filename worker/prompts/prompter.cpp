@@ -7,7 +7,7 @@
 #include "worker/prompts/chat_template.hpp"
 #include "worker/prompts/layouts.hpp"
 #include "worker/prompts/stamp.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/text_template.hpp"
 #include "worker/table/utf8.hpp"
 
@@ -17,7 +17,7 @@ namespace {
 using prompts::ChatTemplate;
 using prompts::Conversation;
 using prompts::Ids;
-using table::BadCell;
+using table::BadRow;
 
 bool is_chat(RowFormat format) { return format == RowFormat::sharegpt || format == RowFormat::messages; }
 bool is_instruction(RowFormat format) { return format == RowFormat::alpaca || format == RowFormat::prompt; }
@@ -116,9 +116,9 @@ struct Prompter::Layouts {
     std::string text = cells[0];
     const std::string input = cells.size() > 1 && !table::is_blank(cells[1]) ? cells[1] : "";
     if (table::is_blank(text) && input.empty())
-      throw BadCell("the {} is empty", format == RowFormat::alpaca ? "instruction" : "prompt");
+      throw BadRow("the {} is empty", format == RowFormat::alpaca ? "instruction" : "prompt");
     if (prompts::is_conversation(text))
-      throw BadCell("the prompt is a list of turns; join it with the response in a column `messages`");
+      throw BadRow("the prompt is a list of turns; join it with the response in a column `messages`");
     const std::string_view layout = prompts::layout_name(chat(format).source());
     if (layout == "prompt" && text.starts_with(bos)) text.erase(0, bos.size());
     if (!input.empty() && !(instructions && instructions->has_input()))
@@ -163,7 +163,7 @@ Encoding Prompter::encode(RowFormat format, std::span<const std::string> cells) 
     encoding = chat.encode(is_chat(format) ? prompts::read_conversation(cells[0])
                                            : layouts_->exchange(format, cells));
   }
-  if (encoding.ids.empty()) throw BadCell("this row has no tokens");
+  if (encoding.ids.empty()) throw BadRow("this row has no tokens");
   if (format == RowFormat::text || !layouts_->config.response_loss_only)
     encoding.segments.assign(encoding.ids.size(), 1);
   encoding.segments[0] = 0;
@@ -177,7 +177,7 @@ Prompt Prompter::prompt(RowFormat format, std::span<const std::string> cells) co
   if (is_instruction(format)) return chat.prompt(layouts_->request(format, cells));
   Conversation turns = prompts::read_conversation(cells[0]);
   if (turns.back()["role"] == "assistant") turns.erase(turns.size() - 1);
-  if (turns.empty()) throw BadCell("the conversation has no turn to answer");
+  if (turns.empty()) throw BadRow("the conversation has no turn to answer");
   return chat.prompt(std::move(turns));
 }
 

@@ -19,7 +19,7 @@ struct Prompt {
 
 /// Turns a causal language model's rows into tokens. Several threads may use one at once.
 ///
-/// A fault in one row is a table::BadCell, to which the caller adds the row's place. A template that cannot
+/// A fault in one row is a table::BadRow, to which the caller adds the row's place. A template that cannot
 /// be used is a plain InputError, thrown only for a format that needs it.
 class Prompter {
  public:

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/errors.hpp"
 #include "common/files.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/cell.hpp"
 
 namespace lockstep::table {
@@ -16,11 +16,7 @@ namespace lockstep::table {
 /// Whether a file that starts with these bytes, of which 8 are enough, is Parquet or Arrow IPC.
 bool is_columnar(std::string_view first_bytes);
 
-/// A fault in one row alone, so that reading may go on with the next. It names the file and the row.
-class BadCell : public InputError {
- public:
-  using InputError::InputError;
-};
+using BadCell = BadRow;
 
 /// A Parquet or Arrow IPC (stream or file) file, read a batch at a time. Columns count from 0.
 class ColumnarFile {
@@ -43,7 +39,7 @@ class ColumnarFile {
   /// readable is an InputError.
   virtual void select(std::span<const std::size_t> columns) = 0;
 
-  /// Gives the next row's cells, one for each selected column. False at the end. Invalid UTF-8 is a BadCell.
+  /// Gives the next row's cells, one for each selected column. False at the end. Invalid UTF-8 is a BadRow.
   virtual bool next(std::vector<Cell>& cells) = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include "common/errors.hpp"
 #include "common/text.hpp"
+#include "worker/table/columnar.hpp"
 #include "worker/table/compression.hpp"
 #include "worker/table/layout.hpp"
 #include "worker/table/utf8.hpp"

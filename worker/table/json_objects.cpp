@@ -1,6 +1,6 @@
 #include "worker/table/json_objects.hpp"
 
-#include "worker/table/table.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::table {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/text.hpp"
-#include "worker/table/table.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::table {

@@ -5,6 +5,7 @@
 
 #include "common/errors.hpp"
 #include "common/text.hpp"
+#include "worker/table/columnar.hpp"
 #include "worker/table/formats.hpp"
 #include "worker/table/json_syntax.hpp"
 #include "worker/table/row_checks.hpp"

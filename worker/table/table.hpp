@@ -5,16 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "worker/table/bad_row.hpp"
 #include "worker/table/cell.hpp"
-#include "worker/table/columnar.hpp"
 #include "worker/table/columns.hpp"
 #include "worker/table/reading.hpp"
 #include "worker/table/text_file.hpp"
 
 namespace lockstep::table {
-
-/// A fault in one row alone, which `on_bad_row: skip` goes on from.
-using BadRow = BadCell;
 
 /// A file of one format, as a cursor over rows of cells. Opening it sets the summary's `columns`.
 class Table {

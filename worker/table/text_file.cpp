@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/compression.hpp"
 #include "worker/table/decoding.hpp"
 #include "worker/table/limits.hpp"
-#include "worker/table/table.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::table {

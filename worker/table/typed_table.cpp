@@ -1,4 +1,5 @@
 #include "common/activity.hpp"
+#include "worker/table/columnar.hpp"
 #include "worker/table/table.hpp"
 #include "worker/table/utf8.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "common/text.hpp"
 #include "tests/support/scratch.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 
 namespace lockstep {
 namespace {
@@ -228,12 +228,12 @@ TEST_F(Prompts, AModelsTemplateThatCannotBeFollowedIsRefusedOnlyWhereItIsNeeded)
   }
 }
 
-TEST_F(Prompts, ABadRowIsABadCellThatSaysWhy) {
+TEST_F(Prompts, ABadRowSaysWhy) {
   const Tokenizer tokenizer(byte_level(), "test");
   const Prompter prompter(config, tokenizer);
   const auto expect_bad = [&](RowFormat format, const Cells& cells, const std::string& problem) {
     EXPECT_THAT([&] { prompter.encode(format, cells); },
-                testing::ThrowsMessage<table::BadCell>(HasSubstr(problem)));
+                testing::ThrowsMessage<table::BadRow>(HasSubstr(problem)));
   };
   expect_bad(messages, {""}, "must be a JSON list");
   expect_bad(messages, {std::string(100'000, '[')}, "must be a JSON list");

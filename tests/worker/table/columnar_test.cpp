@@ -159,7 +159,7 @@ TEST_P(Columnar, NamesTheRowWithInvalidUtf8AndGoesOn) {
   Cells row;
   ASSERT_TRUE(file->next(row) && file->next(row));
   EXPECT_THAT([&] { file->next(row); },
-              testing::ThrowsMessage<BadCell>(HasSubstr("rows: row 3: 'a' is not valid UTF-8")));
+              testing::ThrowsMessage<BadRow>(HasSubstr("rows: row 3: 'a' is not valid UTF-8")));
   ASSERT_TRUE(file->next(row));
   EXPECT_THAT(row, ElementsAre(text("d")));
   EXPECT_EQ(read(scratch / "rows", {1}).size(), 4);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/errors.hpp"
+
+namespace lockstep::table {
+
+/// A fault in one row alone, which `on_bad_row: skip` goes on from. A file's reader names the row's
+/// place in it; code that gets only the row leaves that to its caller.
+class BadRow : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+}  // namespace lockstep::table
