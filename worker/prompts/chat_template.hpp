@@ -5,7 +5,7 @@
 
 #include "worker/prompts/conversation.hpp"
 #include "worker/prompts/jinja_syntax.hpp"
-#include "worker/prompts/prompter.hpp"
+#include "worker/prompts/prompt.hpp"
 #include "worker/prompts/token_traits.hpp"
 
 namespace lockstep::prompts {

@@ -4,7 +4,6 @@
 #include <array>
 #include <charconv>
 
-#include "worker/prompts/jinja_syntax.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::jinja {

@@ -7,6 +7,11 @@
 
 namespace lockstep::jinja {
 
+/// Thrown at what is wrong or not supported in a template, and by its raise_exception().
+struct Fault {
+  std::string problem;
+};
+
 struct Token {
   enum class Kind : std::uint8_t {
     data,    ///< text between tags
@@ -23,5 +28,8 @@ struct Token {
 
 /// Ends with an `end`. Comments, and the white space that tags remove, are gone.
 std::vector<Token> tokenize(std::string_view source);
+
+/// Python's str.strip(), on either side.
+std::string_view strip(std::string_view text, bool left = true, bool right = true);
 
 }  // namespace lockstep::jinja

@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <utility>
 
-#include "worker/prompts/jinja_lexer.hpp"
 #include "worker/table/utf8.hpp"
 
 namespace lockstep::jinja {

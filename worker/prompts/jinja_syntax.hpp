@@ -5,12 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace lockstep::jinja {
+#include "worker/prompts/jinja_lexer.hpp"
 
-/// Thrown at what is wrong or not supported in a template, and by its raise_exception().
-struct Fault {
-  std::string problem;
-};
+namespace lockstep::jinja {
 
 struct Node {
   /// With what `text` and `parts` hold.
@@ -36,8 +33,5 @@ struct Node {
 
 /// Treats white space as `transformers` does, with trim_blocks and lstrip_blocks.
 Node parse(std::string_view source);
-
-/// Python's str.strip(), on either side.
-std::string_view strip(std::string_view text, bool left = true, bool right = true);
 
 }  // namespace lockstep::jinja

@@ -7,15 +7,11 @@
 #include <vector>
 
 #include "common/config/tasks.hpp"
+#include "worker/prompts/prompt.hpp"
 #include "worker/prompts/row_format.hpp"
 #include "worker/tokenizer/tokenizer.hpp"
 
 namespace lockstep {
-
-struct Prompt {
-  std::vector<std::int32_t> ids;
-  std::string lead_in{};  ///< what the model learns to write before the response itself, such as a space
-};
 
 /// Turns a causal language model's rows into tokens. Several threads may use one at once.
 ///

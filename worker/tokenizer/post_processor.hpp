@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "worker/tokenizer/encoding.hpp"
 #include "worker/tokenizer/json_node.hpp"
-#include "worker/tokenizer/tokenizer.hpp"
 #include "worker/tokenizer/vocabulary.hpp"
 
 namespace lockstep::tokenization {

@@ -11,15 +11,9 @@
 #include <vector>
 
 #include "common/files.hpp"
+#include "worker/tokenizer/encoding.hpp"
 
 namespace lockstep {
-
-/// One text or one pair as a model reads it, special tokens included.
-struct Encoding {
-  std::vector<std::int32_t> ids;
-  std::vector<std::uint8_t> segments;  ///< token type ids, one per id
-  bool truncated = false;
-};
 
 /// How many tokens of two texts stay in `room`, as Tokenizer::encode() cuts a pair. The shorter text may keep
 /// up to half, rounded down, and the longer has the rest; at equal lengths the first counts as the shorter.
