@@ -34,15 +34,14 @@ struct CorpusNotes {
   std::vector<CorpusFile> files;
   std::vector<std::string> text_columns;
   std::string label_column;
-  std::int64_t texts = 1;  ///< in a row, as the first file has them
-  /// Of a causal task's rows, as the key `format` names it, and otherwise empty. Where the files differ, a
-  /// chat's comes first and `text` last.
-  std::string format;
+  std::int64_t texts = 1;             ///< in a row, as the first file has them
+  std::string format;                 ///< of a causal task's first file, and otherwise empty
   std::vector<std::string> readings;  ///< for a task without labels, each way that a file was read, in words
   Skipped skipped;
   std::vector<Notice> notices;
   LabelCensus census;
 
+  bool is_causal() const { return !format.empty(); }
   /// Gives `read` these columns, where it names none.
   void lend_columns(ReadConfig& read) const;
 };

@@ -52,17 +52,14 @@ class Pass {
     if (notices_ > most_notices)
       notes.notices.push_back(
           {.text = fmt::format("{} has {} more notices", title, notices_ - most_notices)});
-    if (config_.is_causal()) notes.format = name_of(saved_format_);
     writer_.finish();
     progress.finish();
   }
 
  private:
-  using Progress = std::function<void(std::int64_t)>;
-
   std::string key(const char* leaf) const { return table::full_key(order_.section, leaf); }
 
-  void read_or_detect(const DataFile& file, const Progress& progress) {
+  void read_or_detect(const DataFile& file, const table::Progress& progress) {
     const std::size_t begun = writer_.notes().files.size();
     try {
       return read_file(file, order_.read, progress);
@@ -78,7 +75,7 @@ class Pass {
                 file.path.string(), key("text_columns"))});
   }
 
-  void read_file(const DataFile& file, const ReadConfig& read, const Progress& progress) {
+  void read_file(const DataFile& file, const ReadConfig& read, const table::Progress& progress) {
     ReadRequest request = task_request(config_, order_.section, read);
     request.on_start = [&](const FileSummary& summary) { begin(file, summary, shape_of(summary, request)); };
     request.on_progress = progress;
@@ -107,13 +104,13 @@ class Pass {
     encoder_.require_room(shape);
     shape_ = shape;
     field_columns_ = summary.field_columns;
-    saved_format_ = std::max(saved_format_, shape.format);
 
     CorpusNotes& notes = writer_.notes();
     if (notes.files.size() == 1) {
       notes.text_columns = summary.text_columns;
       notes.label_column = summary.label_column;
       notes.texts = shape.texts == 2 ? 2 : 1;
+      if (config_.is_causal()) notes.format = name_of(shape.format);
       if (has_labels(config_)) notes.lend_columns(order_.read);
     }
     if (has_labels(config_)) return;
@@ -154,7 +151,6 @@ class Pass {
   /// Both of the current file. The pool's threads read them, and are idle between files.
   RowShape shape_;
   std::vector<std::string> field_columns_;
-  RowFormat saved_format_ = RowFormat::text;
   std::size_t notices_ = 0;
   PassageSplitter splitter_;
   EncoderPool pool_;  ///< last, so that its threads end first

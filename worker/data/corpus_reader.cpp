@@ -104,14 +104,14 @@ RowFormat saved_format(const Config& config) {
   key.subject.emplace_back("format");
   const CacheEntry entry = TokenCache(config).open(key, [&](EntryWriter& writer) {
     stamps.settle();
-    RowFormat first = RowFormat::text;
+    RowFormat highest = RowFormat::text;
     ReadRequest request = task_request(config, loader.section, loader.read);
     request.on_start = [&](const FileSummary& file) {
-      first = std::max(first, shape_of(file, request).format);
+      highest = std::max(highest, shape_of(file, request).format);
     };
     for (const DataFile& file : files) read_rows(file.path, request, [](Row&& /*row*/) { return false; });
     stamps.require_unchanged();
-    writer.array("format").add(first);
+    writer.array("format").add(highest);
   });
   return entry.array<RowFormat>("format").front();
 }

@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-/// For a causal task, what CorpusNotes::format will be for train_loader. It needs no tokenizer, and is
-/// cached.
+/// The format that a causal task's saved model is prompted in: train_loader's, and where its files
+/// differ, a chat's before the others and `text` last. It needs no tokenizer, and is cached.
 RowFormat saved_format(const Config& config);
 
 /// Turns loaders into corpora for config.task, through the token cache.

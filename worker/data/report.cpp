@@ -77,7 +77,7 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
             store.length_percentile(0), store.length_percentile(50), store.length_percentile(90),
             store.length_percentile(99), store.length_percentile(100), counted(store.truncated_rows(), "row"),
             percent(store.truncated_rows(), store.rows()));
-  if (!notes.format.empty()) {
+  if (notes.is_causal()) {
     log::info("  supervised: {} ({})", counted(store.supervised_tokens(), "token"),
               percent(store.supervised_tokens(), store.tokens()));
   }
@@ -96,7 +96,7 @@ std::string show_tokens(const TokenStore& store, std::int64_t row, const Tokeniz
                         std::string_view task) {
   const std::span<const std::int32_t> ids = store.ids(row);
   const std::span<const std::uint8_t> segments = store.segments(row);
-  const bool is_causal = !store.corpus().notes().format.empty();
+  const bool is_causal = store.corpus().notes().is_causal();
   const auto is_marked = [&](std::size_t at) {
     return at < ids.size() && (is_causal ? segments[at] == 1 : at == 0 && task == "classification");
   };

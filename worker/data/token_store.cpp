@@ -46,7 +46,7 @@ class StoreWriter {
     ++length_counts_[length];
     counts_.tokens += length;
     counts_.truncated_rows += corpus_.is_truncated(row) ? 1 : 0;
-    if (!corpus_.notes().format.empty()) {
+    if (corpus_.notes().is_causal()) {
       const std::int64_t supervised = std::ranges::count(corpus_.segments(row), 1);
       counts_.supervised_tokens += supervised;
       counts_.unsupervised_rows += supervised == 0 ? 1 : 0;

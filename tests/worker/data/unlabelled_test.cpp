@@ -183,7 +183,6 @@ TEST_F(Unlabelled, FilesMayDifferInFormatAndAChatComesFirst) {
   all.emplace_back("train_loader.on_bad_row=skip");
   const TokenStore store = *load(all).train;
   EXPECT_THAT(spelled(store), ElementsAre("^t$", "^###Human: q###Assistant: r$", "^pc$"));
-  EXPECT_EQ(store.corpus().notes().format, "messages");
   EXPECT_EQ(saved_format(config_with(all)), RowFormat::messages);
   scratch.write("b.json", R"([{"text": "now plain"}])");
   EXPECT_EQ(saved_format(config_with(all)), RowFormat::prompt);
