@@ -72,19 +72,23 @@ std::map<std::int64_t, AddedToken> numbered_tokens(const SourceFiles& source, co
   return tokens;
 }
 
-void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonNode& description,
-                 TokenizerConfig& config) {
-  const JsonNode decoder = options["added_tokens_decoder"];
-  const JsonNode token_map = decoder.is_missing() ? source.json("special_tokens_map.json") : JsonNode();
+/// The special tokens of the options, special_tokens_map.json and the class's defaults.
+struct SpecialTokens {
+  std::vector<AddedToken> tokens;  ///< those with a role first
+  std::set<std::string> declared;  ///< those that are special in added_tokens.json too
+};
 
+/// Also sets the config's `special_tokens` and `extra_tokens`.
+SpecialTokens read_special_tokens(const JsonNode& options, const JsonNode& token_map,
+                                  TokenizerConfig& config) {
   std::vector<AddedToken> special;
-  std::set<std::string> declared_special;
+  std::set<std::string> declared;
   const auto defaults = default_tokens(config.tokenizer_class);
   for (std::size_t i = 0; i < roles.size(); ++i) {
     const JsonNode node = token_map[roles[i]].is_missing() ? options[roles[i]] : token_map[roles[i]];
     if (!node.is_null()) {
       special.push_back(read_added_token(node, true));
-      declared_special.insert(special.back().content);
+      declared.insert(special.back().content);
     } else if (node.is_missing() && !defaults[i].empty()) {
       special.push_back({.content = std::string(defaults[i]), .special = true});
     } else {
@@ -94,12 +98,21 @@ void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonN
   }
   const std::size_t with_role = special.size();
   append_extra_tokens(options, special);
-  for (std::size_t i = with_role; i < special.size(); ++i) declared_special.insert(special[i].content);
+  for (std::size_t i = with_role; i < special.size(); ++i) declared.insert(special[i].content);
   // A list in the options hides the map's list under its old name.
   const bool options_have_list = !listed_tokens(options).is_missing() && !listed_tokens(options).is_object();
   if (!options_have_list || token_map["additional_special_tokens"].is_missing()) {
     append_extra_tokens(token_map, special);
   }
+  for (std::size_t i = with_role; i < special.size(); ++i) config.extra_tokens.push_back(special[i].content);
+  return {std::move(special), std::move(declared)};
+}
+
+void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonNode& description,
+                 TokenizerConfig& config) {
+  const JsonNode decoder = options["added_tokens_decoder"];
+  const JsonNode token_map = decoder.is_missing() ? source.json("special_tokens_map.json") : JsonNode();
+  const SpecialTokens special = read_special_tokens(options, token_map, config);
 
   std::vector<AddedToken>& tokens = config.added_tokens;
   if (config.tokenizer_class == TokenizerClass::generic) {
@@ -107,18 +120,17 @@ void read_tokens(const SourceFiles& source, const JsonNode& options, const JsonN
       tokens.push_back(read_added_token(item, false));
     }
   }
-  for (auto& [id, token] : numbered_tokens(source, decoder, description, declared_special)) {
+  for (auto& [id, token] : numbered_tokens(source, decoder, description, special.declared)) {
     tokens.push_back(std::move(token));
   }
   std::set<std::string> listed;
   for (const AddedToken& token : tokens) listed.insert(token.content);
-  for (std::size_t i = 0; i < special.size(); ++i) {
-    const std::string& content = special[i].content;
-    if (i >= with_role) config.extra_tokens.push_back(content);
+  for (const AddedToken& token : special.tokens) {
     if (config.tokenizer_class == TokenizerClass::qwen2) {
-      tokens.push_back({.content = content, .special = true});  // it adds them again, without their options
-    } else if (!listed.contains(content)) {
-      tokens.push_back(special[i]);
+      // It adds them again, without their options.
+      tokens.push_back({.content = token.content, .special = true});
+    } else if (!listed.contains(token.content)) {
+      tokens.push_back(token);
     }
   }
   for (const auto& [role, content] : config.special_tokens) {
