@@ -15,10 +15,10 @@ constexpr std::int64_t default_rows = 10'000;
 constexpr std::int32_t undrawn = -1;
 
 std::vector<std::string> classes_of(const ModelConfig& model) {
-  std::vector<std::string> classes = model.labels;
-  for (std::int64_t id = 0;
-       model.labels.empty() && id < std::max<std::int64_t>(2, model.num_labels.value_or(2)); ++id)
-    classes.push_back(std::to_string(id));
+  if (!model.labels.empty()) return model.labels;
+  const std::int64_t count = std::max<std::int64_t>(2, model.num_labels.value_or(2));
+  std::vector<std::string> classes;
+  for (std::int64_t id = 0; id < count; ++id) classes.push_back(std::to_string(id));
   return classes;
 }
 

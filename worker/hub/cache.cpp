@@ -1,7 +1,6 @@
 #include "worker/hub/cache.hpp"
 
 #include <chrono>
-#include <random>
 #include <thread>
 
 #include "common/errors.hpp"
@@ -125,9 +124,6 @@ void Cache::replace(const fs::path& path, std::string_view content) const {
   rename_durably(written, path);
 }
 
-fs::path Cache::temporary() const {
-  std::random_device random;
-  return folder_ / fmt::format(".{:08x}{:08x}.partial", random(), random());
-}
+fs::path Cache::temporary() const { return folder_ / ("." + unique_token() + ".partial"); }
 
 }  // namespace lockstep::hub
