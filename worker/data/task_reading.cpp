@@ -33,8 +33,7 @@ RowShape shape_of(const FileSummary& file, const ReadRequest& request) {
   if (shape.texts > 1) {
     throw InputError(
         "{}: '{}' are two texts, but a language model's row has one; set {} to prompt and {} to a prompt and "
-        "its "
-        "completion, or join them with {}",
+        "its completion, or join them with {}",
         file.places.file, join(file.text_columns, "' and '"), key("format"), key("text_columns"),
         key("text_template"));
   }

@@ -60,8 +60,7 @@ ChatTemplate::ChatTemplate(std::string source, const Tokenizer& tokenizer)
   } catch (const jinja::Fault& fault) {
     throw InputError(
         "the tokenizer's chat template cannot be used: {}. Set causal_lm.chat_template to chatml, llama3, "
-        "plain, "
-        "or a prefix and a suffix for each role",
+        "plain, or a prefix and a suffix for each role",
         fault.problem);
   }
 }

@@ -20,8 +20,7 @@ void require_tokens(const std::string& name, const std::vector<std::string>& tok
     if (id && tokenizer.token(*id) == token) continue;
     throw InputError(
         "causal_lm.chat_template: {} needs the special token {}, which the tokenizer lacks; choose `plain`, "
-        "or "
-        "set tokenizer.special_tokens.additional_special_tokens: {}",
+        "or set tokenizer.special_tokens.additional_special_tokens: {}",
         name, token, nlohmann::json(tokens).dump());
   }
 }

@@ -20,8 +20,8 @@ bool is_side_file(const std::string& path);
 std::string usual_split(std::string_view word);
 
 struct Naming {
-  std::set<std::string>
-      splits;          ///< several if the path is in doubt, as `train_test.csv` and `train/test.csv` are
+  /// Several if the path is in doubt, as `train_test.csv` and `train/test.csv` are.
+  std::set<std::string> splits;
   std::string folder;  ///< above the first name that holds a split; ends in a slash, or is empty
 };
 

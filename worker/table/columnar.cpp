@@ -43,8 +43,7 @@ std::unique_ptr<ColumnarFile> open_columnar(const fs::path& path) {
 std::unique_ptr<ColumnarFile> open_columnar(const fs::path& path) {
   throw InputError(
       "{} is a Parquet or Arrow file, and this build has LOCKSTEP_WITH_ARROW=OFF; build with it on, or "
-      "export "
-      "the file as JSON Lines",
+      "export the file as JSON Lines",
       path.string());
 }
 

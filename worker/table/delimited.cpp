@@ -18,8 +18,7 @@ Columns choose(const Layout& layout, ColumnChoice choice, const Reading& reading
   if (layout.names.size() == 1 && choice.label_use == LabelUse::required) {
     throw InputError(
         "{}: found the one column '{}'; a text and a label are needed, with a tab, comma or semicolon "
-        "between "
-        "them, or whatever {} names",
+        "between them, or whatever {} names",
         where, excerpt(layout.names[0], 60), reading.key("delimiter"));
   }
   const bool header_is_guessed = layout.has_header && reading.config().header != "true";

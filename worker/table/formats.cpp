@@ -142,8 +142,7 @@ std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choic
   if (has_nul) {
     throw InputError(
         "{}: found a NUL byte in the first line, as in a binary file, or UTF-16 without a byte-order mark; "
-        "save the "
-        "file as UTF-8 text, or set {}",
+        "save the file as UTF-8 text, or set {}",
         reading.file(), reading.key("encoding"));
   }
   if (head.starts_with('<') && is_one_of(extension, {".xls", ".xlsx", ".fods"})) {

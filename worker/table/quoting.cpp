@@ -88,8 +88,7 @@ bool detect_quoting(TextFile& file, const Layout& layout, Reading& reading) {
   if (evidence.bare > 0 || evidence.joining_line != 0 || !evidence.enclosed_for_commas) return false;
   reading.warn(
       "{}: dropping the quotes around fields with commas, as a spreadsheet adds them; if they are text, set "
-      "{} "
-      "to false",
+      "{} to false",
       reading.where(evidence.first_enclosed_line), key);
   return true;
 }

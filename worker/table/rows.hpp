@@ -29,8 +29,8 @@ struct Row {
   std::string label;
   /// The items of a label that is a list, which may have none.
   std::optional<std::vector<std::string>> label_list;
-  std::int64_t place =
-      0;  ///< from 1: the line where the row starts, or its number in a JSON array or a columnar file
+  /// From 1: the line where the row starts, or its number in a JSON array or a columnar file.
+  std::int64_t place = 0;
   std::vector<Cell> cells;  ///< with `keep_cells`, one per column; all text in delimited files
   /// In place of `texts`, one for each column that `choose_fields` named.
   std::vector<Cell> fields{};

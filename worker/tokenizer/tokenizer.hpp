@@ -81,7 +81,7 @@ class Tokenizer {
 
   std::optional<std::int32_t> pad_id() const;
   std::optional<std::int32_t> bos_id() const;
-  /// The separator stands in if the files name no eos_token, as those of BERT and `bytes` do not.
+  /// The separator stands in if the files name no eos_token, as those of BERT do not.
   std::optional<std::int32_t> eos_id() const;
   std::optional<std::int32_t> mask_id() const;
   std::optional<std::int32_t> cls_id() const;
