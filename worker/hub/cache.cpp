@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <thread>
+#include <utility>
 
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
@@ -98,8 +100,12 @@ File Cache::lock_blob(const std::string& etag) const {
   make_parent(blob(etag));
   File lock = File::append(path);
   constexpr int polls_before_notice = 50;
+  std::uintmax_t seen = 0;
   for (int poll = 0; !lock.try_lock(); ++poll) {
     if (poll == polls_before_notice) log::info("waiting for another download, which holds {}", path.string());
+    std::error_code absent;
+    const std::uintmax_t size = fs::file_size(incomplete_path(blob(etag)), absent);
+    if (!absent && std::exchange(seen, size) != size) activity::tick();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   return lock;

@@ -9,6 +9,9 @@
 
 namespace lockstep::hub {
 
+/// Where a blob is while it is downloaded.
+inline fs::path incomplete_path(const fs::path& blob) { return blob.string() + ".incomplete"; }
+
 /// One repository's part of the cache, laid out as Python's huggingface_hub has it. Several processes may use
 /// it at once. Every name given here must have passed its check in names.hpp.
 class Cache {
@@ -32,6 +35,7 @@ class Cache {
   void note_listing(const std::string& commit, const Listing& listing) const;
 
   /// Waits until no other process writes this blob. The lock lasts as long as the returned file.
+  /// The wait counts as progress while the other download moves.
   File lock_blob(const std::string& etag) const;
   fs::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
   /// Puts a blob into a snapshot, and returns its path there.

@@ -14,6 +14,7 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/progress.hpp"
+#include "worker/hub/cache.hpp"
 #include "worker/hub/names.hpp"
 
 namespace lockstep::hub {
@@ -104,7 +105,7 @@ http::Response receive(const Client& client, const Address& address, std::int64_
 void download(const Client& client, const Address& address, const FileFacts& facts,
               const fs::path& destination) {
   const bool has_checksum = is_sha256(facts.etag);
-  PartialFile partial(destination.string() + ".incomplete");
+  PartialFile partial(incomplete_path(destination));
   if (!has_checksum || partial.size() > facts.size) partial.discard();
 
   const std::string title = address.file + " of " + address.id;

@@ -4,9 +4,11 @@
 
 #include <future>
 #include <list>
+#include <thread>
 
 #include <gmock/gmock.h>
 
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/text.hpp"
 #include "tests/support/scratch.hpp"
@@ -344,6 +346,25 @@ TEST_F(Hub, WaitsForTheProcessThatHoldsTheLock) {
   lock.reset();
   EXPECT_TRUE(fetched.get() == weights);
   EXPECT_THAT(ranges(), IsEmpty());
+}
+
+TEST_F(Hub, AnotherJobsDownloadCountsAsProgressWhileItMoves) {
+  std::optional<File> lock =
+      File::append(scratch.write("hub/.locks/models--org--model/" + weights_sha256 + ".lock", ""));
+  ASSERT_TRUE(lock->try_lock());
+  const fs::path partial = scratch.write(weights_blob.string() + ".incomplete", "");
+  auto fetched = std::async(std::launch::async, [] { return content("model.safetensors"); });
+  EXPECT_EQ(fetched.wait_for(500ms), std::future_status::timeout);
+
+  const std::int64_t before = activity::current().ticks;
+  for (std::uintmax_t size = 1; size <= 200 && activity::current().ticks == before; ++size) {
+    fs::resize_file(partial, size);
+    std::this_thread::sleep_for(50ms);
+  }
+  EXPECT_GT(activity::current().ticks, before);
+  scratch.write(weights_blob, weights);
+  lock.reset();
+  EXPECT_TRUE(fetched.get() == weights);
 }
 
 TEST_F(Hub, LetsNoNameLeaveTheCache) {
