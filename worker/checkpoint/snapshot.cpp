@@ -66,8 +66,9 @@ void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_
   folder.commit();
   sync_folder(run.root());
 
+  if (keep <= 0) return;
   const std::vector<std::int64_t> steps = run.checkpoint_steps();
-  for (std::int64_t i = 0; keep > 0 && i < std::ssize(steps) - keep; ++i) {
+  for (std::int64_t i = 0; i < std::ssize(steps) - keep; ++i) {
     if (!state.best || steps[i] != state.best->step) discard(run, run.checkpoint(steps[i]));
   }
 }
