@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "worker/telemetry/metrics.hpp"
+#include "lockstep/metrics.hpp"
 
 namespace lockstep {
 

@@ -12,5 +12,5 @@ lockstep_library(trainer
           start.cpp step.cpp step_passes.cpp task_subject.cpp tensor_monitors.cpp time_limit.cpp timeline.cpp
           trainer.cpp worker_main.cpp
   PUBLIC lockstep::checkpoint lockstep::device lockstep::distributed lockstep::objectives lockstep::optim
-         lockstep::model_source lockstep::trackers
+         lockstep::model_source lockstep::telemetry lockstep::trackers
   PRIVATE lockstep::sources nlohmann_json::nlohmann_json)
