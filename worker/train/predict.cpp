@@ -86,6 +86,18 @@ std::vector<std::string> output_columns(std::vector<std::string> own, std::vecto
   return own;
 }
 
+/// Where `file` has each of the first file's columns. Empty if their order is the same.
+std::vector<std::size_t> column_order(const FileSummary& first, const FileSummary& file) {
+  if (file.columns == first.columns) return {};
+  if (!std::ranges::is_permutation(first.columns, file.columns))
+    throw InputError("{} has other columns than {}", file.places.file, first.places.file);
+  std::vector<std::size_t> order;
+  order.reserve(first.columns.size());
+  for (const std::string& name : first.columns)
+    order.push_back(std::ranges::find(file.columns, name) - file.columns.begin());
+  return order;
+}
+
 /// Takes rows, and writes them with their answers a micro-batch at a time.
 class Batcher {
  public:
@@ -163,16 +175,13 @@ void predict(Config config, const Device& device, const fs::path& output) {
 
   std::optional<FileSummary> first;
   RowPlaces places;
-  std::vector<std::size_t> order;  // of a file's columns, unless it is the first file's
+  std::vector<std::size_t> order;
   request.on_start = [&](const FileSummary& summary) {
     places = summary.places;
-    if (first && !std::ranges::is_permutation(first->columns, summary.columns))
-      throw InputError("{} has other columns than {}", places.file, first->places.file);
-    order.clear();
-    for (std::size_t column = 0;
-         first && first->columns != summary.columns && column < summary.columns.size(); ++column)
-      order.push_back(std::ranges::find(summary.columns, first->columns[column]) - summary.columns.begin());
-    if (first) return;
+    if (first) {
+      order = column_order(*first, summary);
+      return;
+    }
     writer.start(output_columns(summary.columns, answerer->start(summary, request.config)));
     log::info("Text from '{}'",
               join(summary.field_columns.empty() ? summary.text_columns : summary.field_columns, "' and '"));
