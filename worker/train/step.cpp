@@ -29,7 +29,7 @@ double seconds_since(Clock::time_point began) {
 /// Set if this rank ran out of memory, to the result of halve_micro_batches().
 using Shortage = std::optional<std::int64_t>;
 
-/// What all ranks know after them. Every joint decision comes from it.
+/// What all ranks know after a step's passes. Every joint decision comes from it.
 struct Status {
   std::vector<double> terms;           ///< the loss, and then the objective's
   std::vector<double> gradient_norms;  ///< by set
@@ -70,12 +70,12 @@ Status agree(const Trainer& trainer, const at::Tensor& terms, Shortage shortage,
   const double* first_term = host.const_data_ptr<double>();
   const double* first_norm = first_term + terms.numel();
   const double* vote = first_norm + norms.numel();
-  return {{first_term, first_norm},
-          {first_norm, vote},
-          Requests::from_votes(vote + 3),
-          vote[0],
-          vote[1],
-          vote[2]};
+  return {.terms = std::vector<double>(first_term, first_norm),
+          .gradient_norms = std::vector<double>(first_norm, vote),
+          .requests = Requests::from_votes(vote + 3),
+          .out_of_memory = vote[0],
+          .stuck = vote[1],
+          .smaller_tokens = vote[2]};
 }
 
 std::int64_t own_tokens(const Step& step) {
@@ -219,14 +219,13 @@ void take_step(const Trainer& trainer, Pipeline& pipeline, Position& position) {
   if (!std::isfinite(status.terms.front()) || (!status.has_finite_gradients() && scale <= 1))
     fail_as_non_finite(trainer.group, status, progress.step);
   trainer.model.share_buffers(trainer.group);
-  StepReport report{progress.step,
-                    status.terms.front(),
-                    status.gradient_norms.front() / scale,
-                    trainer.rate(trainer.schedule.peak, progress.step),
-                    progress.samples - before.samples,
-                    progress.tokens - before.tokens,
-                    0,
-                    trainer.scales_loss() ? std::optional(scale) : std::nullopt};
+  StepReport report{.step = progress.step,
+                    .loss = status.terms.front(),
+                    .gradient_norm = status.gradient_norms.front() / scale,
+                    .rate = trainer.rate(trainer.schedule.peak, progress.step),
+                    .samples = progress.samples - before.samples,
+                    .tokens = progress.tokens - before.tokens,
+                    .loss_scale = trainer.scales_loss() ? std::optional(scale) : std::nullopt};
   update(trainer, status, blocks, progress);
 
   const double seconds = seconds_since(began);
