@@ -81,8 +81,8 @@ at::Tensor Contrastive::pretraining_loss(Passes& passes, const Batch& batch,
 void Contrastive::run(Passes& passes) {
   const bool contrasts = config_.alpha < 1;
   if (contrasts) passes.add_once("train/temperature", temperature());
-  contrasts&& config_.negatives == "global" ? run_over_global_batch(passes)
-                                            : run_within_micro_batches(passes);
+  if (contrasts && config_.negatives == "global") return run_over_global_batch(passes);
+  run_within_micro_batches(passes);
 }
 
 void Contrastive::run_within_micro_batches(Passes& passes) const {

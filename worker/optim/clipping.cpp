@@ -36,8 +36,11 @@ double clip_gradients(const ClippingConfig& config, const FlatParameters& parame
   if (config.type == "norm")
     return loss_scale * std::max(1.0, (norm + 1e-6) / config.threshold);  // as clip_grad_norm_
   const double threshold = config.threshold * loss_scale;
-  config.type == "value" ? void(parameters.of_set(parameters.gradients(), set).clamp_(-threshold, threshold))
-                         : clip_adaptively(parameters, set, threshold);
+  if (config.type == "value") {
+    parameters.of_set(parameters.gradients(), set).clamp_(-threshold, threshold);
+  } else {
+    clip_adaptively(parameters, set, threshold);
+  }
   return loss_scale;
 }
 

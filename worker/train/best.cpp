@@ -96,11 +96,11 @@ std::optional<Best> inherit_best(const BestConfig& config, const std::optional<B
 
 std::optional<Best> improve(const BestConfig& config, const std::optional<Best>& best, std::int64_t step,
                             const Metrics& metrics, const std::string& data) {
-  const auto metric = std::ranges::find(metrics, config.metric, &Metric::name);
-  if (metric == metrics.end() || !std::isfinite(metric->value)) return std::nullopt;
+  const double value = find_metric(metrics, config.metric).value_or(NAN);
+  if (!std::isfinite(value)) return std::nullopt;
   const std::string mode = mode_of(config.metric, config.mode);
-  const bool better = !best || (mode == "max" ? metric->value > best->value : metric->value < best->value);
-  return better ? std::optional(Best{step, config.metric, mode, metric->value, data}) : std::nullopt;
+  const bool better = !best || (mode == "max" ? value > best->value : value < best->value);
+  return better ? std::optional(Best{step, config.metric, mode, value, data}) : std::nullopt;
 }
 
 }  // namespace lockstep

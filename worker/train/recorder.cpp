@@ -58,8 +58,9 @@ std::optional<Snapshot> Recorder::advance(const Progress& progress, TrainingStat
 
 void Recorder::save(const Progress& progress, TrainingState state) {
   auto snapshot = advance(progress, std::move(state), false);
-  if (snapshot)
-    progress.step == total_steps_ ? writer_.write_now(*snapshot) : writer_.start(std::move(*snapshot));
+  if (!snapshot) return;
+  if (progress.step == total_steps_) return writer_.write_now(*snapshot);
+  writer_.start(std::move(*snapshot));
 }
 
 void Recorder::save_to_stop(const Progress& progress, TrainingState state, bool owes_evaluation) {
