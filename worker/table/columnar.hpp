@@ -16,8 +16,6 @@ namespace lockstep::table {
 /// Whether a file that starts with these bytes, of which 8 are enough, is Parquet or Arrow IPC.
 bool is_columnar(std::string_view first_bytes);
 
-using BadCell = BadRow;
-
 /// A Parquet or Arrow IPC (stream or file) file, read a batch at a time. Columns count from 0.
 class ColumnarFile {
  public:

@@ -80,8 +80,8 @@ class Reader : public ColumnarFile {
       guarded([&] { read_cell(*selected.array, row, cell); });
       if (selected.has_classes && cell.text == "-1") cell = {};
       if (cell.kind == Cell::Kind::text && !arrow::util::ValidateUTF8(cell.text)) {
-        throw BadRow("{}: row {}: '{}' is not valid UTF-8; fix or delete the row", path_.string(),
-                     rows_read_, names_[selected.column]);
+        throw BadRow("{}: row {}: '{}' is not valid UTF-8; fix or delete the row", path_.string(), rows_read_,
+                     names_[selected.column]);
       }
     }
     return true;

@@ -1,7 +1,7 @@
 #include "worker/train/answerer.hpp"
 
 #include "worker/data/token_dataset.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 
 namespace lockstep {
 
@@ -11,7 +11,7 @@ Encoding encode_texts(const OpenedModel& model, std::span<const std::string> tex
     throw InputError("max_seq_len is {}, which leaves no room beside the special tokens", model.max_length);
   Encoding encoding = model.tokenizer.encode(
       texts[0], pair ? std::optional<std::string_view>(texts[1]) : std::nullopt, model.max_length);
-  if (encoding.ids.empty()) throw table::BadCell("this row has no tokens");
+  if (encoding.ids.empty()) throw table::BadRow("this row has no tokens");
   return encoding;
 }
 

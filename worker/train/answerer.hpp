@@ -28,7 +28,7 @@ class Answerer {
   virtual void adapt(ReadRequest& /*request*/) const {}
   /// Comes before any row, with the first file. Returns the names of the columns that an answer has.
   virtual std::vector<std::string> start(const FileSummary& file, const ReadConfig& read) = 0;
-  /// A fault in the row is a table::BadCell without its place.
+  /// A fault in the row is a table::BadRow without its place.
   virtual Question ask(const Row& row, const RowPlaces& places) = 0;
   /// After running out of memory, it is asked again for fewer.
   virtual std::vector<Answer> answer(std::span<const Question> questions) = 0;

@@ -10,7 +10,7 @@
 #include "worker/prompts/sampling.hpp"
 #include "worker/prompts/stamp.hpp"
 #include "worker/prompts/token_traits.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/train/answerer.hpp"
 
 namespace lockstep {
@@ -76,7 +76,7 @@ class GenerationAnswerer final : public Answerer {
     Prompt prompt = prompter_.prompt(format_, cells);
     Ids& ids = prompt.ids;
     if (const auto bos = opened_.tokenizer.bos_id(); bos && ids.empty()) ids = {*bos};
-    if (ids.empty()) throw table::BadCell("this row has no tokens");
+    if (ids.empty()) throw table::BadRow("this row has no tokens");
     if (std::ssize(ids) >= limit_) {
       const std::int64_t start = prompts::starts_with(ids, leading_) ? std::ssize(leading_) : 0;
       const std::int64_t room = std::min(generation_.max_new_tokens, (limit_ - start) / 2);

@@ -11,7 +11,7 @@
 #include "worker/data/dealer.hpp"
 #include "worker/ops/pooled_memory.hpp"
 #include "worker/sources/sources.hpp"
-#include "worker/table/columnar.hpp"
+#include "worker/table/bad_row.hpp"
 #include "worker/table/row_writer.hpp"
 #include "worker/train/answerer.hpp"
 
@@ -110,7 +110,7 @@ class Batcher {
   void add(Row row, std::int64_t number, const RowPlaces& places) {
     try {
       questions_.push_back(answerer_.ask(row, places));
-    } catch (const table::BadCell& fault) {
+    } catch (const table::BadRow& fault) {
       throw InputError("{}: {}", places(row.place), fault.what());
     }
     questions_.back().number = number;
