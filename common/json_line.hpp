@@ -12,6 +12,8 @@ std::string dump_json(const Json& value, int indent = -1) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+inline std::string json_string(const std::string& text) { return dump_json(nlohmann::json(text)); }
+
 /// One line, with its line feed.
 inline std::string json_line(const nlohmann::json& value) { return dump_json(value) + "\n"; }
 

@@ -5,6 +5,7 @@
 
 #include "common/checksum.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/version.hpp"
 
 namespace lockstep {
@@ -23,7 +24,7 @@ using nlohmann::json;
 
 std::string checksum_of(json record) {
   record.erase("checksum");
-  return Checksum().add(record.dump(-1, ' ', false, json::error_handler_t::replace)).hex();
+  return Checksum().add(dump_json(record)).hex();
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ std::string format_run_state(const RunState& state) {
   record["format_version"] = RunState::format_version;
   record["lockstep_version"] = version();
   record["checksum"] = checksum_of(record);
-  return record.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  return dump_json(record, 2) + "\n";
 }
 
 std::optional<RunState> parse_run_state(const std::string& text, const std::string& origin) {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -79,7 +80,7 @@ std::string adapter_config_json(const Architecture& architecture, std::span<cons
       {"fan_in_fan_out", architecture.transposed_weights},
       {"bias", "none"},
       {"inference_mode", true}};
-  return config.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  return dump_json(config, 2) + "\n";
 }
 
 }  // namespace lockstep

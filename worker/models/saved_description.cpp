@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "common/json_line.hpp"
 #include "worker/models/description.hpp"
 
 // What a config.json says about the task that its model was trained for: read, and written.
@@ -8,9 +9,7 @@ namespace {
 
 using nlohmann::json;
 
-std::string to_text(const json& saved) {
-  return saved.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
-}
+std::string to_text(const json& saved) { return dump_json(saved, 2) + "\n"; }
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/json_line.hpp"
 #include "worker/ops/upload.hpp"
 
 namespace lockstep {
@@ -96,7 +97,7 @@ std::string Reweighting::weights_json() const {
   nlohmann::json object;
   for (std::int64_t source = 0; const std::string& name : names_)
     object[name] = weights[source++].item<double>();
-  return object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return dump_json(object, 2) + "\n";
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <array>
 #include <mutex>
 
+#include "common/json_line.hpp"
 #include "worker/prompts/chat_template.hpp"
 #include "worker/prompts/layouts.hpp"
 #include "worker/prompts/stamp.hpp"
@@ -189,9 +190,8 @@ std::int32_t Prompter::end_token(RowFormat format) const {
 std::string Prompter::description() const {
   constexpr int version = 1;  // of the way in which rows become tokens
   const CausalLmConfig& config = layouts_->config;
-  return nlohmann::json::array({version, config.prompt_template, config.chat_template, config.chat_roles,
-                                config.response_loss_only})
-      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return dump_json(nlohmann::json::array(
+      {version, config.prompt_template, config.chat_template, config.chat_roles, config.response_loss_only}));
 }
 
 void Prompter::stamp(FileSet& files, RowFormat format) const {

@@ -11,6 +11,8 @@
 #include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
+#include "common/json_line.hpp"
+
 namespace lockstep::table {
 namespace {
 
@@ -48,10 +50,6 @@ double shortest(Float16 half) {
 template <typename Array>
 void set_integer(Cell& cell, const arrow::Array& array, std::int64_t row) {
   set(cell, Kind::number, std::to_string(as<Array>(array).Value(row)));
-}
-
-std::string json_string(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 std::string json_at(const arrow::Array& array, std::int64_t row) {

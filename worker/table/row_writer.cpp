@@ -6,6 +6,7 @@
 
 #include "common/csv.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -33,13 +34,9 @@ File create_beside(const fs::path& path) {
   }
 }
 
-std::string json_text(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 std::string json_value(const Cell& cell) {
   if (cell.kind == Cell::Kind::missing) return "null";
-  return cell.kind == Cell::Kind::text || !nlohmann::json::accept(cell.text) ? json_text(cell.text)
+  return cell.kind == Cell::Kind::text || !nlohmann::json::accept(cell.text) ? json_string(cell.text)
                                                                              : cell.text;
 }
 
@@ -59,7 +56,7 @@ void RowWriter::start(const std::vector<std::string>& columns) {
   for (std::string name : columns) {
     header.push_back({Cell::Kind::text, name});
     while (!taken.insert(name).second) name += '_';
-    keys_.push_back(json_text(name));
+    keys_.push_back(json_string(name));
   }
   if (delimiter_ != 0) write(header);
 }

@@ -6,6 +6,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -53,8 +54,7 @@ Metrics row_of(const StepReport& report) {
 std::string format_members(const Metrics& metrics) {
   std::string text;
   for (const auto& [name, value] : metrics) {
-    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ",
-                        nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", json_string(name),
                         std::isfinite(value) ? fmt::format("{}", value) : "null");  // JSON has no NaN
   }
   return text;

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/addresses.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 #include "worker/http/http.hpp"
 
@@ -36,8 +37,6 @@ std::string base64(const std::string& text) {
                                  static_cast<int>(text.size())));
   return encoded;
 }
-
-std::string dump(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
 /// Null if the answer has no such part, or is no JSON.
 json part_of(const std::string& answer, const std::string& pointer) {
@@ -86,7 +85,7 @@ std::optional<WandbTrouble> WandbClient::open_run() {
   const json request{{"operationName", "UpsertBucket"}, {"query", upsert_mutation}, {"variables", variables}};
 
   std::string answer;
-  if (auto trouble = post("/graphql", dump(request), answer)) return trouble;
+  if (auto trouble = post("/graphql", dump_json(request), answer)) return trouble;
   const std::string bucket = "/data/upsertBucket/bucket";
   run_.project = text_of(answer, bucket + "/project/name", run_.project);
   run_.entity = text_of(answer, bucket + "/project/entity/name", run_.entity);
@@ -123,7 +122,7 @@ std::optional<WandbTrouble> WandbClient::stream(std::int64_t offset, const std::
   std::string answer;
   return post(fmt::format("/files/{}/{}/{}/file_stream", http::escape(run_.entity),
                           http::escape(run_.project), http::escape(run_.id)),
-              dump(request), answer);
+              dump_json(request), answer);
 }
 
 std::optional<WandbTrouble> WandbClient::post(const std::string& path, const std::string& body,

@@ -6,6 +6,7 @@
 #include "common/addresses.hpp"
 #include "common/config/yaml.hpp"
 #include "common/errors.hpp"
+#include "common/json_line.hpp"
 #include "common/text.hpp"
 #include "worker/trackers/protobuf.hpp"
 
@@ -87,10 +88,6 @@ std::string json_number(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
   return fmt::format("{}", value);
-}
-
-std::string json_string(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 std::string json_object(const JsonFields& fields) {
