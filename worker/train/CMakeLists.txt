@@ -5,7 +5,7 @@ lockstep_library(model_source
 
 lockstep_library(trainer
   SOURCES answerer.cpp best.cpp class_answerer.cpp classifier_subject.cpp contrastive_subject.cpp doctor.cpp
-          dry_run.cpp embedding_answerer.cpp evaluation.cpp events.cpp first_state.cpp folder_setup.cpp
+          dry_run.cpp early_stopping.cpp embedding_answerer.cpp evaluation.cpp events.cpp first_state.cpp folder_setup.cpp
           generation_answerer.cpp inputs.cpp journal.cpp language_subject.cpp lora_subject.cpp model.cpp
           module_objective.cpp module_subject.cpp monitors.cpp node_turns.cpp passes.cpp plan.cpp predict.cpp
           process_setup.cpp profile.cpp recorder.cpp reweight_subject.cpp roll_call.cpp run.cpp signals.cpp

@@ -9,47 +9,6 @@
 #include "common/text.hpp"
 
 namespace lockstep {
-namespace {
-
-class EarlyStopping final : public Callback {
- public:
-  EarlyStopping(EarlyStoppingConfig config, std::string data)
-      : config_(std::move(config)), data_(std::move(data)), mode_(mode_of(config_.monitor, config_.mode)) {}
-
-  void on(Event event, Run& run) override {
-    if (event != Event::after_eval) return;
-    const double value = *find_metric(run.metrics(), config_.monitor);
-    const double sign = mode_ == "max" ? 1 : -1;
-    if (std::isfinite(value) && (!best_ || sign * (value - *best_) > config_.min_delta)) {
-      best_ = value;
-      waited_ = 0;
-    } else if (++waited_ >= config_.patience && run.step() < run.total_steps()) {
-      log::info("Stopping early: {} has not improved in {}", config_.monitor, counted(waited_, "evaluation"));
-      run.request_stop();
-    }
-  }
-
-  std::string state() const override { return fmt::format("{}{} {}", rule(), waited_, best_.value_or(NAN)); }
-
-  void restore(const std::string& state) override {
-    if (!state.starts_with(rule()))
-      return log::warning("early stopping has another metric or other data, and counts anew");
-    const std::vector<std::string> words = split(state.substr(rule().size()), ' ');
-    waited_ = *parse_integer(words.at(0));
-    best_ = parse_number(words.at(1));
-  }
-
- private:
-  std::string rule() const { return fmt::format("{} {} {}\n", mode_, config_.monitor, data_); }
-
-  EarlyStoppingConfig config_;
-  std::string data_;
-  std::string mode_;
-  std::optional<double> best_;
-  std::int64_t waited_ = 0;
-};
-
-}  // namespace
 
 void check_watched_metrics(const Config& config, const std::vector<std::string>& reported) {
   const auto check = [&](const char* key, const std::string& metric) {
@@ -62,10 +21,6 @@ void check_watched_metrics(const Config& config, const std::vector<std::string>&
   check("save_best.metric", config.save_best.metric);
   const EarlyStoppingConfig& stopping = config.callbacks.early_stopping;
   if (stopping.enabled) check("callbacks.early_stopping.monitor", stopping.monitor);
-}
-
-std::shared_ptr<Callback> make_early_stopping(const EarlyStoppingConfig& config, std::string data) {
-  return std::make_shared<EarlyStopping>(config, std::move(data));
 }
 
 std::string rows_behind(const std::string& metric, const Config& config, const Subject& subject) {

@@ -15,8 +15,6 @@ std::string rows_behind(const std::string& metric, const Config& config, const S
 /// Refuses a metric for save_best or early stopping that evaluations do not report.
 void check_watched_metrics(const Config& config, const std::vector<std::string>& reported);
 
-std::shared_ptr<Callback> make_early_stopping(const EarlyStoppingConfig& config, std::string data);
-
 /// What a resumed run keeps of its checkpoint's best: nothing, with a warning, if that is gone or damaged, or
 /// was the best by another measure.
 std::optional<Best> inherit_best(const BestConfig& config, const std::optional<Best>& saved,

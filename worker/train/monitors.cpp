@@ -8,6 +8,7 @@
 #include "common/activity.hpp"
 #include "common/text.hpp"
 #include "worker/train/best.hpp"
+#include "worker/train/early_stopping.hpp"
 
 namespace lockstep {
 namespace {
