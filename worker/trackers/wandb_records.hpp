@@ -35,7 +35,6 @@ struct WandbRecord {
 
 std::string json_number(double value);
 std::string json_object(const JsonFields& fields);
-/// Bytes that are not UTF-8 are replaced, as W&B takes no others.
 
 JsonFields config_fields(const std::string& yaml);
 JsonFields entry_fields(const Entry& entry);
