@@ -1,6 +1,7 @@
 #include "launcher/sweep/trial.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <fstream>
 
@@ -20,7 +21,7 @@ namespace lockstep::sweep {
 namespace {
 
 /// How long a network file system may take to show what another host wrote.
-constexpr double longest_lag = 120;
+constexpr std::chrono::seconds longest_lag{120};
 constexpr std::size_t most_listed_metrics = 30;
 
 /// The last line of the log that starts with `start`, without that.
@@ -113,16 +114,16 @@ std::pair<Ending, Meter> run_metered(const Trials& trials, const Trial& trial, c
   const fs::path log = output_log(folder);
   const Meter fresh(folder.metrics(), metric, timed ? std::optional(trials.options.window) : std::nullopt);
   Meter meter = fresh;
-  double check_at = wall_clock() + longest_lag;
+  auto check_at = std::chrono::steady_clock::now() + longest_lag;
   bool was_stepping = false;
   const auto is_enough = [&] {
     meter.read();
-    if (!meter.has_rows() && wall_clock() > check_at) {
+    if (!meter.has_rows() && std::chrono::steady_clock::now() > check_at) {
       if (was_stepping)
         throw InputError("rank 0 is training, but {} does not appear; its host must share that folder",
                          folder.metrics().string());
       was_stepping = last_line(log, "step ").has_value();
-      check_at = wall_clock() + longest_lag;
+      check_at = std::chrono::steady_clock::now() + longest_lag;
     }
     return meter.is_full() || is_overdue(metric, meter);
   };
@@ -233,9 +234,9 @@ bool Trials::follow(const Trial& trial, const std::function<bool()>& is_over) co
     File::create(log);
     ending = run_job(*this, trial, config, log, is_over);
   }
-  for (const double deadline = wall_clock() + longest_lag; !is_over(); runner.pause()) {
+  for (const auto deadline = std::chrono::steady_clock::now() + longest_lag; !is_over(); runner.pause()) {
     if (ending.status == exit_stopped || runner.is_stopping()) return false;
-    if (wall_clock() < deadline) continue;
+    if (std::chrono::steady_clock::now() < deadline) continue;
     throw Failure("node 0 has recorded no result for trial {} in {}, which all nodes must share{}",
                   label_of(trial.result), options.output.string(),
                   ending.succeeded() ? "" : "; here, " + error_of(ending, log));
