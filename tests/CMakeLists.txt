@@ -54,7 +54,7 @@ lockstep_test(end_to_end
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
-          end_to_end/init_test.cpp end_to_end/tasks_test.cpp
+          end_to_end/init_test.cpp end_to_end/readme_test.cpp end_to_end/tasks_test.cpp
   LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job nlohmann_json::nlohmann_json)
 if(LOCKSTEP_WITH_ARROW)
   target_link_libraries(end_to_end_test PRIVATE lockstep::test_columnar)
@@ -64,7 +64,7 @@ endif()
 add_executable(awkward_worker support/awkward_worker.cpp)
 target_link_libraries(awkward_worker PRIVATE lockstep_options lockstep::trainer)
 add_subdirectory(../examples/own_model own_model)
-add_dependencies(end_to_end_test awkward_worker spirals)
+add_dependencies(end_to_end_test lockstep-worker awkward_worker spirals)
 
 add_test(NAME Package.BuildsTheExampleFromAnInstall
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package_test ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})

@@ -1,0 +1,107 @@
+#include <list>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <nlohmann/json.hpp>
+
+#include "common/sockets.hpp"
+#include "common/text.hpp"
+#include "tests/end_to_end/training.hpp"
+
+namespace lockstep::test {
+namespace {
+
+/// The lines of the README's shell blocks.
+Words readme_commands() {
+  Words commands;
+  bool is_inside = false;
+  for (const std::string& line : split(read_file(source_path("README.md")), '\n')) {
+    if (line.starts_with("```")) {
+      is_inside = line == "```sh";
+    } else if (is_inside) {
+      commands.push_back(line);
+    }
+  }
+  return commands;
+}
+
+/// A folder with the files that the README speaks of, and tiny stand-ins for the hub's models.
+class Readme : public ::testing::Test {
+ protected:
+  Readme() {
+    fs::copy(source_path("configs"), scratch / "configs");
+    std::string tickets = "id,text,label\r\n";
+    nlohmann::json instructions;
+    for (int row = 0; row < 20; ++row) {
+      tickets += fmt::format("{},\"old mills, {}\",{}\r\n", row, row, row % 2 == 0 ? "billing" : "defect");
+      instructions.push_back({{"instruction", fmt::format("wait {}", row)}, {"output", "stones"}});
+    }
+    scratch.write("tickets.csv", tickets);
+    scratch.write("new.csv", "id,text\n1,old mills\n");
+    scratch.write("instructions.json", instructions.dump());
+    scratch.write("questions.json", R"([{"instruction": "wait"}])");
+    add_model("distilbert--distilbert-base-uncased", "distilbert");
+    add_model("HuggingFaceTB--SmolLM2-135M-Instruct", "llama");
+    add_program("gdb", "shift; exec \"$@\"");
+    add_program("python", "test \"$WORLD_SIZE\" = 4");
+    scratch.write("script.py", "");
+  }
+
+  void add_model(const std::string& id, const std::string& fixture) const {
+    const std::string commit(40, 'a');
+    const fs::path folder = "hub/models--" + id;
+    scratch.write(folder / "refs/main", commit);
+    const fs::path snapshot = scratch / folder / "snapshots" / commit;
+    fs::create_directories(snapshot);
+    fs::copy(source_path("tests/fixtures/language") / fixture, snapshot);
+  }
+
+  void add_program(const std::string& name, const std::string& body) const {
+    fs::permissions(scratch.write("bin/" + name, "#!/bin/sh\n" + body + "\n"), fs::perms::owner_all);
+  }
+
+  Words shell() const {
+    const auto folder_of = [](const fs::path& program) { return program.parent_path().string(); };
+    return {"env",
+            fmt::format("PATH={}:{}:{}:/usr/bin:/bin", (scratch / "bin").string(),
+                        folder_of(lockstep_program()), folder_of(mpirun_program())),
+            "HF_HUB_CACHE=" + (scratch / "hub").string(),
+            "OMPI_ALLOW_RUN_AS_ROOT=1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+            "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+            "bash",
+            "-c"};
+  }
+
+  Scratch scratch;
+};
+
+// `make` is what runs this test, and tests/package_test installs.
+TEST_F(Readme, ItsCommandsWork) {
+  const BoundSocket port = reserve_port("127.0.0.1", 0);
+  for (std::string command : readme_commands()) {
+    if (command.starts_with("make ")) continue;
+    SCOPED_TRACE(command);
+    const bool spans_nodes = command.find("node-a") != std::string::npos;
+    const bool trains = command.find("lockstep train") != std::string::npos;
+    boost::replace_all(command, "node-a", fmt::format("127.0.0.1:{}", port.port));
+    if (trains) {
+      fs::remove_all(scratch / "runs");
+      boost::replace_first(command, ".yaml", ".yaml max_seq_len=50");  // all that the stand-ins take
+    }
+    std::list<Job> nodes;
+    for (int node = 0; node < (spans_nodes ? 2 : 1); ++node)
+      nodes.emplace_back(scratch.path(), Words{command}, shell());
+    for (Job& node : nodes) {
+      const Outcome outcome = node.wait();
+      ASSERT_EQ(outcome.status, 0) << outcome.output;
+    }
+    if (trains) {
+      EXPECT_TRUE(fs::exists(fs::directory_iterator(scratch / "runs")->path() / "final/model.safetensors"));
+    }
+  }
+  EXPECT_THAT(read_file(scratch / "labelled.csv"), ::testing::ContainsRegex("1,old mills,(billing|defect)"));
+  EXPECT_THAT(read_file(scratch / "answers.jsonl"), HasSubstr("wait"));
+}
+
+}  // namespace
+}  // namespace lockstep::test
