@@ -35,6 +35,13 @@ install: programs
 install-cuda: cuda
 	$(IN) cuda cmake --install build-cuda --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
+.PHONY: package try-installs
+package:
+	$(IN) package rattler-build build --recipe conda/recipe.yaml --channel conda-forge --output-dir build-package
+
+try-installs:
+	tests/try_installs $(PARTS)
+
 demo: programs
 	build/bin/lockstep train configs/demo.yaml save_overwrite=true --nproc-per-node 2
 
@@ -50,6 +57,19 @@ test-cuda: cuda-tests
 
 test-gpu: cuda-tests
 	$(IN) peers-cuda scripts/test-gpu build-cuda
+
+.PHONY: test-asan test-tsan
+test-asan:
+	@$(call configure,build,build-asan,asan)
+	$(IN) build cmake --build --preset asan -j $(JOBS)
+	$(IN) build ctest --preset asan -j $(JOBS)
+
+# With the plain worker, since ThreadSanitizer cannot see how OpenMP and LibTorch order their threads.
+test-tsan: programs
+	@$(call configure,build,build-tsan,tsan)
+	$(IN) build cmake --build --preset tsan -j $(JOBS)
+	ln -sf ../../build/bin/lockstep-worker build-tsan/bin/
+	$(IN) build ctest --preset tsan -j $(JOBS)
 
 parity: build
 	LOCKSTEP_DATA="$(DATA)" $(IN) peers pytest
@@ -84,6 +104,10 @@ bench-corpus: programs
 bench-monitors: programs
 	$(IN) peers python benchmarks/monitors.py --data "$(DATA)"
 
+.PHONY: bench-endurance
+bench-endurance: programs
+	$(IN) peers python benchmarks/endurance.py
+
 bench-memory: programs
 	$(IN) peers python benchmarks/memory.py
 
@@ -114,4 +138,4 @@ accuracy-published: programs
 	  --model distilbert/distilbert-base-uncased --lr 3e-5 --workers 1 --published 0.913
 
 clean:
-	rm -rf build build-cuda
+	rm -rf build build-*

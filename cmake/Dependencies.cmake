@@ -23,7 +23,10 @@ endif()
 if(LOCKSTEP_WITH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
-  cmake_path(REPLACE_FILENAME MPIEXEC_EXECUTABLE mpirun OUTPUT_VARIABLE LOCKSTEP_MPIRUN)
+  # The mpirun that matches the library. A relative path starts at the launcher's folder.
+  if(NOT LOCKSTEP_MPIRUN)
+    cmake_path(REPLACE_FILENAME MPIEXEC_EXECUTABLE mpirun OUTPUT_VARIABLE LOCKSTEP_MPIRUN)
+  endif()
 endif()
 
 # For libraries that many distributions ship without a CMake package.

@@ -8,6 +8,7 @@
 #include "launcher/commands/flag_table.hpp"
 #include "launcher/commands/log_flags.hpp"
 #include "launcher/commands/worker_job.hpp"
+#include "launcher/node/process.hpp"
 #include "launcher/sweep/sweep.hpp"
 
 namespace lockstep {

@@ -10,6 +10,7 @@
 #include "launcher/commands/log_flags.hpp"
 #include "launcher/commands/mpi_hosts.hpp"
 #include "launcher/node/fork_crew.hpp"
+#include "launcher/node/process.hpp"
 
 namespace lockstep {
 namespace {
@@ -136,8 +137,6 @@ class WorkerJob final : public Workload {
 };
 
 }  // namespace
-
-fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
 
 int expected_world_size(const Flags& flags, const NodeOptions& options) {
   int ranks = 0;

@@ -15,9 +15,6 @@ struct WorkerTask {
   std::optional<RunFolder> folder{};  ///< for the logs
 };
 
-/// The path of this `lockstep`.
-fs::path own_program();
-
 /// With as many workers on every node as on this one.
 int expected_world_size(const Flags& flags, const NodeOptions& options);
 

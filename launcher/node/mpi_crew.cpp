@@ -201,7 +201,8 @@ class MpiCrew final : public Crew {
 }  // namespace
 
 std::string find_mpirun() {
-  return find_program(fs::exists(LOCKSTEP_MPIRUN) ? LOCKSTEP_MPIRUN : "mpirun", "Open MPI's");
+  const fs::path matching = own_program().parent_path() / LOCKSTEP_MPIRUN;
+  return find_program(fs::is_regular_file(matching) ? matching.string() : "mpirun", "Open MPI's");
 }
 
 std::unique_ptr<Crew> spawn_through_mpi(const Site& site, const MpiJob& job) {

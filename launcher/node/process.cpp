@@ -132,6 +132,8 @@ void become(const ProcessSpec& spec) {
   throw Failure("cannot run {}: {}", spec.command[0], errno_text());
 }
 
+fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
+
 std::string find_program(const std::string& name, std::string_view what) {
   if (name.find('/') != std::string::npos) {
     errno = EISDIR;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/files.hpp"
 #include "common/rank_environment.hpp"
 #include "launcher/node/guardian.hpp"
 
@@ -58,6 +59,9 @@ class Process {
 
 /// Replaces this process with the program.
 [[noreturn]] void become(const ProcessSpec& spec);
+
+/// The path of this `lockstep`.
+fs::path own_program();
 
 /// The path of a program, from PATH unless it has a slash. An InputError, "cannot run `what`", if there is
 /// none.

@@ -1,5 +1,7 @@
 #include "worker/ops/pooled_memory.hpp"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <cstring>
 #include <limits>
@@ -21,20 +23,29 @@ std::atomic<std::int64_t> in_use = 0;
 std::atomic<std::int64_t> peak = 0;
 std::atomic<std::int64_t> budget = unlimited;
 
+// AddressSanitizer cannot see the bounds of mimalloc's blocks.
+#ifdef __SANITIZE_ADDRESS__
+void* take_block(std::size_t bytes) { return ::memalign(c10::gAlignment, bytes); }
+void give_block(void* block) { ::free(block); }
+#else
+void* take_block(std::size_t bytes) { return mi_malloc_aligned(bytes, c10::gAlignment); }
+void give_block(void* block) { mi_free(block); }
+#endif
+
 void release(void* data) {
   if (data == nullptr) return;
   char* block = static_cast<char*>(data) - header;
   std::int64_t size = 0;
   std::memcpy(&size, block, sizeof size);
   in_use -= size;
-  mi_free(block);
+  give_block(block);
 }
 
 class PooledAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
     const auto size = static_cast<std::int64_t>(bytes);
-    void* block = size <= budget - in_use ? mi_malloc_aligned(header + bytes, c10::gAlignment) : nullptr;
+    void* block = size <= budget - in_use ? take_block(header + bytes) : nullptr;
     TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "out of memory for a tensor of ", bytes, " bytes");
     std::memcpy(block, &size, sizeof size);
     const std::int64_t now = in_use += size;
