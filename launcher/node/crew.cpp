@@ -1,5 +1,8 @@
 #include "launcher/node/crew.hpp"
 
+#include <csignal>
+#include <utility>
+
 #include "common/error_file.hpp"
 #include "common/errors.hpp"
 #include "common/text.hpp"
@@ -71,8 +74,15 @@ void Crew::stop(int signal) {
 }
 
 void Crew::notify(int signal) {
-  for (Rank& rank : ranks)
-    rank.link ? rank.link->send(line_of(std::to_string(signal))) : signal_process(rank, signal);
+  // One rank asks all to save. Two that heard it on either side of a step's end would save twice.
+  bool has_asked = false;
+  for (Rank& rank : ranks) {
+    if (!rank.link) {
+      signal_process(rank, signal);
+    } else if (signal != SIGUSR1 || !std::exchange(has_asked, true)) {
+      rank.link->send(line_of(std::to_string(signal)));
+    }
+  }
 }
 
 void Crew::abandon() {

@@ -20,6 +20,18 @@ TEST_F(Checkpoints, AreWrittenWhileTrainingGoesOnAndHoldTheirOwnStep) {
   EXPECT_TRUE(contents(scratch / "run" / folder) == contents(scratch / "expected" / folder));
 }
 
+TEST_F(Checkpoints, EachSignalToTheLauncherSavesOnce) {
+  Job job(scratch.path(), command(workers(3) + Words{"max_duration=100000ep", "save_interval=never",
+                                                     "save_num_checkpoints_to_keep=-1"}));
+  ASSERT_TRUE(reaches(1));
+  for (std::size_t signals = 1; signals <= 100; ++signals) {
+    job.send(SIGUSR1);
+    ASSERT_TRUE(eventually([&] { return checkpoints().size() >= signals; }));
+    ASSERT_TRUE(reaches(checkpoints().back() + 3));
+    ASSERT_EQ(checkpoints().size(), signals);
+  }
+}
+
 TEST_F(Checkpoints, RetentionKeepsTheNewestAndAnEarlyBestWhichBecomesFinal) {
   // Fitting random labels makes the evaluation worse.
   const Words arguments{
