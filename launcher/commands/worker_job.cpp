@@ -15,6 +15,8 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* ucx_hooks_variable = "UCX_MEM_MMAP_HOOK_MODE";
+
 constexpr const char* config_variable = "LOCKSTEP_CONFIG";
 
 std::vector<std::string> worker_command(const WorkerTask& task, const fs::path& config) {
@@ -91,6 +93,8 @@ class WorkerJob final : public Workload {
                                            hosts_store ? std::optional(site.store_socket) : std::nullopt);
       process.variables.insert(history.begin(), history.end());
       if (hosts_store) process.inherited_fds.push_back(site.store_socket);
+      // Open MPI's UCX spins for 0.4 s as it is loaded, to hook mmap(), and these workers never start MPI.
+      process.variables[ucx_hooks_variable] = environment_variable(ucx_hooks_variable).value_or("none");
 
       const bool draws = rank == 0 && terminal.get() >= 0;
       process.variables["LOCKSTEP_TERMINAL_FD"] = draws ? std::to_string(terminal.get()) : "";

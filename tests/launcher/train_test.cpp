@@ -31,6 +31,13 @@ TEST_F(Launcher, GivesEachWorkerItsPlaceAndKeepsItsLog) {
               ::testing::MatchesRegex("place 2 2 3 127.0.0.1\nthreads [0-9]+\n"));
 }
 
+TEST_F(Launcher, TurnsOffUcxsHooksUnlessTheUserChoseThem) {
+  const Words arguments = command("echo hooks $UCX_MEM_MMAP_HOOK_MODE");
+  EXPECT_THAT(run(arguments).output, HasSubstr("hooks none"));
+  const ScopedVariable chosen("UCX_MEM_MMAP_HOOK_MODE", "bistro");
+  EXPECT_THAT(run(arguments).output, HasSubstr("hooks bistro"));
+}
+
 TEST_F(Launcher, KeepsAllOutputAndTheLogsOfEarlierAttempts) {
   run(command("seq 200000"));
   run(command("echo second"));
