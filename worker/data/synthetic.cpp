@@ -18,6 +18,7 @@ std::vector<std::string> classes_of(const ModelConfig& model) {
   if (!model.labels.empty()) return model.labels;
   const std::int64_t count = std::max<std::int64_t>(2, model.num_labels.value_or(2));
   std::vector<std::string> classes;
+  classes.reserve(count);
   for (std::int64_t id = 0; id < count; ++id) classes.push_back(std::to_string(id));
   return classes;
 }
