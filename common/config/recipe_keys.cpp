@@ -1,5 +1,7 @@
 #include "common/config/recipe_keys.hpp"
 
+#include "common/config/section.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -38,41 +40,22 @@ void declare_scheduler(Keys& keys, SchedulerConfig& s) {
       .only_with("a scheduler.name that decays", [&s] { return s.name != "constant_with_warmup"; });
 }
 
-/// A section that a bare name switches on, and its keys. None of them changes what a run computes.
-class Section {
- public:
-  Section(Keys& keys, std::string name, bool& enabled, std::string help)
-      : keys_(keys), name_(std::move(name)), enabled_(&enabled) {
-    keys.add(name_, Switch{&enabled}, "false", std::move(help)).free_on_resume();
-  }
-
-  Key& add(const std::string& leaf, Field field, std::string fallback, std::string help) const {
-    return keys_.add(name_ + "." + leaf, field, std::move(fallback), std::move(help))
-        .free_on_resume()
-        .only_with(name_, [enabled = enabled_] { return *enabled; });
-  }
-
- private:
-  Keys& keys_;
-  std::string name_;
-  const bool* enabled_;
-};
-
 void declare_callbacks(Keys& keys, CallbacksConfig& c) {
-  const Section rate(keys, "callbacks.lr_monitor", c.lr_monitor,
-                     "See [Monitoring](monitoring.md#monitors), for all five.");
-  const Section speed(keys, "callbacks.speed_monitor", c.speed_monitor, "Throughput.");
+  Section::free_on_resume(keys, "callbacks.lr_monitor", c.lr_monitor,
+                          "See [Monitoring](monitoring.md#monitors), for all five.");
+  const auto speed = Section::free_on_resume(keys, "callbacks.speed_monitor", c.speed_monitor, "Throughput.");
   speed.add("window_size", &c.window_size, "100", "The steps that it averages over.").between(1, 1e6);
   speed.add("gpu_flops_available", &c.gpu_flops_available, "0", "One device's peak FLOP/s, for `mfu`.")
       .at_least(0);
-  const Section memory(keys, "callbacks.memory_monitor", c.memory_monitor, "Rank 0's memory.");
-  const Section runtime(keys, "callbacks.runtime_estimator", c.runtime_estimator, "The hours left.");
-  const Section norms(keys, "callbacks.optimizer_monitor", c.optimizer_monitor, "Norms by parameter.");
+  Section::free_on_resume(keys, "callbacks.memory_monitor", c.memory_monitor, "Rank 0's memory.");
+  Section::free_on_resume(keys, "callbacks.runtime_estimator", c.runtime_estimator, "The hours left.");
+  const auto norms = Section::free_on_resume(keys, "callbacks.optimizer_monitor", c.optimizer_monitor,
+                                             "Norms by parameter.");
   norms.add("log_optimizer_metrics", &c.log_optimizer_metrics, "true", "`false`: only the gradients'.");
 
   EarlyStoppingConfig& e = c.early_stopping;
-  const Section stop(keys, "callbacks.early_stopping", e.enabled,
-                     "Finishes the run once a metric stops improving.");
+  const auto stop = Section::free_on_resume(keys, "callbacks.early_stopping", e.enabled,
+                                            "Finishes the run once a metric stops improving.");
   stop.add("monitor", &e.monitor, "eval/loss", "An evaluation's metric.");
   stop.add("mode", &e.mode, "auto", "As `save_best.mode`.").one_of({"auto", "max", "min"});
   stop.add("patience", &e.patience, "1", "It stops after this many evaluations without improvement.")
@@ -82,7 +65,8 @@ void declare_callbacks(Keys& keys, CallbacksConfig& c) {
 
 void declare_loggers(Keys& keys, LoggersConfig& l) {
   WandbConfig& w = l.wandb;
-  const Section wandb(keys, "loggers.wandb", w.enabled, "Weights & Biases; see [Trackers](trackers.md).");
+  const auto wandb = Section::free_on_resume(keys, "loggers.wandb", w.enabled,
+                                             "Weights & Biases; see [Trackers](trackers.md).");
   wandb.add("entity", &w.entity, "", "Default: `$WANDB_ENTITY`, or the key's own.").per_node();
   wandb.add("project", &w.project, "", "Default: `$WANDB_PROJECT`, or `lockstep`.").per_node();
   wandb.add("name", &w.name, "", "Default: `run_name`.").per_node();
@@ -90,7 +74,8 @@ void declare_loggers(Keys& keys, LoggersConfig& l) {
   wandb.add("tags", &w.tags, "", "Labels for the run.").per_node();
   wandb.add("log_gradients", &w.log_gradients, "false",
             "Histograms of the gradients, beside the parameters'.");
-  const Section board(keys, "loggers.tensorboard", l.tensorboard.enabled, "TensorBoard event files.");
+  const auto board =
+      Section::free_on_resume(keys, "loggers.tensorboard", l.tensorboard.enabled, "TensorBoard event files.");
   board.add("log_dir", &l.tensorboard.log_dir, "", "Default: `tensorboard` in the run folder.").per_node();
 }
 
@@ -143,7 +128,8 @@ void declare_monitoring(Keys& keys, Config& config) {
       .per_node();
   declare_callbacks(keys, config.callbacks);
   declare_loggers(keys, config.loggers);
-  const Section profile(keys, "profile", config.profile.enabled, "Writes a trace of rank 0 for Perfetto.");
+  const auto profile = Section::free_on_resume(keys, "profile", config.profile.enabled,
+                                               "Writes a trace of rank 0 for Perfetto.");
   profile.add("skip", &config.profile.skip, "2", "The steps before it, from the start or the resume.")
       .at_least(0);
   profile.add("steps", &config.profile.steps, "3", "The steps in it.").between(1, 1000);

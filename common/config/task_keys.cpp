@@ -2,52 +2,29 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "common/config/section.hpp"
 #include "common/config/settings.hpp"
 #include "common/config/values.hpp"
 
 namespace lockstep {
 namespace {
 
-/// The keys under one name, which have an effect together.
-class Family {
- public:
-  Family(Keys& keys, std::string name, std::string needs, std::function<bool()> condition)
-      : keys_(keys), name_(std::move(name)), needs_(std::move(needs)), condition_(std::move(condition)) {}
-
-  /// Of a section that its bare name switches on.
-  Family(Keys& keys, const std::string& name, bool& enabled, std::string help)
-      : Family(keys, name, name, [&enabled] { return enabled; }) {
-    keys.add(name, Switch{&enabled}, "false", std::move(help));
-  }
-
-  Key& add(const std::string& leaf, Field field, std::string fallback, std::string help) const {
-    return keys_.add(name_ + "." + leaf, field, std::move(fallback), std::move(help))
-        .only_with(needs_, condition_);
-  }
-
- private:
-  Keys& keys_;
-  std::string name_;
-  std::string needs_;
-  std::function<bool()> condition_;
-};
-
 constexpr const char* long_documents_help =
     "`split` cuts a long text into consecutive rows of `max_seq_len`.";
 
 void declare_encoder_tasks(Keys& keys, Config& c) {
   const auto is_contrastive = [&c] { return c.task == "contrastive"; };
-  const Family masking(keys, "mlm", "task: mlm or contrastive",
-                       [&c] { return c.task == "mlm" || c.task == "contrastive"; });
+  const Section masking(keys, "mlm", "task: mlm or contrastive",
+                        [&c] { return c.task == "mlm" || c.task == "contrastive"; });
   masking.add("probability", &c.mlm.probability, "0.15", "The share of tokens to predict.").between(1e-6, 1);
-  const Family mlm(keys, "mlm", "task: mlm", [&c] { return c.task == "mlm"; });
+  const Section mlm(keys, "mlm", "task: mlm", [&c] { return c.task == "mlm"; });
   mlm.add("eval_probability", &c.mlm.eval_probability, "0.15", "The same in evaluation.")
       .between(1e-6, 1)
       .free_on_resume();
   mlm.add("long_documents", &c.mlm.long_documents, "split", long_documents_help)
       .one_of({"split", "truncate"});
 
-  const Family contrastive(keys, "contrastive", "task: contrastive", is_contrastive);
+  const Section contrastive(keys, "contrastive", "task: contrastive", is_contrastive);
   contrastive
       .add("alpha", &c.contrastive.alpha, "0.4",
            "The weight of the masked and next-segment losses; the contrastive one has the rest.")
@@ -62,7 +39,7 @@ void declare_encoder_tasks(Keys& keys, Config& c) {
 }
 
 void declare_decoder_tasks(Keys& keys, Config& c) {
-  const Family causal(keys, "causal_lm", "task: causal_lm or reweight", [&c] { return c.is_causal(); });
+  const Section causal(keys, "causal_lm", "task: causal_lm or reweight", [&c] { return c.is_causal(); });
   CausalLmConfig& lm = c.causal_lm;
   causal.add("template", &lm.prompt_template, "",
              "Replaces the Alpaca layout, as in `\"Q: {instruction} {input}\\nA: \"`.");
@@ -75,7 +52,7 @@ void declare_decoder_tasks(Keys& keys, Config& c) {
   causal.add("long_documents", &lm.long_documents, "split", long_documents_help)
       .one_of({"split", "truncate"});
 
-  const Family reweight(keys, "reweight", "task: reweight", [&c] { return c.task == "reweight"; });
+  const Section reweight(keys, "reweight", "task: reweight", [&c] { return c.task == "reweight"; });
   ReweightConfig& r = c.reweight;
   reweight.add("alpha", &r.alpha, "10", "The weight of the training losses, beside the validation loss.")
       .between(1e-12, 1e12);
@@ -96,7 +73,7 @@ void declare_model_changes(Keys& keys, Config& c) {
       .between(0, 1 << 20);
 
   LoraConfig& l = c.model.lora;
-  const Family lora(keys, "model.lora", l.enabled, "Trains [adapters](models.md#lora) on frozen weights.");
+  const Section lora(keys, "model.lora", l.enabled, "Trains [adapters](models.md#lora) on frozen weights.");
   lora.add("rank", &l.rank, "16", "Of each adapter.").between(1, 1 << 16);
   lora.add("alpha", &l.alpha, "32", "An adapter's output is multiplied by `alpha / rank`.")
       .between(1e-12, 1e12);
@@ -104,13 +81,13 @@ void declare_model_changes(Keys& keys, Config& c) {
   lora.add("target_modules", &l.target_modules, "",
            "Such as `[q_proj, v_proj]`. Default: every linear layer of the blocks.");
 
-  const Family lisa(keys, "model.lisa", c.model.lisa.enabled,
-                    "Trains [a few blocks at a time](models.md#lisa).");
+  const Section lisa(keys, "model.lisa", c.model.lisa.enabled,
+                     "Trains [a few blocks at a time](models.md#lisa).");
   lisa.add("layers", &c.model.lisa.layers, "2", "How many.").at_least(1);
   lisa.add("interval", &c.model.lisa.interval, "20", "The steps until others are drawn.").at_least(1);
 
-  const Family alibi(keys, "algorithms.alibi", c.alibi.enabled,
-                     "Replaces the position table by [ALiBi](models.md#algorithms).");
+  const Section alibi(keys, "algorithms.alibi", c.alibi.enabled,
+                      "Replaces the position table by [ALiBi](models.md#algorithms).");
   alibi.add("max_sequence_length", &c.alibi.max_sequence_length, "auto", "The model's new limit.")
       .between(1, 1 << 24);
   alibi
@@ -119,8 +96,8 @@ void declare_model_changes(Keys& keys, Config& c) {
       .between(1e-6, 1);
 
   GatedLinearUnitsConfig& g = c.gated_linear_units;
-  const Family gated(keys, "algorithms.gated_linear_units", g.enabled,
-                     "Gives BERT fresh, gated feed-forward layers.");
+  const Section gated(keys, "algorithms.gated_linear_units", g.enabled,
+                      "Gives BERT fresh, gated feed-forward layers.");
   gated.add("gated_layer_bias", &g.gated_layer_bias, "false", "Before the activation.");
   gated.add("non_gated_layer_bias", &g.non_gated_layer_bias, "false", "In the other half.");
 }
