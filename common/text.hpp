@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,8 @@ std::string_view trim(std::string_view text);
 
 /// With ASCII letters in lower case.
 std::string lowercase(std::string_view text);
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
 
 std::vector<std::string> split(std::string_view text, char separator);
 

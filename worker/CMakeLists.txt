@@ -1,4 +1,4 @@
-foreach(part checkpoint data device distributed http hub models objectives ops optim parameters prompts sources table telemetry tokenizer trackers train)
+foreach(part checkpoint data device distributed http hub models objectives ops optim parameters prompts sources table telemetry text tokenizer trackers train)
   add_subdirectory(${part})
 endforeach()
 

@@ -34,7 +34,7 @@ void lockstep::fuzz::try_input(std::string_view input) {
   require(tokenizer->wrap(plain).ids == whole.ids && begins.size() == plain.size(), "offsets change no ids");
   std::string decoded;
   if (accepts([&] { decoded = tokenizer->decode(plain, false); })) {
-    require(tokenization::is_valid_utf8(decoded), "a decoded text is UTF-8");
+    require(is_valid_utf8(decoded), "a decoded text is UTF-8");
   }
 
   for (const std::int64_t room : {1, 6}) {

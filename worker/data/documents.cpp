@@ -3,7 +3,7 @@
 #include <cctype>
 #include <utility>
 
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace {
@@ -22,7 +22,7 @@ std::size_t end_of_passage(std::string_view text) {
     if (text[at - 1] == '\n' && static_cast<unsigned char>(text[at - 2]) > ' ' && is_in_word(text[at]))
       return at;
   }
-  return table::character_start(text, most_bytes);
+  return character_start(text, most_bytes);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ void PassageSplitter::add(Row&& row) {
     passage.row.texts.emplace_back(rest.substr(0, end));
     passage.row.place = open_->row.place;
     take_(std::move(passage));
-    const std::size_t next = table::character_start(rest, end - context_bytes);
+    const std::size_t next = character_start(rest, end - context_bytes);
     open_->context = end - next;
     rest.remove_prefix(next);
   }

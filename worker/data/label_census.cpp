@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::size_t most_unlikely_classes = 10'000;
 std::string identity_of(std::string_view label) {
   const auto whole = parse_integer(trim(label));
   if (whole) return std::to_string(*whole);
-  std::string identity = table::fold_case(trim(label));
+  std::string identity = fold_case(trim(label));
   identity.erase(std::ranges::unique(identity, [](char a, char b) { return a == ' ' && b == ' '; }).begin(),
                  identity.end());
   return identity;

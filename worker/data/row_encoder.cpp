@@ -5,7 +5,7 @@
 #include "common/errors.hpp"
 #include "worker/prompts/prompter.hpp"
 #include "worker/table/bad_row.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace {
@@ -125,14 +125,13 @@ class ContrastedRows : public RowEncoder {
 
   Encoding encode(const RowShape& shape, const Passage& passage) const override {
     const std::vector<std::string>& texts = passage.row.texts;
-    if (passage.context > 0 || std::ranges::any_of(texts, table::is_blank)) return {};
+    if (passage.context > 0 || std::ranges::any_of(texts, is_blank)) return {};
     if (!shape.is_one_text()) return encode_both(texts[0], texts[1]);
 
     const std::string_view text = texts[0];
     std::vector<std::size_t> ends{0};
     while (ends.size() <= most_characters && ends.back() < text.size())
-      ends.push_back(ends.back() +
-                     std::max<std::size_t>(1, table::character_length(text.substr(ends.back()))));
+      ends.push_back(ends.back() + std::max<std::size_t>(1, character_length(text.substr(ends.back()))));
     const std::size_t middle = ends[(ends.size() - 1) / 2];
     Encoding encoding = encode_both(text.substr(0, middle), text.substr(middle, ends.back() - middle));
     encoding.truncated = encoding.truncated || ends.back() < text.size();

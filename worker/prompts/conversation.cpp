@@ -3,7 +3,7 @@
 #include "common/json_nesting.hpp"
 #include "common/text.hpp"
 #include "worker/table/bad_row.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::prompts {
 namespace {
@@ -20,7 +20,7 @@ std::string role_of(const std::string& speaker, std::size_t number) {
   if (name == "gpt") return "assistant";
   if (name == "system" || name == "user" || name == "assistant") return name;
   throw BadRow("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)",
-               number, table::excerpt(speaker));
+               number, excerpt(speaker));
 }
 
 /// Other keys stay, for a template that reads them.
@@ -57,7 +57,7 @@ Conversation read_conversation(const std::string& cell) {
   Json turns = parse(cell);
   if (!turns.is_array()) {
     throw BadRow("a conversation must be a JSON list of {{role, content}} or {{from, value}}, not '{}'",
-                 table::excerpt(cell));
+                 excerpt(cell));
   }
   if (turns.empty() || turns.size() > most_turns)
     throw BadRow("a conversation must have 1 to {} turns, not {}", most_turns, turns.size());

@@ -26,10 +26,6 @@ Value make(Json json) { return std::make_shared<const Json>(std::move(json)); }
 
 [[noreturn]] void unsupported(const std::string& what) { throw Fault{"`" + what + "` is not supported"}; }
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
 bool is_text(const Value& value) { return value && value->is_string(); }
 bool is_list(const Value& value) { return value && value->is_array(); }
 bool is_map(const Value& value) { return value && value->is_object(); }

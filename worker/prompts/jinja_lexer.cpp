@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::jinja {
 namespace {
@@ -38,8 +38,8 @@ void take_escape(std::string_view& rest, std::string& text) {
   std::uint16_t code = 0;
   const char* end = std::from_chars(hex.data(), hex.data() + hex.size(), code, 16).ptr;
   if (end != hex.data() + 4 || (code >= 0xD800 && code <= 0xDFFF))
-    throw Fault{"the escape `\\" + table::excerpt(letter) + "` is not supported"};
-  table::append_utf8(text, code);
+    throw Fault{"the escape `\\" + excerpt(letter) + "` is not supported"};
+  append_utf8(text, code);
 }
 
 std::string take_string(std::string_view& rest) {

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::jinja {
 namespace {
@@ -56,9 +56,7 @@ class Parser {
   };
 
   const Token& next() const { return tokens_[at_]; }
-  [[noreturn]] void refuse() const {
-    throw Fault{"`" + table::excerpt(next().text) + "` is not supported there"};
-  }
+  [[noreturn]] void refuse() const { throw Fault{"`" + excerpt(next().text) + "` is not supported there"}; }
   bool sees(std::string_view word) const {
     return next().text == word && (next().kind == Token::Kind::name || next().kind == Token::Kind::sign);
   }
@@ -243,7 +241,7 @@ class Parser {
 
 Node parse(std::string_view source) {
   if (source.size() > longest_source) throw Fault{"it is longer than 1 MiB"};
-  if (table::valid_length(source) < source.size()) throw Fault{"it is not valid UTF-8"};
+  if (!is_valid_utf8(source)) throw Fault{"it is not valid UTF-8"};
   return Parser(source).whole();
 }
 

@@ -10,7 +10,7 @@
 #include "worker/prompts/stamp.hpp"
 #include "worker/table/bad_row.hpp"
 #include "worker/table/text_template.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace {
@@ -115,8 +115,8 @@ struct Prompter::Layouts {
   /// The user's turn, from an instruction and perhaps an input.
   Conversation request(RowFormat format, std::span<const std::string> cells) const {
     std::string text = cells[0];
-    const std::string input = cells.size() > 1 && !table::is_blank(cells[1]) ? cells[1] : "";
-    if (table::is_blank(text) && input.empty())
+    const std::string input = cells.size() > 1 && !is_blank(cells[1]) ? cells[1] : "";
+    if (is_blank(text) && input.empty())
       throw BadRow("the {} is empty", format == RowFormat::alpaca ? "instruction" : "prompt");
     if (prompts::is_conversation(text))
       throw BadRow("the prompt is a list of turns; join it with the response in a column `messages`");

@@ -9,7 +9,7 @@
 #include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/table/limits.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {

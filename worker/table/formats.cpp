@@ -8,7 +8,7 @@
 #include "worker/table/columnar.hpp"
 #include "worker/table/compression.hpp"
 #include "worker/table/layout.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {
@@ -45,10 +45,6 @@ std::string extension_of(const std::string& file) {
   const fs::path path = lowercase(file);
   const fs::path last = path.extension();
   return last == ".gz" || last == ".zst" || last == ".zstd" ? path.stem().extension() : last;
-}
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
 }
 
 /// Whether `text` starts with `bracket` and then, after any white space, one of `followers`.

@@ -1,7 +1,7 @@
 #include "worker/table/json_objects.hpp"
 
 #include "worker/table/bad_row.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 

@@ -5,7 +5,7 @@
 #include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/table/limits.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {
@@ -62,7 +62,7 @@ std::optional<std::string> unescape(std::string_view literal, bool python) {
     rest.remove_prefix(at);
     const auto code_point = take_escape(rest, python);
     if (!code_point) return std::nullopt;
-    append_utf8(text, static_cast<std::int32_t>(*code_point));
+    append_utf8(text, *code_point);
   }
   text += rest;
   return text;

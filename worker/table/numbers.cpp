@@ -1,7 +1,7 @@
 #include "worker/table/numbers.hpp"
 
 #include "common/text.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {

@@ -1,6 +1,6 @@
 #include "worker/table/limits.hpp"
 #include "worker/table/table.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "worker/table/limits.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {
@@ -95,7 +95,7 @@ std::string Field::text() const {
   return result;
 }
 
-bool Field::is_blank() const { return table::is_blank(raw); }
+bool Field::is_blank() const { return lockstep::is_blank(raw); }
 
 bool Record::is_blank() const { return std::ranges::all_of(fields, &Field::is_blank); }
 

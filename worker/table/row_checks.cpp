@@ -6,7 +6,7 @@
 
 #include "common/text.hpp"
 #include "worker/table/bad_row.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {

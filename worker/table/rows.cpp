@@ -10,7 +10,7 @@
 #include "worker/table/json_syntax.hpp"
 #include "worker/table/row_checks.hpp"
 #include "worker/table/text_template.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace table {

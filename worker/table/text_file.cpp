@@ -7,7 +7,7 @@
 #include "worker/table/compression.hpp"
 #include "worker/table/decoding.hpp"
 #include "worker/table/limits.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 
@@ -52,7 +52,7 @@ class TextFile::Decoded : public ByteStream {
   std::string_view next() override {
     while (true) {
       const std::string_view chunk = bytes_->next();
-      if (file_.encoding_.empty() && ascii_length(chunk) == chunk.size()) return chunk;
+      if (file_.encoding_.empty() && is_ascii(chunk)) return chunk;
       if (file_.encoding() == utf8) return chunk;
       if (!converter_) converter_.emplace(file_.encoding());
       const std::string_view converted = converter_->convert(chunk);

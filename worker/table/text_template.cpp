@@ -4,12 +4,12 @@
 
 #include "common/errors.hpp"
 #include "common/text.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 
 TextTemplate::TextTemplate(std::string_view pattern, const std::string& key) : literals_(1) {
-  if (valid_length(pattern) < pattern.size()) throw InputError("{} is not valid UTF-8", key);
+  if (!is_valid_utf8(pattern)) throw InputError("{} is not valid UTF-8", key);
   while (!pattern.empty()) {
     const bool doubled = pattern.starts_with("{{") || pattern.starts_with("}}");
     if (doubled || (pattern[0] != '{' && pattern[0] != '}')) {

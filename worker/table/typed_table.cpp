@@ -1,7 +1,7 @@
 #include "common/activity.hpp"
 #include "worker/table/columnar.hpp"
 #include "worker/table/table.hpp"
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep::table {
 namespace {

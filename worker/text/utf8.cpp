@@ -1,15 +1,25 @@
-#include "worker/table/utf8.hpp"
+#include "worker/text/utf8.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 
 #include <utf8proc.h>
 
-#include <memory>
 #include "common/text.hpp"
 
-namespace lockstep::table {
+namespace lockstep {
+
+namespace {
+
+/// The length in bytes of the character at `position`, or a negative number if it is not UTF-8.
+utf8proc_ssize_t decode(std::string_view text, std::size_t position, utf8proc_int32_t& character) {
+  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + position,
+                          static_cast<utf8proc_ssize_t>(text.size() - position), &character);
+}
+
+}  // namespace
 
 std::size_t ascii_length(std::string_view text) {
   std::size_t at = 0;
@@ -23,12 +33,11 @@ std::size_t ascii_length(std::string_view text) {
 
 std::size_t character_length(std::string_view text) {
   utf8proc_int32_t code_point = 0;
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(std::to_address(text.begin()));
-  return std::max<utf8proc_ssize_t>(utf8proc_iterate(bytes, std::ssize(text), &code_point), 0);
+  return std::max<utf8proc_ssize_t>(decode(text, 0, code_point), 0);
 }
 
 std::size_t character_start(std::string_view text, std::size_t at) {
-  for (int back = 0; back < 3 && at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80; ++back) --at;
+  for (int back = 0; back < 3 && at > 0 && at < text.size() && is_continuation_byte(text[at]); ++back) --at;
   return at;
 }
 
@@ -41,6 +50,44 @@ std::size_t valid_length(std::string_view text) {
     at += length;
   }
   return at;
+}
+
+char32_t next_character(std::string_view text, std::size_t& position) {
+  utf8proc_int32_t character = static_cast<unsigned char>(text[position]);
+  const auto length = character < 0x80 ? 1 : decode(text, position, character);
+  position += length < 0 ? 1 : length;
+  return length < 0 ? replacement_character : static_cast<char32_t>(character);
+}
+
+char32_t previous_character(std::string_view text, std::size_t& position) {
+  --position;
+  while (position > 0 && is_continuation_byte(text[position])) --position;
+  std::size_t start = position;
+  return next_character(text, start);
+}
+
+void append_utf8(std::string& text, char32_t character) {
+  if (character < 0x80) {
+    text += static_cast<char>(character);
+    return;
+  }
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), length);
+}
+
+std::u32string to_utf32(std::string_view text) {
+  std::u32string result;
+  result.reserve(text.size());
+  for (std::size_t position = 0; position < text.size();) result += next_character(text, position);
+  return result;
+}
+
+std::string to_utf8(std::u32string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (const char32_t character : text) append_utf8(result, character);
+  return result;
 }
 
 std::string with_bad_bytes_replaced(std::string_view text) {
@@ -63,16 +110,10 @@ std::string excerpt(std::string_view text, std::size_t most_bytes) {
 
 std::string fold_case(std::string_view text) {
   std::string lower = lowercase(text);
-  if (ascii_length(lower) == lower.size()) return lower;
+  if (is_ascii(lower)) return lower;
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(lower.c_str())), std::free);
   return folded ? reinterpret_cast<const char*>(folded.get()) : lower;
-}
-
-void append_utf8(std::string& text, std::int32_t code_point) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto length = utf8proc_encode_char(code_point, bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), length);
 }
 
 std::string_view trim_blanks(std::string_view text) {
@@ -95,4 +136,4 @@ std::string_view trim_blanks(std::string_view text) {
   return text;
 }
 
-}  // namespace lockstep::table
+}  // namespace lockstep

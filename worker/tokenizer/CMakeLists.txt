@@ -3,5 +3,5 @@ lockstep_library(tokenizer
           model.cpp normalizer.cpp pattern.cpp pipeline.cpp post_processor.cpp pre_tokenizer.cpp
           special_tokens.cpp splitter.cpp tokenize.cpp tokenizer.cpp tokenizer_class.cpp tokenizer_config.cpp
           unicode.cpp word_cache.cpp wordpiece.cpp
-  PUBLIC lockstep::common
+  PUBLIC lockstep::common lockstep::text
   PRIVATE Boost::headers deps::pcre2 deps::utf8proc deps::xxhash nlohmann_json::nlohmann_json)

@@ -23,12 +23,6 @@ bool between(char32_t character, char32_t first, char32_t last) {
   return first <= character && character <= last;
 }
 
-/// The length in bytes of the character at `position`, or a negative number if it is not UTF-8.
-utf8proc_ssize_t decode(std::string_view text, std::size_t position, utf8proc_int32_t& character) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + position,
-                          static_cast<utf8proc_ssize_t>(text.size() - position), &character);
-}
-
 bool is_normalizable(utf8proc_int32_t character) { return contains(tables::normalizable, character); }
 
 int combining_class(utf8proc_int32_t character) {
@@ -79,62 +73,6 @@ std::u32string compose(CodePoints text) {
 }
 
 }  // namespace
-
-bool is_ascii(std::string_view text) {
-  unsigned char bits = 0;
-  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
-  return bits < 0x80;
-}
-
-bool is_valid_utf8(std::string_view text) {
-  if (is_ascii(text)) return true;
-  utf8proc_int32_t character = 0;
-  for (std::size_t position = 0; position < text.size();) {
-    const auto length =
-        kind_of(text[position]) == ByteKind::beyond_ascii ? decode(text, position, character) : 1;
-    if (length < 0) return false;
-    position += length;
-  }
-  return true;
-}
-
-char32_t next_character(std::string_view text, std::size_t& position) {
-  utf8proc_int32_t character = static_cast<unsigned char>(text[position]);
-  const auto length = character < 0x80 ? 1 : decode(text, position, character);
-  position += length < 0 ? 1 : length;
-  return length < 0 ? replacement_character : static_cast<char32_t>(character);
-}
-
-char32_t previous_character(std::string_view text, std::size_t& position) {
-  --position;
-  while (position > 0 && is_continuation_byte(text[position])) --position;
-  std::size_t start = position;
-  return next_character(text, start);
-}
-
-void append_utf8(std::string& text, char32_t character) {
-  if (character < 0x80) {
-    text += static_cast<char>(character);
-    return;
-  }
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), length);
-}
-
-std::u32string to_utf32(std::string_view text) {
-  std::u32string result;
-  result.reserve(text.size());
-  for (std::size_t position = 0; position < text.size();) result += next_character(text, position);
-  return result;
-}
-
-std::string to_utf8(std::u32string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  for (const char32_t character : text) append_utf8(result, character);
-  return result;
-}
 
 bool is_white_space(char32_t character) {
   if (character < 0x80) return byte_kinds[character] == ByteKind::space;

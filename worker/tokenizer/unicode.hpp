@@ -1,27 +1,13 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
+
+#include "worker/text/utf8.hpp"
 
 /// Unicode as the `tokenizers` package sees it. Some of its tables date from Unicode 8 and 9; models were
 /// trained with those, so unicode_tables.hpp holds them and utf8proc supplies only what has not changed.
 namespace lockstep::tokenization {
-
-inline constexpr char32_t replacement_character = 0xFFFD;
-
-bool is_ascii(std::string_view text);
-bool is_valid_utf8(std::string_view text);
-inline bool is_continuation_byte(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
-/// The character at `position`, which moves past it. A byte that is not UTF-8 reads as U+FFFD.
-char32_t next_character(std::string_view text, std::size_t& position);
-/// The character that ends at `position`, which moves to its start.
-char32_t previous_character(std::string_view text, std::size_t& position);
-
-void append_utf8(std::string& text, char32_t character);
-std::u32string to_utf32(std::string_view text);
-std::string to_utf8(std::u32string_view text);
 
 bool is_white_space(char32_t character);
 /// Control, format and private-use characters, but for tab, line feed and carriage return.
