@@ -13,9 +13,9 @@ class Faults : public Training {
  protected:
   /// A worker that runs shell commands first.
   Words wrapped(const std::string& commands) const {
-    fs::permissions(
-        scratch.write("wrapper", "#!/bin/bash\n" + commands + "\nexec " + worker_program() + " \"$@\"\n"),
-        fs::perms::owner_all);
+    fs::permissions(scratch.write("wrapper", "#!/bin/bash\n" + commands + "\nexec " +
+                                                 shell_word(worker_program()) + " \"$@\"\n"),
+                    fs::perms::owner_all);
     return {"--worker", "wrapper"};
   }
   const Words endless{"max_duration=100000ep", "save_interval=never"};
@@ -86,7 +86,8 @@ TEST_F(Faults, ARestartThatFindsItsCheckpointsGoneDoesNotStartOver) {
 }
 
 TEST_F(Faults, AWorkerBehindAWrapperSavesForBothSignals) {
-  Job job(scratch.path(), command(endless + workers(2) + wrapped(worker_program() + " \"$@\"; exit")));
+  Job job(scratch.path(),
+          command(endless + workers(2) + wrapped(shell_word(worker_program()) + " \"$@\"; exit")));
   ASSERT_TRUE(reaches(2));
   job.send(SIGUSR1);
   ASSERT_TRUE(job.prints("Saved") && reaches(last_step() + 1));

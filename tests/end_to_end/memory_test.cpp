@@ -58,7 +58,7 @@ TEST_F(MemorySavers, AShardedRunSavesForASignalButNotWithoutAPeer) {
 
 TEST_F(MemorySavers, AllRanksRedoAStepForWhichOneLacksMemoryAndTheSizeIsKept) {
   train({"save_folder=expected"});
-  fs::permissions(scratch.write("unequal", "#!/bin/bash\nexec " + worker_program() +
+  fs::permissions(scratch.write("unequal", "#!/bin/bash\nexec " + shell_word(worker_program()) +
                                                " \"$@\" $( ((RANK)) && echo " + tight[0] + ")\n"),
                   fs::perms::owner_all);
   const Words arguments =

@@ -11,6 +11,7 @@
 #include <set>
 #include <thread>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 
 #include "common/gpus.hpp"
@@ -34,8 +35,17 @@ std::string lockstep_program() { return LOCKSTEP_BINARY; }
 std::string worker_program() { return fs::path(LOCKSTEP_BINARY).parent_path() / "lockstep-worker"; }
 std::string mpirun_program() { return LOCKSTEP_MPIRUN; }
 
+std::string shell_word(const std::string& text) {
+  return "'" + boost::replace_all_copy(text, "'", "'\\''") + "'";
+}
+
 Words with_slow_io(int milliseconds) {
-  return {"env", "LD_PRELOAD=" LOCKSTEP_SLOW_IO, "SLOW_IO_MILLISECONDS=" + std::to_string(milliseconds)};
+  // LD_PRELOAD cannot hold a path with a space.
+  const fs::path library = LOCKSTEP_SLOW_IO;
+  return {"env", "LD_PRELOAD=" + library.filename().string(),
+          "LD_LIBRARY_PATH=" + library.parent_path().string() + ":" +
+              environment_variable("LD_LIBRARY_PATH").value_or(""),
+          "SLOW_IO_MILLISECONDS=" + std::to_string(milliseconds)};
 }
 
 Job::Job(const fs::path& folder, const Words& arguments, const Words& program) {

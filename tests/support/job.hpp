@@ -26,6 +26,9 @@ std::string lockstep_program();
 std::string worker_program();
 std::string mpirun_program();
 
+/// Quoted for a script.
+std::string shell_word(const std::string& text);
+
 /// An `env` command under which a job's writes to a checkpoint or to a download, each take that long.
 Words with_slow_io(int milliseconds);
 
