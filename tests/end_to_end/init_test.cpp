@@ -32,9 +32,10 @@ TEST_F(Init, WritesAConfigThatTrainsAndNeverReplacesOne) {
 }
 
 TEST_F(Init, ChoosesTheTaskByTheColumns) {
-  const Config labelled = starter("a: b, #c.csv", "\xEF\xBB\xBFid;Review;Rating\r\n1;fine;4\r\n2;bad;1\r\n");
+  const Config labelled =
+      starter("a: ${b}, #c.csv", "\xEF\xBB\xBFid;Review;Rating\r\n1;fine;4\r\n2;bad;1\r\n");
   EXPECT_EQ(labelled.task, "classification");
-  EXPECT_THAT(labelled.train_loader.source.paths, ElementsAre("a: b, #c.csv"));
+  EXPECT_THAT(labelled.train_loader.source.paths, ElementsAre("a: ${b}, #c.csv"));
   EXPECT_THAT(labelled.train_loader.read.text_columns, ElementsAre("Review"));
   EXPECT_EQ(labelled.train_loader.read.label_column, "Rating");
   EXPECT_EQ(labelled.save_folder, "runs/c");
@@ -89,6 +90,11 @@ TEST(Completion, OffersCommandsFlagsAndKeysAndLeavesFilesToTheShell) {
   EXPECT_EQ(complete({"train", "s"}), "");
   scratch.write("seeds.yaml", "");
   EXPECT_EQ(complete({"train", "--nproc-per-node", "2", "see"}), "seed= seeds.yaml");
+  scratch.write("seed runs/a.yaml", "");
+  fs::remove(scratch / "seeds.yaml");
+  EXPECT_EQ(complete({"train", "job.yaml", "see"}), "seed= seed\\ runs/");
+  EXPECT_EQ(complete({"train", "job.yaml", "val_loader.p"}), "val_loader.path=");
+  EXPECT_EQ(complete({"train", "job.yaml", "eval_loader.w"}), "");
   EXPECT_EQ(complete({"train", "job.yaml", "load_path", "=", "r"}), "");
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "common/config/describe.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
@@ -36,6 +38,9 @@ Arguments suggestions(const std::string& task) {
 }
 
 std::string key_of(const std::string& argument) { return argument.substr(0, argument.find('=')); }
+
+/// A file's name refers to no key.
+std::string as_text(const std::string& name) { return boost::replace_all_copy(name, "${", "\\${"); }
 
 class Starter {
  public:
@@ -85,7 +90,7 @@ class Starter {
 
   Arguments arguments(const std::string& task) const {
     Arguments all = suggestions(task);
-    all.insert(all.end(), {"train_loader.path=" + data_, "run_name=" + name_});
+    all.insert(all.end(), {"train_loader.path=" + as_text(data_), "run_name=" + as_text(name_)});
     if (sets({"gradient_accumulation_steps"})) all.emplace_back("global_train_batch_size=");
     if (!sets({"eval_loader", "eval_loader.path", "eval_loader.split", "eval_loader.data_files"}))
       all.emplace_back("eval_loader.fraction=0.1");
