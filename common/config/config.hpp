@@ -154,6 +154,8 @@ struct Config {
   bool is_causal() const { return task == "causal_lm" || task == "reweight"; }
 };
 
+inline bool has_labels(const Config& config) { return config.task == "classification"; }
+
 /// Decides which keys a config needs, and which it may have.
 enum class ConfigUse {
   train,

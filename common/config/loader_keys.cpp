@@ -16,8 +16,6 @@ constexpr std::array inherited_keys{
 /// Whether a key's default is its own, or empty so as to take train_loader's.
 enum class Defaults { own, inherited };
 
-bool has_labels(const Config& config) { return config.task == "classification"; }
-
 // A resume compares the rows that were read, so no key that finds or parses them must be kept.
 // `config` is null for the input of `lockstep predict`, whose task is the model's.
 void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults, const Config* config) {

@@ -7,8 +7,6 @@
 // What each task asks of a data file.
 namespace lockstep {
 
-inline bool has_labels(const Config& config) { return config.task == "classification"; }
-
 /// For a file of the loader in `section`, without the callbacks.
 ReadRequest task_request(const Config& config, const std::string& section, const ReadConfig& read);
 
