@@ -85,8 +85,11 @@ TEST_F(Readme, ItsCommandsWork) {
     const bool spans_nodes = command.find("node-a") != std::string::npos;
     const bool trains = command.find("lockstep train") != std::string::npos;
     boost::replace_all(command, "node-a", fmt::format("127.0.0.1:{}", port.port));
+    boost::replace_all(command, "a:4,b:4", "localhost:2");
+    const bool continues = command.find("this continues") != std::string::npos;
+    if (continues) fs::remove_all(scratch / "runs/tickets/final");
     if (trains) {
-      fs::remove_all(scratch / "runs");
+      if (!continues) fs::remove_all(scratch / "runs");
       boost::replace_first(command, ".yaml", ".yaml max_seq_len=50");  // all that the stand-ins take
     }
     std::list<Job> nodes;
@@ -95,6 +98,7 @@ TEST_F(Readme, ItsCommandsWork) {
     for (Job& node : nodes) {
       const Outcome outcome = node.wait();
       ASSERT_EQ(outcome.status, 0) << outcome.output;
+      EXPECT_EQ(outcome.output.find("Resuming") != std::string::npos, continues) << outcome.output;
     }
     if (trains) {
       EXPECT_TRUE(fs::exists(fs::directory_iterator(scratch / "runs")->path() / "final/model.safetensors"));

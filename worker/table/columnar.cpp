@@ -25,8 +25,8 @@ std::unique_ptr<ColumnarFile> open_columnar(const fs::path& path) {
         ::dlopen((fs::exists(beside, ignored) ? beside : built).c_str(), RTLD_NOW | RTLD_LOCAL);
     void* const entry = module == nullptr ? nullptr : ::dlsym(module, "lockstep_open_columnar");
     if (entry == nullptr) {
-      throw Failure("cannot read {} without {}, which belongs beside lockstep-worker: {}", path.string(),
-                    built.filename().string(), ::dlerror());
+      throw Failure("cannot read {} without {}, which comes with lockstep-worker and belongs in {}: {}",
+                    path.string(), built.filename().string(), beside.parent_path().string(), ::dlerror());
     }
     return reinterpret_cast<decltype(&lockstep_open_columnar)>(entry);
   }();
