@@ -5,7 +5,7 @@ lockstep_library(token_store
           label_census.cpp labels.cpp notes_format.cpp permutation.cpp report.cpp row_encoder.cpp
           selection.cpp starter.cpp synthetic.cpp targets.cpp task_reading.cpp token_cache.cpp token_store.cpp
   PUBLIC lockstep::common lockstep::prompts lockstep::table lockstep::tokenizer
-  PRIVATE lockstep::sources nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE lockstep::sources Boost::headers nlohmann_json::nlohmann_json Threads::Threads)
 
 lockstep_library(data
   SOURCES batch_source.cpp contrastive_dataset.cpp language_dataset.cpp masking.cpp tensor_dataset.cpp token_dataset.cpp
