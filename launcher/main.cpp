@@ -63,6 +63,8 @@ int dispatch(const std::vector<std::string>& words) {
     if (words.back() == "report") return print(report_usage());
     return print(commands.contains(words.back()) ? usage(commands.at(words.back()).first) : overview);
   }
+  if (command == "resume")
+    throw InputError("to resume a run, repeat the lockstep train command that started it");
   throw InputError("unknown command '{}'; see lockstep --help", command);
 }
 

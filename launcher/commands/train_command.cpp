@@ -5,11 +5,26 @@
 #include "common/checksum.hpp"
 #include "common/config/config.hpp"
 #include "common/log.hpp"
+#include "common/text.hpp"
 #include "launcher/commands/worker_job.hpp"
 #include "launcher/sweep/sweep_file.hpp"
 
 namespace lockstep {
 namespace {
+
+/// Tells a user who gave their data in place of a config what to do.
+LoadedConfig load_or_advise(const fs::path& file, std::span<const std::string> overrides, ConfigUse use) {
+  try {
+    return load_config(file, overrides, use);
+  } catch (const InputError&) {
+    if (!is_one_of(lowercase(file.extension().string()),
+                   {".csv", ".tsv", ".jsonl", ".parquet", ".arrow", ".gz", ".zst"}))
+      throw;
+    throw InputError(
+        "{} is named like data, not like a config; lockstep init writes a config for a data file",
+        file.string());
+  }
+}
 
 /// The config that the words name, checked as far as a launcher can. `rank` is this process's, if it has one.
 Config read_config(const Flags& flags, ConfigUse use, std::optional<int> rank) {
@@ -17,7 +32,7 @@ Config read_config(const Flags& flags, ConfigUse use, std::optional<int> rank) {
   if (words.empty())
     throw InputError("lockstep {} needs a config file; see its --help", name_of(flags.command()));
   auto [config, notices] =
-      load_config(words.front(), words.subspan(1), flags.has("worker") ? ConfigUse::own_worker : use);
+      load_or_advise(words.front(), words.subspan(1), flags.has("worker") ? ConfigUse::own_worker : use);
   log::set_level(rank > 0 ? "error" : config.log_level);
   for (const std::string& notice : notices) log::warning("{}", notice);
   return std::move(config);

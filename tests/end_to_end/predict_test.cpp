@@ -113,6 +113,7 @@ TEST_F(TrainedModel, LeavesTheOutputAloneWhenAPredictionFails) {
            {{"run", "single.csv", "-o", "out.csv"}, "was trained on 'first' and 'second'"},
            {{"run", "dev.tsv", "-o", "./dev.tsv"}, "is the input too"},
            {{"run", "dev.tsv", "-o", "out.xlsx"}, "must end in .csv"},
+           {{"job.yaml", "dev.tsv", "-o", "out.csv"}, "takes a run's folder"},
            {{"run", "dev.tsv"}, "--output FILE"}}) {
     const Outcome outcome = run(Words{"predict"} + words);
     EXPECT_EQ(outcome.status, 2);

@@ -29,7 +29,6 @@ Words readme_commands() {
 class Readme : public ::testing::Test {
  protected:
   Readme() {
-    fs::copy(source_path("configs"), scratch / "configs");
     std::string tickets = "id,text,label\r\n";
     nlohmann::json instructions;
     for (int row = 0; row < 20; ++row) {

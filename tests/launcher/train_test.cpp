@@ -153,6 +153,8 @@ TEST_F(Launcher, RefusesBadUsageBeforeItStartsAnything) {
       {good + Words{"time_limit=3ep"}, "'time_limit' must be auto, or wall-clock time"},
       {good + Words{"save_best.metric=eval/loss"}, "needs eval_loader.path"},
       {{"train"}, "needs a config file"},
+      {{"train", "tickets.CSV"}, "lockstep init writes a config"},
+      {{"resume"}, "repeat the lockstep train command"},
       {{"trian"}, "unknown command 'trian'"}};
   for (const auto& [arguments, message] : cases) {
     const Outcome outcome = run(arguments);

@@ -20,6 +20,9 @@ namespace {
 
 /// Lets a run folder stand for its final/. Returns the record of the model's training, if it has one.
 std::optional<RunState> find_training(std::string& name) {
+  if (std::error_code error; fs::is_regular_file(name, error))
+    throw InputError(
+        "{} is a file; predict takes a run's folder, such as runs/NAME, a model's folder or a hub id", name);
   if (const RunFolder run(name);
       fs::exists(run.config()) && !fs::exists(run.root() / file_names::model_config)) {
     name = run.final_model();
