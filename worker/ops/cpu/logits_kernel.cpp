@@ -5,7 +5,7 @@
 namespace lockstep::cpu {
 namespace {
 
-/// A row is read in runs. In one fp32 sum, the likeliest token would round away thousands of unlikely ones.
+/// The largest logit is sought run by run, so that only one run is searched again for its column.
 constexpr std::int64_t run_length = 128;
 
 inline void summarise_row(const float* x, std::int64_t count, float& largest, std::int64_t& best,
@@ -19,14 +19,9 @@ inline void summarise_row(const float* x, std::int64_t count, float& largest, st
       top_run = first;
     }
   }
-  double sum = 0;
-  for (std::int64_t first = 0; first < count; first += run_length) {
-    const std::int64_t end = std::min(first + run_length, count);
-    float part = 0;
-#pragma omp simd reduction(+ : part)
-    for (std::int64_t j = first; j < end; ++j) part += exp_nonpositive(x[j] - top);
-    sum += part;
-  }
+  double sum = 0;  // in fp32, the likeliest token would round away the unlikely ones
+#pragma omp simd reduction(+ : sum)
+  for (std::int64_t j = 0; j < count; ++j) sum += exp_nonpositive(x[j] - top);
   largest = top;
   best = std::find(x + top_run, x + count, top) - x;
   total = static_cast<float>(sum);
