@@ -69,7 +69,7 @@ TestHosts::TestHosts(int count) {
   // Like ssh, it passes on no variables but a few, and has the far end's shell read the command.
   shell +=
       "esac\nshift\nexec nsenter --target $target --net --uts --mount env -i PATH=/usr/bin:/bin "
-      "HOME=\"$HOME\" "
+      "HOME=\"$HOME\" ASAN_OPTIONS=\"$ASAN_OPTIONS\" "
       "TMPDIR=\"$TMPDIR\" TEST_JOB=\"$TEST_JOB\" sh -c \"$*\"\n";
   fs::permissions(scratch_.write("ssh", shell), fs::perms::owner_all);
 }

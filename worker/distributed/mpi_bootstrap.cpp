@@ -61,6 +61,8 @@ void initialise_mpi() {
   ::setenv("OMPI_MCA_pml", "ob1", 1);
   ::setenv("OMPI_MCA_btl", "self,sm", 1);
   ::setenv("OMPI_MCA_coll", "basic,self,libnbc", 1);
+  // Only RDMA needs Open MPI to rewrite the code of munmap(), and under ASan that overwrites mprotect() too.
+  ::setenv("OMPI_MCA_memory", "^patcher", 1);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   for (MPI_Comm ranks : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(ranks, MPI_ERRORS_RETURN);
