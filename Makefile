@@ -124,8 +124,14 @@ bench-tokenizer: configured
 	$(IN) peers python benchmarks/tokenizer.py --data "$(DATA)"
 
 bench: programs
+	$(IN) build cmake --build --preset conda -j $(JOBS) --target product-rate
 	$(IN) peers python benchmarks/speed.py --data "$(DATA)"
 	$(IN) peers python benchmarks/overheads.py --data "$(DATA)"
+
+.PHONY: bench-kernels
+bench-kernels: configured configured-cuda
+	$(IN) build cmake --build --preset conda -j $(JOBS) --target count-ops
+	$(IN) peers python benchmarks/kernels.py
 
 .PHONY: bench-pretraining bench-tuning bench-long-context
 bench-pretraining: programs

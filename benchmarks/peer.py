@@ -102,6 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--max-seq-len", type=int, default=128)
     parser.add_argument("--save-steps", type=int, default=0, help="0 for no checkpoints")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--liger", action="store_true")
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--seed", type=int, default=17)
     return parser.parse_args()
@@ -133,6 +134,7 @@ def main() -> None:
                 max_grad_norm=1.0,
                 ddp_find_unused_parameters=False,
                 torch_compile=args.compile,
+                use_liger_kernel=args.liger,
                 save_strategy="steps" if args.save_steps else "no",
                 save_steps=args.save_steps,
                 logging_steps=50,

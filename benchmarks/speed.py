@@ -5,10 +5,13 @@ close. These then take turns on the same batches, and only those rounds count.
 """
 
 import argparse
+import importlib.util
+import json
 import math
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from dataclasses import dataclass, field, replace
@@ -19,7 +22,7 @@ from pathlib import Path
 import generated
 import peer
 import torch
-from runs import Run, describe_machine
+from runs import BUILD, Run, describe_machine
 from transformers import AutoConfig, AutoTokenizer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 from turns import Setup, take_turn
@@ -56,12 +59,24 @@ def matrix_rate(gpu: bool) -> float:
     return 2 * size**3 / statistics.median(seconds[1:])
 
 
+def product_rates(tokens: int) -> dict[str, float]:
+    """See product_rate.cpp."""
+    command = [str(BUILD / "tests/bin/product-rate"), str(tokens)]
+    return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
 def flops_per_token(model: str) -> int:
     """Six for each weight of the blocks' linear layers."""
     config = AutoConfig.from_pretrained(model)
     hidden = config.hidden_size
     inner = getattr(config, "intermediate_size", 4 * hidden)
-    return int(6 * config.num_hidden_layers * hidden * (4 * hidden + 2 * inner))
+    keys = (
+        hidden
+        * getattr(config, "num_key_value_heads", config.num_attention_heads)
+        // config.num_attention_heads
+    )
+    mlp = (3 if config.model_type == "llama" else 2) * inner
+    return int(6 * config.num_hidden_layers * hidden * (2 * hidden + 2 * keys + mlp))
 
 
 class Contest:
@@ -73,6 +88,7 @@ class Contest:
         self.peaks: dict[Setup, int] = {}
         self.parameters = 0
         self.matrix_rates: list[float] = []
+        self.product_rates: list[dict[str, float]] = []
 
     def draw(self, batches: int, seed: int) -> list[Row]:
         count = batches * self.workload.batch
@@ -142,7 +158,7 @@ class Contest:
 
     def grouped_rows(self) -> list[Row]:
         """Evenly spaced batches, from long to short, of those that group_by_length makes."""
-        batch, steps = self.workload.batch, self.args.steps
+        batch, steps = self.workload.batch, self.workload.steps
         rows = self.draw(SURVEYED_BATCHES, seed=0)
         order = get_length_grouped_indices(
             self.lengths(rows), batch, SURVEYED_BATCHES, torch.Generator().manual_seed(0)
@@ -160,19 +176,28 @@ class Contest:
         """Returns the cells of the table's row."""
         args = self.args
         ours = self.fastest([Setup("Lockstep", count, gpu=args.gpu) for count in args.workers])[0]
+        # Liger has kernels only for decoders on GPUs.
+        has_liger = (
+            args.gpu
+            and self.workload.task == "causal_lm"
+            and importlib.util.find_spec("liger_kernel")
+        )
         peers = self.fastest(
             [
-                Setup("Trainer", count, compiled, gpu=args.gpu)
+                Setup("Trainer", count, compiled, gpu=args.gpu, liger=liger)
+                for liger in ([False, True] if has_liger else [False])
                 for compiled in ([False] if args.eager else [False, True])
                 for count in args.workers
             ]
         )
         for round_ in range(1, args.rounds + 1):
             print(f" round {round_}", flush=True)
-            rows = self.draw(args.steps, seed=round_)
+            rows = self.draw(self.workload.steps, seed=round_)
             self.matrix_rates.append(matrix_rate(args.gpu))
             self.turn(ours, rows)
             self.matrix_rates.append(matrix_rate(args.gpu))
+            if not args.gpu:
+                self.product_rates.append(product_rates(ours.tokens[-1] // self.workload.steps))
             for tally in peers:
                 self.turn(tally, rows)
         grouped = theirs = min(peers, key=lambda tally: sum(tally.seconds))
@@ -195,20 +220,28 @@ class Contest:
             "The same" if grouped is theirs else f"{grouped_speed:.2f}",
             f"{useful / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
             f"{memory / 1e9:.2f} against {peer_memory / 1e9:.2f} GB",
-        ]
+        ] + ([] if args.gpu else [self.describe_products()])
+
+    def describe_products(self) -> str:
+        bare, ours, theirs = (
+            statistics.mean(rates[key] for rates in self.product_rates)
+            for key in ("bare", "lockstep", "libtorch")
+        )
+        return f"{ours / bare:.0%} against {theirs / bare:.0%} of {bare:.0f} GFLOP/s"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS), help="default: all")
     parser.add_argument("--data", type=Path, help="without it, one model and its rows are made up")
+    parser.add_argument("--generated", choices=list(generated.WORKLOADS), default="encoder")
     parser.add_argument("--gpu", action="store_true", help="in bf16, on one GPU and on all")
     parser.add_argument("--eager", action="store_true", help="do not try torch.compile")
     parser.add_argument("--model", help="in place of each workload's own, as is --batch")
     parser.add_argument("--batch", type=int)
     parser.add_argument("--warmup", type=int, default=2, help="steps that are not timed")
     parser.add_argument("--trial-steps", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
+    parser.add_argument("--steps", type=int, help="timed in each round; by default the workload's")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--workers", type=int, nargs="+")
     args = parser.parse_args()
@@ -225,10 +258,17 @@ def main() -> None:
     table = []
     with tempfile.TemporaryDirectory() as scratch:
         chosen = [WORKLOADS[name] for name in args.workloads or WORKLOADS]
-        for workload in chosen if args.data else [generated.workload(Path(scratch))]:
+        for workload in (
+            chosen if args.data else [generated.WORKLOADS[args.generated](Path(scratch))]
+        ):
             batch = args.batch or workload.batch
             batch += -batch % math.lcm(*args.workers)  # the Trainer needs equal shares
-            changed = replace(workload, batch=batch, model=args.model or workload.model)
+            changed = replace(
+                workload,
+                batch=batch,
+                model=args.model or workload.model,
+                steps=args.steps or workload.steps,
+            )
             print(workload.title if changed == workload else changed, flush=True)
             table.append(Contest(changed, args).run())
             print(f" {'; '.join(table[-1][1:])}", flush=True)
@@ -237,6 +277,7 @@ def main() -> None:
     print(f"\n{gpus}{describe_machine()}{'; without torch.compile' if args.eager else ''}\n")
     header = ["Workload", "Lockstep", "Trainer", "Ratio (by round)", "Trainer, grouped by length"]
     header += ["Useful share", "Host memory" if args.gpu else "Memory beyond the state"]
+    header += [] if args.gpu else ["Products, of the FMA rate"]
     for cells in [header, ["---"] * len(header), *table]:
         print(f"| {' | '.join(cells)} |")
 

@@ -16,10 +16,13 @@ class Setup:
     compiled: bool = False
     threads: int | None = None  # of each worker; by default they share the cores
     gpu: bool = False
+    liger: bool = False
 
     def __str__(self) -> str:
         workers = f"{self.workers} worker{'s' if self.workers > 1 else ''}"
-        return f"{self.program}, {workers}{', compiled' if self.compiled else ''}"
+        return ", ".join(
+            [self.program, workers] + ["compiled"] * self.compiled + ["Liger"] * self.liger
+        )
 
 
 def take_turn(setup: Setup, workload: Workload, rows: list[Row], save_interval: int = 0) -> Run:
@@ -31,6 +34,7 @@ def take_turn(setup: Setup, workload: Workload, rows: list[Row], save_interval: 
             flags += [f"--batch={workload.batch}", f"--max-seq-len={workload.max_seq_len}"]
             flags += ["--in-order", "--lr=5e-5", f"--save-steps={save_interval}"]
             flags += ["--compile"] * setup.compiled + ["--gpu"] * setup.gpu
+            flags += ["--liger"] * setup.liger
             return run_trainer(scratch / "result.json", setup.workers, flags)
         settings: dict[str, Any] = {
             "task": workload.task,

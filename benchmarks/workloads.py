@@ -29,6 +29,7 @@ class Workload:
     max_seq_len: int
     draw: Draw  # from the data folder, the tokenizer and a count
     equal_lengths: bool = False
+    steps: int = 3  # timed in each round; more where the ratio depends much on the batch
 
 
 def sst2(data: Path, _tokenizer: Any, count: int, draw: random.Random) -> list[Row]:
@@ -76,7 +77,7 @@ def write_rows(path: Path | str, rows: list[Row]) -> None:
 
 
 WORKLOADS = {
-    "sst2": Workload("bert-base, SST-2, batch 32", BERT, "classification", 32, 128, sst2),
+    "sst2": Workload("bert-base, SST-2, batch 32", BERT, "classification", 32, 128, sst2, steps=15),
     "ragged": Workload(
         "roberta-base, 8 rows of 1 to 256 tokens", ROBERTA, "classification", 8, LONGEST, ragged
     ),

@@ -8,7 +8,7 @@ find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(mimalloc CONFIG REQUIRED)
-# Lockstep has no kernel to compile, but without a list LibTorch's package looks for a GPU to compile for.
+# Without a list, LibTorch's package looks for a GPU to compile for. Our kernels have their own.
 set(TORCH_CUDA_ARCH_LIST 8.0)
 find_package(Torch 2.10 CONFIG REQUIRED)
 

@@ -1,12 +1,13 @@
 add_library(lockstep_options INTERFACE)
 target_include_directories(lockstep_options INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(lockstep_options INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
+target_compile_options(lockstep_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-Wno-sign-conversion>")
 
 # Under this relative name, the headers of every pinned environment have the same paths. So ccache compares them
 # by their content, and what one build has compiled without LibTorch serves the others.
 if(LOCKSTEP_ENVIRONMENT)
   file(CREATE_LINK ${LOCKSTEP_ENVIRONMENT}/include ${PROJECT_BINARY_DIR}/environment SYMBOLIC)
-  target_compile_options(lockstep_options INTERFACE -isystemenvironment)
+  target_compile_options(lockstep_options INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-isystemenvironment>)
 endif()
 
 # lockstep_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes a folder's target, lockstep::NAME.

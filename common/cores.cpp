@@ -79,6 +79,29 @@ CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_siz
   return share;
 }
 
+std::vector<int> pin_near(const fs::path& pci_device) {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
+  cpu_set_t near{};
+  std::vector<int> cpus;
+  for (const std::string& range : split(first_line(pci_device / "local_cpulist"), ',')) {
+    const std::size_t dash = range.find('-');
+    const auto first = parse_integer(range.substr(0, dash));
+    const auto last = parse_integer(range.substr(dash == std::string::npos ? 0 : dash + 1));
+    for (std::int64_t cpu = first.value_or(CPU_SETSIZE); cpu <= last.value_or(0) && cpu < CPU_SETSIZE;
+         ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed)) continue;
+      CPU_SET(cpu, &near);
+      cpus.push_back(static_cast<int>(cpu));
+    }
+  }
+  if (cpus.empty() || CPU_EQUAL(&near, &allowed)) return {};
+  std::error_code gone;
+  for (const fs::directory_entry& thread : fs::directory_iterator("/proc/self/task", gone))
+    ::sched_setaffinity(std::stoi(thread.path().filename()), sizeof near, &near);
+  return cpus;
+}
+
 void remove_openmp_registration(int pid) {
   std::error_code ignored;
   fs::remove("/dev/shm/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid()),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <vector>
 
@@ -24,6 +25,11 @@ int count_threads(const Cores& cores, int sharers, int local_world_size);
 
 /// One worker's share: a thread per physical core, and cores of its own where each worker can have some.
 CoreShare share_of_cores(const Cores& cores, int local_rank, int local_world_size);
+
+/// Confines all threads of this process to the processors near a PCI device, whose folder in sysfs is given,
+/// so that memory comes from its NUMA node. It stays within the affinity mask, and does nothing if none of
+/// them is there. Returns the processors if it has changed anything.
+std::vector<int> pin_near(const std::filesystem::path& pci_device);
 
 /// LLVM's OpenMP registers each process with a file in /dev/shm, which only an orderly exit removes.
 void remove_openmp_registration(int pid);

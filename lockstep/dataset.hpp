@@ -24,6 +24,11 @@ struct Draw {
   /// them is the same on any number of workers. Empty in evaluation.
   std::span<const std::uint64_t> keys;
   at::Device device;  ///< where the tensors go
+  /// What the keys are made of: bits for the seed and the step, and each row's place. Likewise empty in
+  /// evaluation.
+  std::uint64_t step_key = 0;
+  std::span<const std::int64_t> places{};
+  std::int64_t global_rows = 0;  ///< in the global batch
 };
 
 /// Rows by number. Every rank has all of them, and the trainer decides which it takes.

@@ -35,7 +35,7 @@ lockstep_test(worker
           worker/parameters/buckets_test.cpp worker/tasks/classification/scores_test.cpp worker/ops/ops_test.cpp
           worker/tasks/token_classification/tags_test.cpp worker/tasks/row_fields_test.cpp
           worker/ops/attention_test.cpp worker/ops/fused_kernels_test.cpp worker/ops/vocabulary_loss_test.cpp
-          worker/ops/gpu_kernels_test.cpp worker/device/device_test.cpp
+          worker/ops/gpu_attention_test.cpp worker/ops/gpu_kernels_test.cpp worker/device/device_test.cpp
           worker/optim/optimizer_test.cpp worker/engine/timeline_test.cpp worker/engine/best_test.cpp
           worker/engine/loss_scaler_test.cpp worker/engine/outcomes_test.cpp worker/parameters/replicated_store_test.cpp
   LIBRARIES lockstep::trainer)
@@ -69,8 +69,12 @@ add_library(awkward_module OBJECT support/awkward_worker.cpp)
 target_link_libraries(awkward_module PUBLIC lockstep::trainer PRIVATE lockstep_options)
 add_executable(awkward_worker)
 target_link_libraries(awkward_worker PRIVATE awkward_module)
+add_subdirectory(../benchmarks benchmarks)
 add_subdirectory(../examples/own_model own_model)
 add_dependencies(end_to_end_test lockstep-worker awkward_worker spirals)
+add_executable(kernel-speed gpu/kernel_speed.cpp)
+target_link_libraries(kernel-speed PRIVATE lockstep_options lockstep::device)
+add_dependencies(end_to_end_test kernel-speed)
 # It cannot share a process with a LibTorch that has CUDA.
 if(NOT LOCKSTEP_WITH_CUDA)
   add_subdirectory(simulated)
@@ -82,7 +86,7 @@ if(LOCKSTEP_WITH_CUDA)
   set_tests_properties(GpuStages.FailWithoutAGpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
     PASS_REGULAR_EXPRESSION "smoke +FAILED +0 +[1-9]+ +0 .*faults +FAILED +0 +[1-9]+ +0 ")
 else()
-  add_test(NAME GpuStages.PassInARehearsal COMMAND ${test_gpu} --simulated nccl faults)
+  add_test(NAME GpuStages.PassInARehearsal COMMAND ${test_gpu} --simulated nccl faults bandwidth)
   # As on a host with one GPU, where these tests take other ways than with two.
   set_tests_properties(GpuStages.PassInARehearsal PROPERTIES ENVIRONMENT "LOCKSTEP_SIMULATED_DEVICES=1;JOBS=1")
 endif()

@@ -17,6 +17,9 @@ constexpr auto choice_names(Precision /*any*/) {
 enum class Backend { automatic, nccl, gloo };
 constexpr auto choice_names(Backend /*any*/) { return name_list("auto", "nccl", "gloo"); }
 
+enum class GradientDtype { fp32, bf16 };
+constexpr auto choice_names(GradientDtype /*any*/) { return name_list("fp32", "bf16"); }
+
 enum class SaveDtype { fp32, bf16, fp16 };
 constexpr auto choice_names(SaveDtype /*any*/) { return name_list("fp32", "bf16", "fp16"); }
 

@@ -97,7 +97,8 @@ struct Config {
   DeviceChoice device{};
   Precision precision{};  ///< `auto` only until a worker settles it
   bool deterministic{};
-  Backend backend{};  ///< the key `distributed.backend`
+  Backend backend{};               ///< the key `distributed.backend`
+  GradientDtype gradient_dtype{};  ///< the key `distributed.gradient_dtype`
   LossScaleConfig loss_scale;
   std::string max_memory;  ///< empty, or a size for parse_bytes()
   bool fused_kernels{};

@@ -41,6 +41,9 @@ void declare_run(Keys& keys, Config& c) {
   keys.add("distributed.backend", &c.backend, "auto",
            "`auto` is NCCL on GPUs and Gloo on CPUs. With `gloo`, several workers may share a GPU.")
       .free_on_resume();
+  keys.add("distributed.gradient_dtype", &c.gradient_dtype, "fp32",
+           "`bf16` halves what workers send each other, and layouts then agree only to its rounding.")
+      .free_on_resume();
   keys.add("log_level", &c.log_level, "info", "The least severe lines to print.").per_node();
   keys.add("tokenizer_name", &c.tokenizer_name, "", "A hub id, a folder, or `bytes`. Default: the model's.");
   keys.add("tokenizer.special_tokens", &c.special_tokens, "",

@@ -154,8 +154,9 @@ NodeOptions read_node_options(const Flags& flags, bool on_cpu) {
   JobRules& rules = options.rules;
   rules.command = name_of(flags.command());
   rules.training = flags.command() != Command::run;
-  options.workers = count_workers(flags.text("nproc-per-node"), rules.training,
-                                  !rules.training || (is_cuda_build() && !on_cpu));
+  const bool may_use_gpus = !rules.training || (is_cuda_build() && !on_cpu);
+  options.workers = count_workers(flags.text("nproc-per-node"), rules.training, may_use_gpus);
+  options.uses_gpus = may_use_gpus && count_gpus() > 0;
   if (flags.has("standalone")) {
     read_node_range(flags.text("nnodes").value_or("1"), rules);
     if (rules.min_nodes > 1)

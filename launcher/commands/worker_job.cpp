@@ -104,7 +104,7 @@ class WorkerJob final : public Workload {
       if (!environment_variable("OMP_NUM_THREADS")) {
         const CoreShare share = share_of_cores(cores, local_rank, options_.workers);
         process.variables["OMP_NUM_THREADS"] = std::to_string(share.threads);
-        process.cpus = share.cpus;
+        if (!options_.uses_gpus) process.cpus = share.cpus;  // else each goes where its GPU is
       }
     }
     return fork_workers(site, attempt.first_rank, std::move(workers));

@@ -23,6 +23,7 @@ struct NodeOptions {
   JobRules rules;
   Rendezvous rendezvous;
   int workers = 1;
+  bool uses_gpus = false;
   double shutdown_timeout = 30;   ///< from the signal to stop until SIGKILL
   std::vector<int> stop_signals;  ///< SIGUSR1 and SIGUSR2, unless they are here, are only passed on
 };

@@ -1,3 +1,6 @@
+#include <sched.h>
+
+#include <future>
 #include <list>
 
 #include <gmock/gmock.h>
@@ -107,6 +110,27 @@ TEST(RankEnvironments, ARankOutsideTheWorldIsRefused) {
   const test::ScopedVariable size("WORLD_SIZE", "2");
   EXPECT_THAT(test::input_error([] { RankEnvironment::read(); }),
               ::testing::HasSubstr("RANK must be a whole number from 0 to 1, not '2'"));
+}
+
+TEST(Placement, PinsEveryThreadNearAGpuAndNeverOutsideItsMask) {
+  const std::vector<std::vector<int>> before = Cores::detect().physical;
+  if (before.size() < 2) GTEST_SKIP() << "it takes two cores";
+  cpu_set_t mask;
+  ::sched_getaffinity(0, sizeof mask, &mask);
+  const test::Scratch gpu;
+  EXPECT_THAT(pin_near(gpu.path()), ElementsAre());
+  for (const char* nowhere_or_everywhere : {"\n", "5000-5003\n", "0-1023\n"}) {
+    gpu.write("local_cpulist", nowhere_or_everywhere);
+    EXPECT_THAT(pin_near(gpu.path()), ElementsAre());
+  }
+  const int last = before.back().front();
+  gpu.write("local_cpulist", std::to_string(last) + ",5000-5003\n");
+  // From another thread than this one.
+  EXPECT_THAT(std::async(std::launch::async, [&] { return pin_near(gpu.path()); }).get(), ElementsAre(last));
+  EXPECT_THAT(Cores::detect().physical, ElementsAre(ElementsAre(last)));
+  gpu.write("local_cpulist", std::to_string(before.front().front()));
+  EXPECT_THAT(pin_near(gpu.path()), ElementsAre());
+  ::sched_setaffinity(0, sizeof mask, &mask);
 }
 
 TEST(Placement, CountsTheGpusThatAreThereAndVisible) {

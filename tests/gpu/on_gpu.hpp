@@ -67,7 +67,7 @@ class OnGpu : public Jobs {
   }
 
   /// For products of fewer bits. The norms show a wrong gradient before it has moved the loss.
-  void expect_close_run(const std::string& run, const std::string& expected) const {
+  void expect_close_run(const std::string& run, const std::string& expected, double tolerance = 2e-2) const {
     SCOPED_TRACE(run);
     const std::vector<Row> ours = this->steps(run);
     const std::vector<Row> theirs = this->steps(expected);
@@ -75,8 +75,9 @@ class OnGpu : public Jobs {
     ASSERT_EQ(ours.size(), theirs.size());
     for (std::size_t step = 0; step < ours.size(); ++step) {
       const double norm = theirs[step].at("train/grad_norm");
-      EXPECT_NEAR(ours[step].at("train/loss"), theirs[step].at("train/loss"), 2e-2) << "step " << step + 1;
-      EXPECT_NEAR(ours[step].at("train/grad_norm"), norm, 5e-2 * norm) << "step " << step + 1;
+      EXPECT_NEAR(ours[step].at("train/loss"), theirs[step].at("train/loss"), tolerance)
+          << "step " << step + 1;
+      EXPECT_NEAR(ours[step].at("train/grad_norm"), norm, 2.5 * tolerance * norm) << "step " << step + 1;
     }
   }
 

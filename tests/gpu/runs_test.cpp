@@ -56,6 +56,30 @@ TEST_F(GpuRuns, ADeterministicRunResumesBitForBitWithDropout) {
   }
 }
 
+// With a stale copy of the weights in 16 bits, the loss would stay behind by far more.
+TEST_F(GpuRuns, ProductsSeeEveryUpdateHoweverItIsMade) {
+  for (const std::string name : {"adamw", "adagrad"}) {
+    const Words arguments =
+        model() +
+        Words{"precision=amp_fp16", "loss_scale.initial=128", "max_duration=6ba",
+              "optimizer={name: " + name + ", lr: 3e-3, eps: 1e-4}", "distributed.backend=gloo"} +
+        workers(2);
+    train_on_gpu(arguments + Words{"fused_kernels=false", "save_folder=" + name});
+    for (const std::string shard : {"false", "true"}) {
+      train_on_gpu(arguments + Words{"optimizer.shard=" + shard, "save_folder=" + name + shard});
+      expect_close_run(name + shard, name, 5e-3);
+    }
+  }
+}
+
+TEST_F(GpuRuns, GradientsMayTravelInBf16) {
+  const Words arguments = model() + fp32 + several_ranks();
+  train_on_gpu(arguments + Words{"save_folder=expected"});
+  train_on_gpu(arguments + Words{"distributed.gradient_dtype=bf16"});
+  expect_close_run("run", "expected", 5e-3);
+  EXPECT_NE(steps().front().at("train/grad_norm"), steps("expected").front().at("train/grad_norm"));
+}
+
 TEST_F(GpuRuns, EvalGivesTheScoresOfTheRun) {
   train_on_gpu(model() + Words{"max_duration=1ep"});
   const Outcome outcome = run_on_gpu({"eval", "job.yaml"});

@@ -85,6 +85,32 @@ TEST_F(Simulated, TheDoctorNamesAWrongKernel) {
               ElementsAre(AllOf(HasSubstr("GPU 0"), HasSubstr("encoder in amp_fp16, encoder in amp_bf16"))));
 }
 
+TEST_F(Simulated, AWrongKernelStopsAJobBeforeItsFirstStep) {
+  for (const auto& [fault, kernel] :
+       {std::pair{"no_barriers", "residual_norm"}, {"wrong_gradient", "attention"}}) {
+    variables = {std::string("LOCKSTEP_SIMULATED_FAULT=") + fault};
+    const Outcome outcome = run_on_gpu(command(causal("llama") + workers(1)));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.errors(), ElementsAre(AllOf(HasSubstr(fmt::format("the kernel {} is off", kernel)),
+                                                    HasSubstr("fused_kernels: false"))));
+    EXPECT_FALSE(fs::exists(scratch / "run/metrics.jsonl"));
+  }
+  train_on_gpu(causal("llama") + Words{"fused_kernels=false", "max_duration=1ba"});
+}
+
+TEST_F(Simulated, NoCountGrowsWithTheSamplesAndNoWeightIsCast) {
+  for (const std::string model : {"mosaic-bert-base", "modernbert-base"}) {
+    const auto count = [&](const std::string& samples) {
+      const Outcome outcome =
+          Job(scratch.path(), {model, "16", samples}, {build_path("tests/bin/count-ops")}).wait();
+      return nlohmann::json::parse(outcome.output);
+    };
+    const nlohmann::json few = count("2");
+    EXPECT_LE(count("8").at("ops"), few.at("ops")) << model;
+    EXPECT_LT(few.at("by_op").at("aten::copy_").at("bytes"), 10'000'000) << model;
+  }
+}
+
 TEST_F(Simulated, TheDoctorNamesAWrongSum) {
   variables = {"LOCKSTEP_SIMULATED_FAULT=stale_sums"};
   const Outcome outcome = run_on_gpu({"doctor"});

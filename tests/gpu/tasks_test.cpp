@@ -80,17 +80,55 @@ INSTANTIATE_TEST_SUITE_P(, GpuTasksPacked, ::testing::ValuesIn(GpuTasks::packed_
 
 class GpuTasksWithDropout : public GpuTasks, public ::testing::WithParamInterface<std::string> {};
 
-// The fixtures' own heads are 6 and 12 wide, which takes the padded and the blockwise kernels.
-TEST_P(GpuTasksWithDropout, DrawTheCpusMasksOnTheReferencePathAndScoreAsTheCpuDoes) {
+// The fixtures' own heads are 6 and 12 wide, which takes padded attention.
+TEST_P(GpuTasksWithDropout, DrawTheCpusMasksAndScoreAsTheCpuDoes) {
   const Words arguments = tasks().at(GetParam());
   train(arguments + Words{"save_folder=expected"});
-  train_on_gpu(arguments + fp32 + Words{"fused_kernels=false", "save_folder=reference"});
-  expect_same_run("reference", "expected");
+  train_on_gpu(arguments + fp32 + Words{"save_folder=fp32"});
+  expect_same_run("fp32", "expected");
   train_on_gpu(arguments);
   EXPECT_NEAR(last("eval/loss"), evaluated(arguments), 2e-2 * last("eval/loss"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, GpuTasksWithDropout, ::testing::ValuesIn(Language::task_names()),
+                         [](const auto& it) { return it.param; });
+
+class GpuTasksLayouts : public GpuTasks, public ::testing::WithParamInterface<std::string> {
+ protected:
+  /// With heads that flash attention takes, and so much dropout that another mask shows in the loss.
+  static Words with_dropout(const std::string& name) {
+    const Words bert{
+        "model.model_config={num_attention_heads: 3, hidden_dropout_prob: 0.1, attention_probs_dropout_prob: "
+        "0.5}"};
+    if (name == "classification") return classified("bert") + bert;
+    if (name == "views") return views() + bert;
+    return causal("gpt2") + Words{"model.model_config={n_head: 3, attn_pdrop: 0.5}"};
+  }
+
+  /// Workers may share a GPU.
+  void train_on(int count, const Words& arguments) const {
+    train_on_gpu(with_dropout(GetParam()) + arguments + workers(count) +
+                 Words{"distributed.backend=gloo", "optimizer={name: sgd, lr: 0.01}", "max_duration=6ba"});
+  }
+};
+
+TEST_P(GpuTasksLayouts, AgreeWithAllDropoutOn) {
+  for (const std::string precision : {"fp32", "amp_bf16"}) {
+    if (lacks_precision(
+            run_on_gpu(command(with_dropout(GetParam()) +
+                               Words{"precision=" + precision, "max_duration=1ba", "save_overwrite=true"}))))
+      GTEST_SKIP() << "this GPU has no bf16";
+    train_on(1, {"precision=" + precision, "save_folder=" + precision});
+    for (const auto& [count, size] : {std::pair{1, "1"}, {2, "auto"}, {3, "2"}}) {
+      const std::string run = fmt::format("{}-{}", precision, count);
+      train_on(count, {"precision=" + precision, "save_folder=" + run,
+                       std::string("device_train_microbatch_size=") + size});
+      precision == "fp32" ? expect_same_run(run, precision) : expect_close_run(run, precision, 2e-3);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuTasksLayouts, ::testing::Values("classification", "views", "causal_lm"),
                          [](const auto& it) { return it.param; });
 
 class GpuTasksPredict : public GpuTasks {

@@ -1,12 +1,13 @@
 #include <cmath>
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/rand.h>
-#include <ATen/ops/randint.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/tensor.h>
 
+#include "common/random.hpp"
 #include "tests/simulated/kernels.hpp"
 #include "tests/simulated/settings.hpp"
 
@@ -25,7 +26,8 @@ struct PackedAttention {
   std::int64_t keys_before = -1;  ///< that a query sees; -1 for all
   std::int64_t keys_after = -1;
   double dropout = 0;
-  std::int64_t seed = 0;
+  std::uint64_t seed = 0;
+  std::uint64_t offset = 0;
 
   void check() const {
     for (const at::Tensor& it : {query, key, value}) {
@@ -67,18 +69,39 @@ struct PackedAttention {
     return scores.softmax(2);
   }
 
+  /// The dropout of a sequence's weights [heads, rows, columns]. As in FlashAttention 2, each has eight bits
+  /// from the seed, the offset + 32 (sequence x heads + head), its row and its column, and from nothing else.
+  at::Tensor factors_of(std::int64_t sequence, at::IntArrayRef shape) const {
+    at::Tensor factors = at::ones(shape);
+    if (dropout == 0) return factors;
+    auto* factor = factors.mutable_data_ptr<float>();
+    const auto most_kept = static_cast<std::uint64_t>((1 - dropout) * 255);
+    for (std::int64_t head = 0; head < shape[0]; ++head) {
+      const std::uint64_t of_head = derive_key(seed, offset + 32 * (sequence * shape[0] + head));
+      for (std::int64_t row = 0; row < shape[1]; ++row) {
+        const std::uint64_t of_row = derive_key(of_head, row);
+        for (std::int64_t column = 0; column < shape[2]; ++column)
+          *factor++ = mix64(of_row + column) % 256 <= most_kept ? static_cast<float>(1 / (1 - dropout)) : 0;
+      }
+    }
+    return factors;
+  }
+
   /// The output; or with `gradient`, the gradients of the query, the key and the value.
   std::vector<at::Tensor> run(const at::Tensor& gradient = {}) const {
     check();
     TORCH_CHECK(!gradient.defined() || gradient.dtype() == query.dtype(), "the gradient has another type");
-    const at::Generator generator = at::detail::createCPUGenerator(seed);
+    if (settings().only_counts)
+      return {at::empty_like(query), at::empty(key.sizes(), key.options()),
+              at::empty(key.sizes(), key.options())};
     std::vector<std::vector<at::Tensor>> parts(gradient.defined() ? 3 : 1);
     for (std::int64_t sample = 0; sample + 1 < query_offsets.size(0); ++sample) {
+      if (key_offsets[sample].equal(key_offsets[sample + 1])) continue;
       const at::Tensor q = rows_of(query, query_offsets, sample);
       const at::Tensor k = rows_of(key, key_offsets, sample);
       const at::Tensor v = rows_of(value, key_offsets, sample);
       const at::Tensor weights = weights_of(q, k);
-      const at::Tensor kept = at::rand(weights.sizes(), generator).ge(dropout).div(1 - dropout);
+      const at::Tensor kept = factors_of(sample, weights.sizes());
       if (!gradient.defined()) {
         parts[0].push_back(weights.mul(kept).bmm(v));
         continue;
@@ -111,9 +134,16 @@ void refuse_arguments(const Call& call, std::initializer_list<const char*> names
   }
 }
 
-PackedAttention flash_problem(const Call& call, const at::Tensor& seed) {
+PackedAttention flash_problem(const Call& call, const at::Tensor& state) {
   TORCH_CHECK(settings().capability >= 80, "flash attention needs compute capability 8.0");
   TORCH_CHECK(call.tensor("query").element_size() == 2, "flash attention takes only fp16 and bf16");
+  TORCH_CHECK(call.tensor("cum_seq_q").size(0) <= 65'536, "a grid is at most 65,535 blocks high");
+  TORCH_CHECK(call["max_q"].toInt() > 1 || call.tensor("query").size(1) == call.tensor("key").size(1),
+              "for single queries of grouped heads, this kernel's two passes differ in their layout");
+  const at::Tensor query = call.tensor("query");
+  const std::int64_t workspace_rows = query.size(0) + 128 * (call.tensor("cum_seq_q").size(0) - 1);
+  TORCH_CHECK(workspace_rows * query.size(1) * ((query.size(2) + 31) / 32 * 32) < std::int64_t{1} << 31,
+              "older versions index backward's workspace with an int");
   refuse_arguments(call, {"scale"});
   const auto window = [&](const char* side) { return call[side].toOptional<std::int64_t>().value_or(-1); };
   return {.query = call.tensor("query"),
@@ -126,7 +156,8 @@ PackedAttention flash_problem(const Call& call, const at::Tensor& seed) {
           .keys_before = window("window_size_left"),
           .keys_after = call["is_causal"].toBool() ? 0 : window("window_size_right"),
           .dropout = call["dropout_p"].toDouble(),
-          .seed = seed.item<std::int64_t>()};
+          .seed = static_cast<std::uint64_t>(state[0].item<std::int64_t>()),
+          .offset = static_cast<std::uint64_t>(state[1].item<std::int64_t>())};
 }
 
 PackedAttention efficient_problem(const Call& call) {
@@ -153,10 +184,15 @@ PackedAttention efficient_problem(const Call& call) {
 
 torch::jit::Stack flash_attention_forward(const Call& call) {
   refuse_arguments(call, {"alibi_slopes", "seqused_k"});
-  const at::Tensor seed = at::randint(std::int64_t{1} << 32, {1}, device_generator(), at::kLong);
   const at::Tensor query = call.tensor("query");
-  return {flash_problem(call, seed).run()[0], at::empty({query.size(1), query.size(0)}), seed, at::empty({0}),
-          at::empty({0})};
+  at::Generator generator = device_generator();
+  const std::uint64_t offset = generator.get_offset();
+  const at::Tensor state = at::tensor(
+      {static_cast<std::int64_t>(generator.current_seed()), static_cast<std::int64_t>(offset)}, at::kLong);
+  if (call["dropout_p"].toDouble() > 0)
+    generator.set_offset(offset + 32 * (call.tensor("cum_seq_q").size(0) - 1) * query.size(1));
+  return {flash_problem(call, state).run()[0], at::empty({query.size(1), query.size(0)}), state,
+          at::empty({0}), at::empty({0})};
 }
 
 torch::jit::Stack flash_attention_backward(const Call& call) {

@@ -18,6 +18,7 @@ struct Counts {
   std::string phase = "start-up";
   std::int64_t step = 0;
   std::map<std::string, std::int64_t> ops{};
+  std::map<std::string, std::int64_t> op_bytes{};
   std::int64_t bytes_moved = 0;
   std::int64_t read_backs = 0;
   std::int64_t blocking_uploads = 0;
@@ -33,7 +34,16 @@ Counts counts;
 void count_op(const std::string& name, std::int64_t bytes) {
   const std::scoped_lock lock(counts_mutex);
   ++counts.ops[name];
+  counts.op_bytes[name] += bytes;
   counts.bytes_moved += bytes;
+}
+
+std::map<std::string, OpCount> take_op_counts() {
+  const std::scoped_lock lock(counts_mutex);
+  const Counts taken = std::exchange(counts, {counts.phase, counts.step});
+  std::map<std::string, OpCount> all;
+  for (const auto& [name, calls] : taken.ops) all[name] = {calls, taken.op_bytes.at(name)};
+  return all;
 }
 
 void count_read_back() {

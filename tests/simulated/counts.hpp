@@ -1,12 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 // With Settings::counts, each process writes device-N.jsonl there, with a line for each phase of
 // common/activity.hpp: its `phase`, `step`, `ops` by name, `bytes_moved`, `read_backs`, `blocking_uploads`
 // and `peak_bytes`.
 namespace lockstep::simulated {
+
+struct OpCount {
+  std::int64_t calls = 0;
+  std::int64_t bytes = 0;
+};
+
+/// The ops of this phase since the last call, by name.
+std::map<std::string, OpCount> take_op_counts();
 
 /// `bytes` are those of its operands and results.
 void count_op(const std::string& name, std::int64_t bytes);

@@ -7,6 +7,7 @@
 #include "tests/simulated/counts.hpp"
 #include "tests/simulated/kernels.hpp"
 #include "tests/simulated/memory.hpp"
+#include "tests/simulated/settings.hpp"
 #include "tests/simulated/stream.hpp"
 
 namespace lockstep::simulated {
@@ -44,7 +45,8 @@ class Launch {
       const c10::impl::ExcludeDispatchKeyGuard only_kernels(
           c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
       const auto stand_in = stand_ins().find(name_);
-      results = (stand_in != stand_ins().end() ? stand_in->second : run_cpu_kernel)(call_);
+      results = is_left_out() ? torch::jit::Stack{written_}
+                              : (stand_in != stand_ins().end() ? stand_in->second : run_cpu_kernel)(call_);
     }
     for (const auto& [device, host] : operands_) follow_resize(device, host);
     for (std::size_t index = 0; index < results.size(); ++index) {
@@ -74,7 +76,22 @@ class Launch {
                   " got the CPU's generator");
       return device_generator();
     }
-    return map_tensors(value, [&](const at::Tensor& tensor) { return lower(tensor); });
+    const std::int64_t before = bytes_;
+    c10::IValue lowered = map_tensors(value, [&](const at::Tensor& tensor) { return lower(tensor); });
+    if (!value.isTensor() || declared.alias_info() == nullptr || !declared.alias_info()->isWrite())
+      return lowered;
+    written_ = lowered.toTensor();
+    const bool only_writes = declared.is_out() || name_ == "aten::copy_" || name_ == "aten::zero_" ||
+                             name_.starts_with("aten::fill_");
+    if (!only_writes) bytes_ += bytes_ - before;
+    return lowered;
+  }
+
+  /// See Settings::only_counts.
+  bool is_left_out() const {
+    constexpr std::int64_t large = 1 << 16;
+    return settings().only_counts && written_.defined() && written_.is_floating_point() &&
+           written_.numel() >= large && call_.op.schema().returns().size() == 1;
   }
 
   void require_own(c10::Device device) const {
@@ -124,6 +141,7 @@ class Launch {
   std::string name_;
   Call call_;
   std::vector<Operand> operands_;
+  at::Tensor written_;  ///< on the host, if the op writes an argument
   std::int64_t bytes_ = 0;
   bool has_mask_ = false;
   bool is_view_ = false;

@@ -15,6 +15,7 @@
 #include "tests/simulated/nccl.hpp"
 #include "tests/simulated/settings.hpp"
 #include "tests/simulated/stream.hpp"
+#include "worker/ops/cuda/kernels.hpp"
 
 namespace lockstep::simulated {
 namespace {
@@ -93,6 +94,7 @@ class SimulatedGpu final : public Gpu {
                80'000'000'000, "no driver"} {}
 
   const Facts& facts() const override { return facts_; }
+  const Kernels& kernels() const override { return cuda::kernels(facts_.capability >= ampere); }
   void limit_memory(std::int64_t bytes) const override { set_memory_limit(bytes); }
   Bytes allocated() const override { return allocated_bytes(); }
   Bytes reserved() const override { return allocated_bytes(); }

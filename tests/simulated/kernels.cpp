@@ -6,7 +6,9 @@
 #include <ATen/ops/rand.h>
 
 #include "tests/simulated/counts.hpp"
+#include "tests/simulated/memory.hpp"
 #include "tests/simulated/settings.hpp"
+#include "worker/ops/cuda/kernels.hpp"
 
 namespace lockstep::simulated {
 namespace {
@@ -17,7 +19,8 @@ using torch::jit::Stack;
 Stack poisoned_empty(const Call& call) {
   Stack results = run_cpu_kernel(call);
   const c10::Storage& storage = results.front().toTensor().storage();
-  if (storage.nbytes() > 0) std::memset(storage.mutable_data(), 0xff, storage.nbytes());
+  if (storage.nbytes() > 0 && !settings().only_counts)
+    std::memset(storage.mutable_data(), 0xff, storage.nbytes());
   return results;
 }
 
@@ -73,6 +76,23 @@ Stack rms_norm_backward(const Call& call) {
           call.tensor("grad_out").mul(normalised).sum_to_size(call.tensor("weight").sizes())};
 }
 
+/// CUDA's generator is a seed and an offset. Only flash attention reads the offset here.
+class OffsetGenerator final : public at::CPUGeneratorImpl {
+ public:
+  void set_current_seed(std::uint64_t seed) override {
+    CPUGeneratorImpl::set_current_seed(seed);
+    offset_ = 0;
+  }
+  void set_offset(std::uint64_t offset) override {
+    TORCH_CHECK(offset % 4 == 0, "offset must be a multiple of 4");
+    offset_ = offset;
+  }
+  std::uint64_t get_offset() const override { return offset_; }
+
+ private:
+  std::uint64_t offset_ = 0;
+};
+
 }  // namespace
 
 const std::map<std::string, Kernel>& stand_ins() {
@@ -103,8 +123,27 @@ Stack run_cpu_kernel(const Call& call) {
 }
 
 const at::Generator& device_generator() {
-  static const at::Generator generator = at::detail::createCPUGenerator();
+  static const at::Generator generator = at::make_generator<OffsetGenerator>();
   return generator;
 }
 
 }  // namespace lockstep::simulated
+
+// It reads the factors through the pointers and leading dimensions that cuBLAS is given.
+void lockstep::cuda::add_narrow_product(const at::Tensor& total, const at::Tensor& left,
+                                        const at::Tensor& right) {
+  using namespace simulated;
+  TORCH_CHECK(total.scalar_type() == at::kFloat && total.stride(1) == 1 && is_16_bit(left) &&
+                  left.dtype() == right.dtype(),
+              "cuBLAS takes no such product");
+  count_op("cublas::gemm", static_cast<std::int64_t>(2 * total.nbytes() + left.nbytes() + right.nbytes()));
+  if (settings().only_counts) return;
+  const auto as_read = [](const at::Tensor& factor) {
+    const BlasMatrix matrix(factor);
+    return host_view(factor)
+        .as_strided(factor.sizes(),
+                    {matrix.by_column ? 1 : matrix.stride, matrix.by_column ? matrix.stride : 1})
+        .to(at::kFloat);
+  };
+  host_view(total).addmm_(as_read(left), as_read(right));
+}

@@ -102,6 +102,12 @@ c10::Allocator& pinned_allocator() {
 
 bool is_pinned(const at::Tensor& host) { return host.storage().data_ptr().get_deleter() == &free_pinned; }
 
+void* host_address(const void* device) {
+  const auto address = reinterpret_cast<std::uintptr_t>(device);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it undoes device_pointer()
+  return (address & unmapped_bit) != 0 ? reinterpret_cast<void*>(address & ~unmapped_bit) : nullptr;
+}
+
 at::Tensor host_view(const at::Tensor& tensor) {
   return view_like(allocation_of(tensor).host, c10::DispatchKey::CPU, tensor);
 }

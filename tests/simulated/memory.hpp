@@ -20,6 +20,9 @@ void set_memory_limit(std::int64_t bytes);
 c10::Allocator& pinned_allocator();
 bool is_pinned(const at::Tensor& host);
 
+/// What a kernel finds behind a device pointer. It is null for any other.
+void* host_address(const void* device);
+
 /// The same elements as a CPU tensor, for a kernel to work on.
 at::Tensor host_view(const at::Tensor& tensor);
 /// A result on the host as a device tensor: a view of `base` if that is defined, or else in new memory.

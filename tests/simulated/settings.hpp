@@ -14,6 +14,7 @@ enum class Fault {
   stale_sums,      ///< in `fault_step`, and in the doctor's checks, all-reduces end without summing
   killed,          ///< in `fault_step`, the second device's process is killed before its forward pass
   wrong_gradient,  ///< flash attention gives twice the keys' gradient
+  no_barriers,     ///< in Lockstep's kernels, no thread waits for its block
 };
 
 inline constexpr std::int64_t fault_step = 3;
@@ -24,6 +25,10 @@ struct Settings {
   int capability = 90;
   Fault fault = Fault::none;
   std::string counts;  ///< a folder for counts.hpp's files; empty for none
+  /// Leaves out the arithmetic on large tensors, whose results are then wrong. Lockstep's kernels run only
+  /// some of their blocks, to measure their traffic. So the ops of a real model can be counted in seconds.
+  bool only_counts = false;
+  bool reversed = false;  ///< the blocks, warps and threads of Lockstep's kernels take their turns backwards
 };
 
 const Settings& settings();

@@ -13,7 +13,7 @@ namespace {
 
 /// Sums in fp64 over runs in fp32, as one fp32 sum of 10^8 squares is off in the third digit.
 void add_squares(const at::Tensor& total, const at::Tensor& flat) {
-  for (const at::Tensor& run : flat.split(Optimizer::watched_run)) total.add_(run.dot(run));
+  for (const at::Tensor& run : flat.split(Optimizer::watched_run(flat))) total.add_(run.dot(run));
 }
 
 /// Each rank measures the slice that it updates, and with shards the ranks add up their squares.

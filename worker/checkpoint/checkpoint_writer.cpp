@@ -2,14 +2,17 @@
 
 #include "common/activity.hpp"
 #include "common/log.hpp"
+#include "worker/ops/upload.hpp"
 
 namespace lockstep {
 
 void CheckpointWriter::start(Snapshot snapshot) {
   wait();
   const auto copy = [](std::vector<NamedTensor>& tensors) {
-    for (auto& [name, tensor] : tensors)
-      tensor = host_tensor(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
+    for (auto& [name, tensor] : tensors) {
+      const at::Tensor host = host_tensor(tensor.sizes(), tensor.scalar_type());
+      download(std::exchange(tensor, host), host);
+    }
   };
   copy(snapshot.weights);
   copy(snapshot.auxiliary);

@@ -50,7 +50,8 @@ PackedTokens make_up_batch(int step, at::Device device) {
 
 Trajectory train_briefly(const Architecture& architecture, at::Device device, const Execution& execution) {
   const LanguageModel model(architecture);
-  const FlatParameters parameters(model.parameters(), device);
+  FlatParameters parameters(model.parameters(), device);
+  parameters.keep_narrow_copies(execution);
   for (const Parameter& parameter : model.parameters()) {
     for (const NamedTensor& part : split_by_name(parameter, parameter.value))
       initialise(part, parameter.init, 0);

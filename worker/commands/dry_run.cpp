@@ -50,7 +50,9 @@ std::vector<std::int64_t> first_rows(const BatchPlan& plan) {
   return rows;
 }
 
-void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t micro_batch_tokens) {
+/// `has_narrow_weights` is whether the weights have a copy in 16 bits.
+void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t micro_batch_tokens,
+                  bool has_narrow_weights) {
   const OptimizerConfig& optimizer = plan.config.optimizer;
   std::int64_t tokens = 0;
   for (std::int64_t step = 1; step <= std::min(steps_sampled, plan.timeline.total_steps()); ++step)
@@ -58,7 +60,11 @@ void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t mic
   std::int64_t frozen = 0;
   for (const NamedTensor& weight : plan.workload.tensors.frozen)
     frozen += static_cast<std::int64_t>(weight.tensor.nbytes());
-  const std::int64_t state = frozen + parameters * float_bytes * 2 +
+  const bool sends_copy =
+      plan.config.gradient_dtype == GradientDtype::bf16 && plan.training.partitioner.world_size > 1;
+  const std::int64_t copies =
+      (has_narrow_weights ? frozen / 2 + parameters * 2 : 0) + (sends_copy ? parameters * 2 : 0);
+  const std::int64_t state = copies + frozen + parameters * float_bytes * 2 +
                              parameters * float_bytes * std::ssize(Optimizer::state_names(optimizer)) /
                                  (optimizer.shard ? plan.training.partitioner.world_size : 1);
   std::optional<std::int64_t> activations = plan.workload.cost.activation_bytes_per_token;
@@ -94,16 +100,18 @@ void dry_run(const Config& config, const RunOptions& options, const MakeWorkload
   if (const auto& show = plan.workload.data.show)
     std::ranges::for_each(show(first_rows(plan.training.plan)), print);
 
-  const std::int64_t micro_batch_tokens = BatchPartitioner::most_auto_tokens(
-      config.device == DeviceChoice::gpu ||
-      (config.device == DeviceChoice::automatic && is_cuda_build() && count_gpus() > 0));
+  const bool on_gpu = config.device == DeviceChoice::gpu ||
+                      (config.device == DeviceChoice::automatic && is_cuda_build() && count_gpus() > 0);
+  const std::int64_t micro_batch_tokens = BatchPartitioner::most_auto_tokens(on_gpu);
   print(fmt::format("Batch split of step 1, by cost, over {} worker(s):", world_size));
   for (int rank = 0; rank < std::min(world_size, most_ranks_shown); ++rank) {
     const Load load = load_of(plan.training, 1, rank, micro_batch_tokens);
     print(fmt::format("  rank {}: {} samples, {} tokens, {} micro-batch(es)", rank, load.samples, load.tokens,
                       load.micro_batches));
   }
-  print_memory(plan, parameters, micro_batch_tokens);
+  print_memory(plan, parameters, micro_batch_tokens,
+               on_gpu && config.fused_kernels && config.precision != Precision::fp32 &&
+                   config.precision != Precision::tf32);
 }
 
 void prepare(Config config, const MakeWorkload& make) {

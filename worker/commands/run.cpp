@@ -21,11 +21,13 @@ namespace {
 
 std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
                                            const Config& config, bool trains) {
-  return make_replicated_store(workload.tensors, *process.group,
-                               {.device = process.device,
-                                .kernels = &process.device.kernels(),
-                                .trains = trains,
-                                .shards_optimizer = trains && config.optimizer.shard});
+  return make_replicated_store(
+      workload.tensors, *process.group,
+      {.device = process.device,
+       .execution = process.device.execution(),
+       .trains = trains,
+       .shards_optimizer = trains && config.optimizer.shard,
+       .sent_gradient_type = config.gradient_dtype == GradientDtype::bf16 ? at::kBFloat16 : at::kFloat});
 }
 
 /// Returns where the run has got to, and whether that is its end.

@@ -27,6 +27,10 @@ struct BatchPartitioner {
   /// keeps samples x longest within `padding_allowance` times the micro-batch's tokens.
   bool pads_attention = false;
   static constexpr std::int64_t padding_allowance = 4;
+  /// Whether the places of a micro-batch should lie close together, as flash attention's dropout pays for
+  /// each one that is skipped. Then samples are balanced only within runs of `nearby_places`.
+  bool keeps_places_close = false;
+  static constexpr std::int64_t nearby_places = 256;
 
   /// One rank's micro-batches, for a global batch whose samples have these lengths. There may be none.
   /// `micro_batch_tokens` is for `auto`, and does not change which rank gets a sample.

@@ -25,7 +25,8 @@ Step BatchSource::step(std::int64_t number, std::int64_t micro_batch_tokens) con
     }
     micro.places = part;
     micro.seed = derive_key(step_key, part.front());
-    micro.batch = data.batch({micro.rows, keys, device});
+    micro.batch =
+        data.batch({micro.rows, keys, device, step_key, std::span(part).first(keys.size()), result.samples});
   }
   return result;
 }

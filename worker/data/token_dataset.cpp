@@ -5,7 +5,21 @@
 
 namespace lockstep {
 
-PackedTokens pack(std::span<const Sample> samples, std::span<const std::uint64_t> keys, at::Device device) {
+DropoutKeys::DropoutKeys(const Draw& draw) {
+  for (std::size_t i = 0; i < draw.rows.size(); ++i) add(draw, i);
+}
+
+void DropoutKeys::add(const Draw& draw, std::size_t i, bool second) {
+  constexpr std::uint64_t second_sample = std::uint64_t{1} << 34;  // which no position reaches
+  if (draw.keys.empty()) return;
+  keys.push_back(second ? derive_key(draw.keys[i], second_sample) : draw.keys[i]);
+  if (draw.places.empty()) return;
+  places.step_key = draw.step_key;
+  places.places.push_back(draw.places[i] + (second ? draw.global_rows : 0));
+}
+
+PackedTokens pack(std::span<const Sample> samples, const DropoutKeys& dropout, at::Device device) {
+  const std::vector<std::uint64_t>& keys = dropout.keys;
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> token_types;
   std::vector<std::int64_t> positions;
@@ -27,14 +41,14 @@ PackedTokens pack(std::span<const Sample> samples, std::span<const std::uint64_t
           .first_tokens = upload(std::vector(offsets.begin(), offsets.end() - 1), device),
           .offsets = offsets,
           .dropout_keys = keys.empty() ? at::Tensor() : upload(token_keys, device),
-          .dropout_seed = keys.empty() ? 0 : keys.front(),
+          .places = dropout.places,
           .device_offsets = upload(std::vector<std::int32_t>(offsets.begin(), offsets.end()), device)};
 }
 
-PackedTokens pack(std::span<const Encoding> inputs, std::span<const std::uint64_t> keys, at::Device device) {
+PackedTokens pack(std::span<const Encoding> inputs, const DropoutKeys& dropout, at::Device device) {
   std::vector<Sample> samples;
   for (const Encoding& input : inputs) samples.push_back({input.ids, input.token_types});
-  return pack(samples, keys, device);
+  return pack(samples, dropout, device);
 }
 
 }  // namespace lockstep

@@ -13,10 +13,23 @@ struct Sample {
   std::span<const std::uint8_t> token_types{};  ///< empty if all are 0
 };
 
-/// Lays samples end to end. `keys` are a Draw's, and without them there is no dropout.
-PackedTokens pack(std::span<const Sample> samples, std::span<const std::uint64_t> keys, at::Device device);
+/// What the dropout of some samples is keyed by. Without samples there is no dropout.
+struct DropoutKeys {
+  DropoutKeys() = default;
+  /// With a sample for each of its rows.
+  DropoutKeys(const Draw& draw);
 
-PackedTokens pack(std::span<const Encoding> inputs, std::span<const std::uint64_t> keys, at::Device device);
+  /// Adds a sample for row `i` of a training draw. A row's `second` sample has a key and a place of its own.
+  void add(const Draw& draw, std::size_t i, bool second = false);
+
+  std::vector<std::uint64_t> keys;
+  SamplePlaces places;
+};
+
+/// Lays samples end to end.
+PackedTokens pack(std::span<const Sample> samples, const DropoutKeys& dropout, at::Device device);
+
+PackedTokens pack(std::span<const Encoding> inputs, const DropoutKeys& dropout, at::Device device);
 
 /// The rows of a store. Each task has its own kind of batch.
 class StoredDataset : public Dataset {

@@ -13,6 +13,7 @@
 
 #include "common/activity.hpp"
 #include "worker/device/gpu.hpp"
+#include "worker/ops/cuda/kernels.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,11 +41,14 @@ class CudaGpu final : public Gpu {
               .uuid = "",
               .capability = 10 * properties.major + properties.minor,
               .bytes = static_cast<std::int64_t>(properties.totalGlobalMem),
-              .driver = "a driver for " + name_cuda(driver)};
+              .driver = "a driver for " + name_cuda(driver),
+              .pci_address = fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID,
+                                         properties.pciBusID, properties.pciDeviceID)};
     for (const char byte : properties.uuid.bytes) facts_.uuid += fmt::format("{:02x}", byte & 0xff);
   }
 
   const Facts& facts() const override { return facts_; }
+  const Kernels& kernels() const override { return cuda::kernels(facts_.capability >= ampere); }
 
   void limit_memory(std::int64_t bytes) const override {
     const double share = static_cast<double>(bytes) / static_cast<double>(facts_.bytes);

@@ -12,12 +12,11 @@
 #include "common/gpus.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
+#include "worker/ops/kernel_check.hpp"
 #include "worker/ops/pooled_memory.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr int ampere = 80;
 
 std::string why_no_gpu() {
   if (!is_cuda_build()) return "this build has no GPU support; `make cuda` makes one that has";
@@ -46,28 +45,27 @@ void choose_kernels(const Config& config) {
   context.setAllowTF32CuDNN(config.precision == Precision::tf32);
   context.setDeterministicAlgorithms(config.deterministic, /*warn_only=*/false);
   context.setDeterministicFillUninitializedMemory(false);
-  // cuDNN plans each new shape, and nearly every batch has one.
+  // For a user's module: cuDNN plans each new shape, and nearly every batch has one.
   context.setSDPUseCuDNN(false);
 }
 
 }  // namespace
 
-Execution choose_execution(const Config& config, int capability) {
-  Execution execution{config.fused_kernels ? &cpu_kernels() : &reference_kernels(),
+Execution choose_execution(const Config& config, const Kernels& fused, int capability) {
+  Execution execution{config.fused_kernels ? &fused : &reference_kernels(),
                       config.model.gradient_checkpointing};
   const Precision precision = config.precision;
   if (precision == Precision::amp_bf16) execution.product_type = at::kBFloat16;
   if (precision == Precision::amp_fp16) execution.product_type = at::kHalf;
   if (capability == 0) return execution;
-  if (capability < ampere && precision == Precision::amp_bf16) {
+  if (capability < Gpu::ampere && precision == Precision::amp_bf16) {
     throw InputError(
         "amp_bf16 needs a GPU of compute capability 8.0, and this one has {}.{}; use amp_fp16 or fp32 for a "
         "new run. One that began in amp_bf16 goes on with a newer GPU or with device=cpu",
         capability / 10, capability % 10);
   }
-  if (capability < ampere && precision == Precision::tf32)
+  if (capability < Gpu::ampere && precision == Precision::tf32)
     log::warning("tf32 needs a GPU of compute capability 8.0; this one computes in fp32");
-  if (config.fused_kernels) execution.kernels = &gpu_kernels(capability >= ampere);
   return execution;
 }
 
@@ -86,17 +84,33 @@ bool is_out_of_memory(const c10::Error& error) {
 
 Device::Device(const Config& config, int local_rank, bool debug)
     : gpu_(choose_gpu(config, local_rank, debug)), max_memory_(parse_bytes(config.max_memory)) {
-  if (!gpu_ && (config.precision == Precision::amp_bf16 || config.precision == Precision::amp_fp16))
+  if (!gpu_ && ((config.precision == Precision::amp_bf16 && !cpu_multiplies_bf16()) ||
+                config.precision == Precision::amp_fp16))
     log::warning("{} is slower than fp32 on most CPUs, often by far", config.precision);
   if (!gpu_ && config.precision == Precision::tf32) log::info("A CPU has no tf32, and computes in fp32");
   set_precision(config);
 }
 
-bool Device::has_bf16() const { return gpu_ && gpu_->facts().capability >= ampere; }
+bool Device::has_bf16() const { return gpu_ && gpu_->facts().capability >= Gpu::ampere; }
 
 void Device::set_precision(const Config& config) {
-  execution_ = choose_execution(config, gpu_ ? gpu_->facts().capability : 0);
+  execution_ = gpu_ ? choose_execution(config, gpu_->kernels(), gpu_->facts().capability)
+                    : choose_execution(config, cpu_kernels(), 0);
   if (gpu_) choose_kernels(config);
+}
+
+void Device::prove_kernels() const {
+  if (!gpu_ || execution_.kernels == &reference_kernels()) return;
+  const auto began = std::chrono::steady_clock::now();
+  const std::vector<std::string> wrong = find_wrong_kernels(execution_, *this);
+  if (!wrong.empty()) {
+    throw Failure(
+        "on {} of {}, the kernel {}. Set fused_kernels: false to go on without Lockstep's kernels, and "
+        "report this with the output of `lockstep doctor`",
+        describe(), host_name(), join(wrong, "; the kernel "));
+  }
+  log::debug("the kernels agree with the reference, which took {:.2f} s",
+             std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
 }
 
 void Device::limit_gpu_memory() const {

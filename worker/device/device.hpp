@@ -28,6 +28,8 @@ class Device {
   bool has_bf16() const;
   /// Follows the config again, once its `precision: auto` is settled.
   void set_precision(const Config& config);
+  /// On a GPU, compares the kernels of that precision with the reference, and throws Failure if one differs.
+  void prove_kernels() const;
   const Execution& execution() const { return execution_; }
   const Kernels& kernels() const { return *execution_.kernels; }
   /// `max_memory`, where a MemoryBudget has to enforce it. A GPU's allocator does so itself.
@@ -45,8 +47,9 @@ class Device {
   std::optional<std::int64_t> max_memory_;
 };
 
-/// The kernels and types for this config on a GPU of that capability, or with 0 on a CPU.
-Execution choose_execution(const Config& config, int capability);
+/// The kernels and types for this config on a GPU of that capability, or with 0 on a CPU. `fused` are the
+/// device's own.
+Execution choose_execution(const Config& config, const Kernels& fused, int capability);
 
 /// How much of a GPU's `available` memory tensors may take. The rest, 1 to 2 GiB, is for what CUDA, cuBLAS
 /// and NCCL allocate later by themselves, such as the code of a kernel at its first launch.

@@ -15,16 +15,22 @@ class Store;
 
 namespace lockstep {
 
+class Kernels;
+
 /// The GPU that this thread's kernels go to. It is all that needs the headers of CUDA and NCCL.
 class Gpu {
  public:
+  /// The first capability with bf16, tf32 and flash attention.
+  static constexpr int ampere = 80;
+
   struct Facts {
     int index = 0;
     std::string name;
     std::string uuid;    ///< the same for all processes that have this GPU, whatever they see of the others
     int capability = 0;  ///< 80 for 8.0
     std::int64_t bytes = 0;
-    std::string driver;  ///< such as "a driver for CUDA 13.0"
+    std::string driver;         ///< such as "a driver for CUDA 13.0"
+    std::string pci_address{};  ///< such as "0000:3b:00.0"
   };
 
   struct Bytes {
@@ -35,6 +41,7 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual const Facts& facts() const = 0;
+  virtual const Kernels& kernels() const = 0;
   /// Makes it an out-of-memory error for tensors to take more.
   virtual void limit_memory(std::int64_t bytes) const = 0;
   /// By tensors, and by the allocator that caches their memory.

@@ -45,6 +45,7 @@ class CallbackList final : public Run {
   const Metrics& metrics() const override { return row_; }
   void log(const std::string& name, double value) override;
   std::vector<NamedTensor> parameters() const override {
+    note_change(parameters_.values());  // a write through data() would not count itself
     return parameters_.named_views(parameters_.values());
   }
   std::vector<NamedTensor> gradients() const override;

@@ -42,11 +42,15 @@ BatchPlan plan_batches(const Config& config, const Workload& workload) {
                     .most_steps = config.train_subset_num_batches});
 }
 
-BatchPartitioner make_partitioner(const Config& config, const Workload& workload, const Device& device,
+BatchPartitioner make_partitioner(const Config& config, const Workload& workload, const Process& process,
                                   int world_size) {
+  const Device& device = process.device;
+  const at::ScalarType type = device.execution().product_type;
+  // Ranks must agree on the split, also where only some of their GPUs have flash attention.
+  const bool keeps_places_close = process.group->any(device.kernels().uses_flash_attention(type));
   BatchPartitioner partitioner{world_size, config.device_train_microbatch_size,
-                               workload.cost.attention_parity,
-                               device.kernels().pads_attention(device.execution().product_type)};
+                               workload.cost.attention_parity, device.kernels().pads_attention(type),
+                               keeps_places_close};
   const std::int64_t share = (*config.global_train_batch_size + world_size - 1) / world_size;
   if (partitioner.micro_batch_size > share) {
     log::warning(
@@ -107,7 +111,7 @@ RunPlan::RunPlan(Config given, const RunOptions& options, Process& process, cons
           make, {config, process, start, start.state.progress.step > 0, false, options.debug})),
       training{*workload.data.train.data,
                plan_batches(config, workload),
-               make_partitioner(config, workload, process.device, world_size),
+               make_partitioner(config, workload, process, world_size),
                process.group->rank(),
                process.device,
                config.seed},

@@ -3,7 +3,8 @@
 #include "worker/checkpoint/run_state.hpp"
 #include "worker/engine/process_setup.hpp"
 
-// What `precision: auto` stands for. Both functions leave any other precision as it is.
+// What `precision: auto` stands for. Both functions leave any other precision as it is, and then have the
+// device prove its kernels in that precision.
 namespace lockstep {
 
 /// A collective. A run keeps the precision in `stored`, the record of its checkpoint. A fresh run, whose

@@ -67,9 +67,13 @@ void Process::set_up(const Config& config, const RankEnvironment& place, bool de
   // oneDNN compiles a kernel for each new shape, and nearly every packed batch has one.
   at::globalContext().setUserEnabledMkldnn(false);
   keep_backward_on_this_thread();
-  const Cores cores = Cores::detect();
   device = Device(config, place.local_rank, debug);
   const Gpu* const gpu = device.gpu();
+  if (gpu != nullptr) {
+    const std::vector<int> near = pin_near(fs::path("/sys/bus/pci/devices") / gpu->facts().pci_address);
+    if (!near.empty()) log::debug("pinned to the processors {}, near the GPU", format_ranges(near));
+  }
+  const Cores cores = Cores::detect();
 
   activity::enter("meeting the other ranks");
   group = join_group(place);

@@ -42,7 +42,7 @@ Biased SelfAttention::operator()(const at::Tensor& input, const BlockContext& co
                                  const ReadRows& read) const {
   const auto& [tokens, rotations, execution] = context;
   AttentionLayout layout{tokens.offsets,        tokens.offsets,   heads_, tokens.device_offsets,
-                         tokens.device_offsets, key_value_heads_, mask_};
+                         tokens.device_offsets, key_value_heads_, mask_,  tokens.places};
   // Only the rows that are read need queries. But unless each sample has one, the host would have to ask the
   // device how many it has.
   const bool has_few_queries = read.one_per_sample && mask_.is_position_free();
@@ -54,9 +54,9 @@ Biased SelfAttention::operator()(const at::Tensor& input, const BlockContext& co
   const Pass pass = pass_over(tokens, asking, execution);
 
   const at::Tensor attended = [&] {
-    const at::Tensor operand = input.to(pass.product_type);  // once for both products
-    at::Tensor query = query_(has_few_queries ? read.of(input) : operand, pass);
-    at::Tensor key_value = key_value_(operand, pass_over(tokens, {}, execution));
+    auto [query, key_value] = has_few_queries ? std::pair(query_(read.of(input), pass),
+                                                          key_value_(input, pass_over(tokens, {}, execution)))
+                                              : apply_both(query_, key_value_, input, pass);
     if (rotary_) {
       const Rotation& turn = rotations[*rotary_];
       query = rotate(query, {asking.of(turn.cos), asking.of(turn.sin)}, heads_, pass);

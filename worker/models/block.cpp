@@ -31,8 +31,8 @@ Block::Block(LayerFactory& factory, std::int64_t layer) {
   }
   attention_.emplace(factory, options, at, attention_input);
   attention_dropout_ = factory.dropout(a.attention_output_dropout);
-  after_attention_ = norm_if(NormPlacement::after, names.attention_norm);
-  before_mlp_ = norm_if(NormPlacement::before, names.mlp_norm);
+  norms_sums_ = options.norms == NormPlacement::after;
+  if (!is_parallel_) before_mlp_ = factory.norm(at + (norms_sums_ ? names.attention_norm : names.mlp_norm));
   mlp_.emplace(factory, options, at, mlp_input);
   after_mlp_ = norm_if(NormPlacement::after, names.mlp_norm);
 
@@ -40,15 +40,23 @@ Block::Block(LayerFactory& factory, std::int64_t layer) {
     parameters_.push_back(it.value);
 }
 
-at::Tensor Block::forward(const at::Tensor& input, const BlockContext& context, const ReadRows& read) const {
+Hidden Block::forward(const Hidden& input, const BlockContext& context, const ReadRows& read,
+                      bool makes_operand) const {
+  using Stream = ResidualStep::Stream;
   const Kernels& kernels = *context.execution.kernels;
   const Pass pass = pass_over(context.tokens, read, context.execution);
-  const at::Tensor normed = before_attention_(input, pass_over(context.tokens, {}, context.execution));
-  const Biased attended = (*attention_)(normed, context, read);
-  const at::Tensor x =
-      kernels.residual_norm(attended, attention_dropout_, read.of(input), after_attention_, pass);
-  const Biased fed = (*mlp_)(is_parallel_ ? read.of(normed) : before_mlp_(x, pass), pass);
-  return kernels.residual_norm(fed, mlp_->output_dropout(), x, after_mlp_, pass);
+  Hidden x = input;
+  if (!reads_operand() || !x.operand.defined()) {
+    x = kernels.residual_norm({{x.stream}, {}, {}, before_attention_, Stream::sum, /*makes_operand=*/true},
+                              pass_over(context.tokens, {}, context.execution));
+  }
+  const Biased attended = (*attention_)(x.operand, context, read);
+  const Hidden middle = kernels.residual_norm({attended, attention_dropout_, read.of(x.stream), before_mlp_,
+                                               norms_sums_ ? Stream::norm : Stream::sum, !is_parallel_},
+                                              pass);
+  const Biased fed = (*mlp_)(is_parallel_ ? read.of(x.operand) : middle.operand, pass);
+  return kernels.residual_norm(
+      {fed, mlp_->output_dropout(), middle.stream, after_mlp_, Stream::norm, makes_operand}, pass);
 }
 
 }  // namespace lockstep

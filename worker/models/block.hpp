@@ -5,14 +5,19 @@
 
 namespace lockstep {
 
-/// Attention and an MLP, each with a residual sum, a norm on its input and a norm on that sum. A family has
-/// some of the four norms, and the others change nothing.
+/// Attention and an MLP, each with a residual sum, and a norm on its input or on that sum. The norms that a
+/// family lacks change nothing.
 class Block {
  public:
   Block(LayerFactory& factory, std::int64_t layer);
 
-  /// From [tokens, hidden] to the rows that are read; the others go no further than attention.
-  at::Tensor forward(const at::Tensor& input, const BlockContext& context, const ReadRows& read) const;
+  /// From [tokens, hidden] to the rows that are read; the others go no further than attention. The
+  /// input may lack its operand.
+  Hidden forward(const Hidden& input, const BlockContext& context, const ReadRows& read,
+                 bool makes_operand) const;
+
+  /// Whether it can use its input's operand, as it has no norm to apply first.
+  bool reads_operand() const { return !before_attention_.weight.defined(); }
 
   const std::vector<at::Tensor>& parameters() const { return parameters_; }
 
@@ -20,10 +25,10 @@ class Block {
   Norm before_attention_;
   std::optional<SelfAttention> attention_;
   Dropout attention_dropout_;
-  Norm after_attention_;
   Norm before_mlp_;
   std::optional<Mlp> mlp_;
   Norm after_mlp_;
+  bool norms_sums_ = false;             ///< the residual stream goes through the norms
   bool is_parallel_ = false;            ///< the MLP reads what attention does
   std::vector<at::Tensor> parameters_;  ///< of all the above
 };

@@ -1,19 +1,9 @@
 #include "worker/models/classifier.hpp"
 
 #include <ATen/ops/arange.h>
-#include <ATen/ops/stack.h>
 
 namespace lockstep {
 namespace {
-
-/// From [tokens, hidden] to each sample's mean or maximum.
-at::Tensor pool(const at::Tensor& hidden, const std::vector<std::int64_t>& offsets, Pooling pooling) {
-  std::vector<std::int64_t> lengths(offsets.size() - 1);
-  for (std::size_t i = 0; i < lengths.size(); ++i) lengths[i] = offsets[i + 1] - offsets[i];
-  std::vector<at::Tensor> samples = hidden.split_with_sizes(lengths);
-  for (at::Tensor& sample : samples) sample = pooling == Pooling::mean ? sample.mean(0) : sample.amax(0);
-  return at::stack(samples);
-}
 
 /// [samples]: each sample's last token that is not `pad_id`, or its first if all are.
 at::Tensor last_tokens(const PackedTokens& tokens, std::optional<std::int64_t> pad_id) {
@@ -39,9 +29,11 @@ at::Tensor Classifier::forward(const PackedTokens& tokens, const Execution& exec
   const ReadRows read{
       pooling == Pooling::last ? last_tokens(tokens, architecture().trailing_pad_id) : tokens.first_tokens,
       /*one_per_sample=*/true};
-  const at::Tensor pooled = pooling == Pooling::first || pooling == Pooling::last
-                                ? body_.forward(tokens, read, execution)
-                                : pool(body_.forward(tokens, {}, execution), tokens.offsets, pooling);
+  const at::Tensor pooled =
+      pooling == Pooling::first || pooling == Pooling::last
+          ? body_.forward(tokens, read, execution)
+          : execution.kernels->pool(body_.forward(tokens, {}, execution), tokens,
+                                    pooling == Pooling::mean ? Reduction::mean : Reduction::max);
   const Pass pass = pass_over(tokens, read, execution);
   return output_(head_(pooled, pass), pass).to(at::kFloat);
 }

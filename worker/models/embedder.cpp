@@ -37,7 +37,7 @@ Embedder::Embedder(const Architecture& architecture, const EmbedderOptions& opti
   if (options.projection)
     projection_ = {linear("contrastive.projection.0", hidden), linear("contrastive.projection.2", hidden)};
   temperature_ =
-      factory_.parameter({"contrastive.temperature"}, {1}, {.value = first_temperature}, Role::head);
+      factory_.parameter({"contrastive.temperature"}, {1}, {.value = first_temperature}, Role::head).values;
 }
 
 EmbedderOutput Embedder::forward(const PackedTokens& tokens, const EmbedderRows& rows,

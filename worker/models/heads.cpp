@@ -43,7 +43,7 @@ VocabularyHead::VocabularyHead(LayerFactory& factory, const Transformer& body)
     if (a.ties_decoder) std::swap(name, aliases.front());
   }
   decoder_.bias = factory.parameter({name}, {a.vocab_size}, {}, Role::vocabulary_head, aliases);
-  if (a.ties_decoder) factory.tie(decoder_.bias);
+  if (a.ties_decoder) factory.tie(decoder_.bias.values);
 }
 
 TokenScores VocabularyHead::score(const at::Tensor& hidden, const at::Tensor& targets,

@@ -18,18 +18,29 @@ std::vector<std::string> with_suffix(std::vector<std::string> modules, const cha
 }  // namespace
 
 Pass pass_over(const PackedTokens& tokens, const ReadRows& rows, const Execution& execution) {
-  return {execution.kernels, rows.of(tokens.dropout_keys), execution.product_type, tokens.dropout_seed};
+  return {execution.kernels, rows.of(tokens.dropout_keys), execution.product_type,
+          execution.recomputes_blocks};
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x, const Pass& pass) const {
-  at::Tensor y = linear(x, weight, bias, pass);
+  return adapt(linear(x, weight, bias, pass), x, pass);
+}
+
+Biased Linear::product(const at::Tensor& x, const Pass& pass) const {
+  if (!bias.values.defined() || !pass.kernels->fuses_bias(pass.product_type)) return {(*this)(x, pass)};
+  return {adapt(linear(x, weight, {}, pass), x, pass), weight.part_of_vector(bias.values)};
+}
+
+at::Tensor Linear::adapt(at::Tensor y, const at::Tensor& x, const Pass& pass) const {
   for (const Adapter& adapter : adapters) y = adapter.add_to(y, weight, x, pass);
   return y;
 }
 
-Biased Linear::product(const at::Tensor& x, const Pass& pass) const {
-  if (!bias.defined() || !pass.kernels->fuses_bias(pass.product_type)) return {(*this)(x, pass)};
-  return {Linear{weight, {}, adapters}(x, pass), weight.part_of_vector(bias)};
+std::pair<at::Tensor, at::Tensor> apply_both(const Linear& first, const Linear& second, const at::Tensor& x,
+                                             const Pass& pass) {
+  const Tensors both =
+      linear(x, std::array{Affine{first.weight, first.bias}, Affine{second.weight, second.bias}}, pass);
+  return {first.adapt(both[0], x, pass), second.adapt(both[1], x, pass)};
 }
 
 Linear Linear::part(std::int64_t first, std::int64_t count) const {
@@ -75,7 +86,7 @@ std::optional<TrainedTokens> LayerFactory::train_tokens(const std::string& modul
   if (!ids || ids->empty() || !parameters_.back().frozen) return std::nullopt;
   const std::string name = lora_.saved_name(module) + ".token_adapter.trainable_tokens_delta";
   return trained_tokens_.emplace_back(
-      module, table, *ids, parameter({name}, {std::ssize(*ids), table.inputs()}, {}, Role::adapter));
+      module, table, *ids, parameter({name}, {std::ssize(*ids), table.inputs()}, {}, Role::adapter).values);
 }
 
 void LayerFactory::tie(const at::Tensor& tensor) {
@@ -84,23 +95,32 @@ void LayerFactory::tie(const at::Tensor& tensor) {
 
 Norm LayerFactory::norm(const std::string& module, Role role) {
   const Architecture& a = architecture_;
-  Norm norm{parameter({module + ".weight"}, {a.hidden_size}, {.value = 1}, role), {}, a.norm_eps, a.rms_norm};
-  if (a.biases.norm && !a.rms_norm) norm.bias = parameter({module + ".bias"}, {a.hidden_size}, {}, role);
+  Norm norm{parameter({module + ".weight"}, {a.hidden_size}, {.value = 1}, role).values,
+            {},
+            a.norm_eps,
+            a.rms_norm};
+  if (a.biases.norm && !a.rms_norm)
+    norm.bias = parameter({module + ".bias"}, {a.hidden_size}, {}, role).values;
   return norm;
 }
 
-at::Tensor LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init,
-                                   Role role, std::vector<std::string> aliases) {
+Master LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init,
+                               Role role, std::vector<std::string> aliases) {
   parameters_.push_back({.value = at::zeros({}).expand(shape).variable_data(),
                          .names = std::move(names),
                          .init = init,
                          .role = role,
                          .block = block_,
-                         .aliases = std::move(aliases)});
+                         .aliases = std::move(aliases),
+                         .narrow = std::make_shared<NarrowCopy>()});
   Parameter& made = parameters_.back();
   made.frozen = lora_.freezes(made);
-  if (made.frozen && !shared_.empty()) made.value = shared_.at(parameters_.size() - 1).value;
-  return made.value;
+  if (made.frozen && !shared_.empty()) {
+    const Parameter& twin = shared_.at(parameters_.size() - 1);
+    made.value = twin.value;
+    made.narrow = twin.narrow;
+  }
+  return {made.value, made.narrow};
 }
 
 Init LayerFactory::normal(std::optional<double> deviation, std::optional<std::int64_t> zero_row) const {

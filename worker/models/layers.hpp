@@ -24,8 +24,8 @@ struct ReadRows {
 Pass pass_over(const PackedTokens& tokens, const ReadRows& rows, const Execution& execution);
 
 struct Linear {
-  Weight weight;      ///< the outputs that it computes
-  at::Tensor bias{};  ///< for all outputs of the whole matrix, or undefined
+  Weight weight;  ///< the outputs that it computes
+  Master bias{};  ///< for all outputs of the whole matrix, or undefined
   std::vector<Adapter> adapters{};
 
   at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
@@ -33,16 +33,20 @@ struct Linear {
   Biased product(const at::Tensor& x, const Pass& pass) const;
   /// The layer that computes only some of a fused one's outputs.
   Linear part(std::int64_t first, std::int64_t count) const;
+  /// Adds the adapters' terms to y, which is x through the weight.
+  at::Tensor adapt(at::Tensor y, const at::Tensor& x, const Pass& pass) const;
 };
+
+/// Two layers on one input, which saves a pass over that input's gradient.
+std::pair<at::Tensor, at::Tensor> apply_both(const Linear& first, const Linear& second, const at::Tensor& x,
+                                             const Pass& pass);
 
 struct Embedding {
   Weight table;  ///< [rows, hidden]
   std::optional<std::int64_t> padding_row;
   std::optional<TrainedTokens> trained{};
 
-  at::Tensor operator()(const at::Tensor& ids, const Pass& pass) const {
-    return trained ? trained->embed(ids, padding_row, pass) : embedding(table, ids, padding_row, pass);
-  }
+  Lookup rows(const at::Tensor& ids) const { return {table.parameter(), ids, padding_row}; }
 };
 
 struct LinearOptions {
@@ -66,8 +70,8 @@ class LayerFactory {
                 const LinearOptions& options);
   Norm norm(const std::string& module, Role role = Role::body);
   /// `aliases` are other names that a file may have for it.
-  at::Tensor parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init, Role role,
-                       std::vector<std::string> aliases = {});
+  Master parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init, Role role,
+                   std::vector<std::string> aliases = {});
   Dropout dropout(double probability) { return {probability, dropout_sites_++}; }
 
   /// For a table with a row for each token: those that LoRA trains, if there are any and the table is frozen.

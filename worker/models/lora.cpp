@@ -34,7 +34,7 @@ at::Tensor Adapter::add_to(const at::Tensor& y, const Weight& computed, const at
   const std::int64_t first = std::max(computed.first_output(), weight.first_output());
   const std::int64_t count = std::min(end_of(computed), end_of(weight)) - first;
   if (count <= 0) return y;
-  const at::Tensor input = is_active(dropout, pass) ? drop(x, dropout, pass) : x;
+  const at::Tensor input = is_active(dropout, pass) ? drop_operand(x, dropout, pass) : x;
   const at::Tensor narrow = linear(input, a, {}, pass).mul(scale);
   const at::Tensor change = linear(narrow, b.part(first - weight.first_output(), count), {}, pass);
   if (count == computed.outputs()) return y.add(change);
@@ -44,7 +44,7 @@ at::Tensor Adapter::add_to(const at::Tensor& y, const Weight& computed, const at
 
 void merge(std::span<const Adapter> adapters) {
   for (const Adapter& it : adapters)
-    it.weight.add(it.b.detached().operand(at::kFloat).mm(it.a.detached().operand(at::kFloat)), it.scale);
+    it.weight.add(it.b.operand(at::kFloat).mm(it.a.operand(at::kFloat)), it.scale);
 }
 
 LoraPlan::LoraPlan(const Architecture& architecture, PeftHead head)

@@ -24,13 +24,15 @@ Mlp::Mlp(LayerFactory& factory, const BlockOptions& options, const std::string& 
   (a.drops_inside_mlp ? inner_dropout_ : output_dropout_) = factory.dropout(a.mlp_dropout);
 }
 
+at::Tensor Mlp::expand(const at::Tensor& input, const Pass& pass) const {
+  if (!multiplier_) return pass.kernels->activate(input_.product(input, pass), activation_, {});
+  const auto [activated, multiplier] = apply_both(input_, *multiplier_, input, pass);
+  return pass.kernels->activate({activated}, activation_, multiplier);
+}
+
 Biased Mlp::operator()(const at::Tensor& input, const Pass& pass) const {
-  const at::Tensor operand = input.to(pass.product_type);  // once for both products
-  Biased expanded = input_.product(operand, pass);
-  at::Tensor inner = pass.kernels->activate(expanded, activation_,
-                                            multiplier_ ? (*multiplier_)(operand, pass) : at::Tensor());
-  expanded = {};  // which frees it, in a pass without a graph
-  if (is_active(inner_dropout_, pass)) inner = drop(inner, inner_dropout_, pass);
+  at::Tensor inner = expand(input, pass);
+  if (is_active(inner_dropout_, pass)) inner = drop_operand(inner, inner_dropout_, pass);
   return output_.product(inner, pass);
 }
 

@@ -19,6 +19,8 @@ class Mlp {
   const Dropout& output_dropout() const { return output_dropout_; }
 
  private:
+  at::Tensor expand(const at::Tensor& input, const Pass& pass) const;
+
   Linear input_;
   std::optional<Linear> multiplier_;  ///< if gated
   Activation activation_;

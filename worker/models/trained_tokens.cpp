@@ -2,23 +2,16 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "worker/ops/linear.hpp"
 #include "worker/ops/upload.hpp"
 
 namespace lockstep {
 
-// variable_data() has a version counter of its own, so a pass that has kept the table for backward stays
-// valid.
-void TrainedTokens::write_to_table() const {
-  table.parameter().variable_data().index_copy_(0, upload(ids, rows.device()), rows.detach());
-}
+void TrainedTokens::write_to_table() const { table.set_rows(upload(ids, rows.device()), rows.detach()); }
 
 void TrainedTokens::read_from_table() const { rows.detach().copy_(table.lookup(upload(ids, rows.device()))); }
 
-at::Tensor TrainedTokens::embed(const at::Tensor& tokens, std::optional<std::int64_t> padding_row,
-                                const Pass& pass) const {
-  write_to_table();
-  at::Tensor embedded = embedding(table, tokens, padding_row, pass);
+at::Tensor TrainedTokens::track(const at::Tensor& embedded, const at::Tensor& tokens,
+                                std::optional<std::int64_t> padding_row) const {
   if (!at::GradMode::is_enabled()) return embedded;
   const at::Tensor learning = tokens.masked_fill(tokens.eq(padding_row.value_or(-1)), -1);
   const at::Tensor uses = learning.unsqueeze(1).eq(upload(ids, rows.device())).to(at::kFloat);

@@ -19,8 +19,10 @@ struct TrainedTokens {
   void write_to_table() const;
   void read_from_table() const;
 
-  /// embedding() and vocabulary_loss() on the table, without a bias, and with gradients for these rows.
-  at::Tensor embed(const at::Tensor& tokens, std::optional<std::int64_t> padding_row, const Pass& pass) const;
+  /// Gives these rows their gradients from `embedded`, a sum that has the table's rows for `tokens`.
+  at::Tensor track(const at::Tensor& embedded, const at::Tensor& tokens,
+                   std::optional<std::int64_t> padding_row) const;
+  /// vocabulary_loss() on the table, without a bias, and with gradients for these rows.
   TokenScores score(const at::Tensor& hidden, const at::Tensor& targets, const Pass& pass) const;
 };
 

@@ -48,28 +48,42 @@ at::Tensor Transformer::forward(const PackedTokens& tokens, const ReadRows& read
   for (const std::vector<float>& frequencies : architecture_.rotary_frequencies)
     context.rotations.push_back(rotation(tokens.positions, frequencies));
 
-  at::Tensor x = embed(tokens, pass_over(tokens, {}, execution));
-  for (const Block& block : blocks_) {
-    const ReadRows rows = &block == &blocks_.back() ? read : ReadRows{};
-    const auto run = [&block, context, rows](const at::Tensor& input) {
-      return block.forward(input, context, rows);
-    };
-    x = execution.recomputes_blocks ? recompute_in_backward(x, block.parameters(), run) : run(x);
+  // A block that is computed again keeps only the stream.
+  const auto wants_operand = [&](std::size_t block) {
+    return !execution.recomputes_blocks && block < blocks_.size() && blocks_[block].reads_operand();
+  };
+  const Pass all = pass_over(tokens, {}, execution);
+  Hidden x = all.kernels->residual_norm({.x = {embedding_norm_(embed(tokens, all), all)},
+                                         .dropout = embedding_dropout_,
+                                         .makes_operand = wants_operand(0)},
+                                        all);
+  for (std::size_t next = 1; const Block& block : blocks_) {
+    const ReadRows rows = next == blocks_.size() ? read : ReadRows{};
+    const bool makes_operand = wants_operand(next++);
+    if (execution.recomputes_blocks) {
+      x = {recompute_in_backward(
+          x.stream, block.parameters(), [&block, context, rows](const at::Tensor& input) {
+            return block.forward({input}, context, rows, /*makes_operand=*/false).stream;
+          })};
+    } else {
+      x = block.forward(x, context, rows, makes_operand);
+    }
   }
-  return final_norm_(x, pass_over(tokens, read, execution));
+  return final_norm_(x.stream, pass_over(tokens, read, execution));
 }
 
 at::Tensor Transformer::embed(const PackedTokens& tokens, const Pass& pass) const {
   const Architecture& a = architecture_;
-  at::Tensor x = words_(tokens.ids, pass);
+  std::vector lookups{words_.rows(tokens.ids)};
   // A model with one token type takes pairs too, whatever ids its tokenizer gives the second text.
-  if (token_types_) x = x.add((*token_types_)(tokens.token_types.clamp_max(a.token_types - 1), pass));
+  if (token_types_) lookups.push_back(token_types_->rows(tokens.token_types.clamp_max(a.token_types - 1)));
   if (positions_) {
-    const at::Tensor rows =
-        a.positions_follow_pad ? positions_after_pad(tokens, *a.pad_id) : tokens.positions;
-    x = x.add((*positions_)(rows, pass));
+    lookups.push_back(
+        positions_->rows(a.positions_follow_pad ? positions_after_pad(tokens, *a.pad_id) : tokens.positions));
   }
-  return drop(embedding_norm_(x, pass), embedding_dropout_, pass);
+  if (!words_.trained) return embedding(lookups, pass);
+  words_.trained->write_to_table();
+  return words_.trained->track(embedding(lookups, pass), tokens.ids, words_.padding_row);
 }
 
 }  // namespace lockstep

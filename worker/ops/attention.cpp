@@ -36,18 +36,23 @@ void check_shapes(const at::Tensor& query, const at::Tensor& key_value, const At
 
 }  // namespace
 
+AttentionCall::AttentionCall(const at::Tensor& queries, const at::Tensor& keys_and_values,
+                             AttentionLayout given, const Dropout& site, const Pass& pass)
+    : query(queries.detach().contiguous()),
+      key_value(keys_and_values.detach().contiguous()),
+      layout(std::move(given)),
+      dropout(site),
+      dropout_keys(is_active(dropout, pass) ? pass.dropout_keys.contiguous() : at::Tensor()),
+      slopes(layout.mask.alibi ? alibi_slopes(layout.heads) : std::vector<float>()) {
+  TORCH_CHECK(!dropout_keys.defined() || dropout_keys.size(0) == query.size(0),
+              "dropout needs a key per query");
+}
+
 at::Tensor BlockwiseAttention::operator()(const at::Tensor& query, const at::Tensor& key_value,
                                           const AttentionLayout& layout, const Dropout& dropout,
                                           const Pass& pass) const {
   if (is_16_bit(query)) return (*this)(query.to(at::kFloat), key_value.to(at::kFloat), layout, dropout, pass);
-  const AttentionCall call{query.contiguous(),
-                           key_value.contiguous(),
-                           layout,
-                           dropout,
-                           is_active(dropout, pass) ? pass.dropout_keys.contiguous() : at::Tensor(),
-                           layout.mask.alibi ? alibi_slopes(layout.heads) : std::vector<float>()};
-  TORCH_CHECK(!call.dropout_keys.defined() || call.dropout_keys.size(0) == query.size(0),
-              "dropout needs a key per query");
+  const AttentionCall call(query, key_value, layout, dropout, pass);
   return with_backward(
       {query, key_value}, [&] { return forward(call); },
       [call, differentiate = backward](const at::Tensor& gradient) {

@@ -2,6 +2,7 @@
 
 #include "worker/ops/attention_mask.hpp"
 #include "worker/ops/dropout.hpp"
+#include "worker/ops/packed_tokens.hpp"
 
 namespace lockstep {
 
@@ -15,6 +16,7 @@ struct AttentionLayout {
   at::Tensor device_key_offsets{};
   std::int64_t key_value_heads = 0;  ///< each serves a run of the heads; 0 for as many as those
   AttentionMask mask{};
+  SamplePlaces places{};
 };
 
 /// Scaled dot-product attention over packed samples, with dropout on the weights. It keeps no weights

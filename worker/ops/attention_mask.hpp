@@ -14,10 +14,10 @@ struct AttentionMask {
   bool is_position_free() const { return !causal && window < 0 && !alibi; }
 
   /// Of a sample's `keys`, the query at `position` sees [first_key, end_key).
-  std::int64_t first_key(std::int64_t position) const {
+  constexpr std::int64_t first_key(std::int64_t position) const {
     return window < 0 ? 0 : std::max<std::int64_t>(position - window, 0);
   }
-  std::int64_t end_key(std::int64_t position, std::int64_t keys) const {
+  constexpr std::int64_t end_key(std::int64_t position, std::int64_t keys) const {
     if (causal) return position + 1;
     return window < 0 || window >= keys - position ? keys : position + window + 1;
   }

@@ -1,5 +1,6 @@
 #include "worker/ops/autograd.hpp"
 
+#include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -11,60 +12,101 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
+using SeveralBackward = std::function<variable_list(const variable_list&)>;
+
 struct SavedBackward : torch::CustomClassHolder {
-  explicit SavedBackward(BackwardFunction saved) : function(std::move(saved)) {}
-  BackwardFunction function;
+  explicit SavedBackward(SeveralBackward saved) : function(std::move(saved)) {}
+  SeveralBackward function;
 };
 
 struct Closures {
-  const std::function<at::Tensor()>* forward;
-  BackwardFunction* backward;
+  std::function<variable_list()> forward;
+  SeveralBackward backward;
 };
 
 struct LockstepOp : torch::autograd::Function<LockstepOp> {
-  static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, Closures closures) {
+  static variable_list forward(AutogradContext* context, at::TensorList /*inputs*/, Closures* closures) {
+    context->set_materialize_grads(false);
     context->saved_data["backward"] =
-        c10::IValue::make_capsule(c10::make_intrusive<SavedBackward>(std::move(*closures.backward)));
-    return (*closures.forward)();
+        c10::IValue::make_capsule(c10::make_intrusive<SavedBackward>(std::move(closures->backward)));
+    return closures->forward();
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const auto capsule = context->saved_data.at("backward").toCapsule();
-    const BackwardFunction function = std::exchange(static_cast<SavedBackward&>(*capsule).function, {});
+    const SeveralBackward function = std::exchange(static_cast<SavedBackward&>(*capsule).function, {});
     TORCH_CHECK(function, "Lockstep's ops take one backward pass per forward pass");
-    variable_list results = function(gradients[0]);
+    variable_list results = function(gradients);
     results.emplace_back();  // for `closures`
     return results;
   }
 };
 
+/// Which of some tensors are defined, as autograd takes no others.
+class Defined {
+ public:
+  explicit Defined(at::TensorList all = {}) {
+    for (const at::Tensor& tensor : all) is_defined_.push_back(tensor.defined());
+  }
+
+  /// Those of `all` that are in the places of the defined ones. It may be empty, for none.
+  variable_list pick(at::TensorList all) const {
+    variable_list picked;
+    for (std::size_t i = 0; i < is_defined_.size(); ++i) {
+      if (is_defined_[i]) picked.push_back(all.empty() ? at::Tensor() : all.at(i));
+    }
+    return picked;
+  }
+
+  variable_list put_back(const variable_list& picked) const {
+    variable_list all;
+    for (auto next = picked.begin(); const bool is_defined : is_defined_)
+      all.push_back(is_defined ? *next++ : at::Tensor());
+    return all;
+  }
+
+ private:
+  std::vector<bool> is_defined_;
+};
+
 }  // namespace
+
+Tensors several_with_backward(at::TensorList inputs, const std::function<Tensors()>& forward,
+                              SeveralBackward backward) {
+  if (!at::GradMode::is_enabled()) return forward();
+  const Defined given(inputs);
+  const auto outputs = std::make_shared<Defined>();
+  Closures closures{[&] {
+                      const Tensors all = forward();
+                      return (*outputs = Defined(all)).pick(all);
+                    },
+                    [backward = std::move(backward), given, outputs](const variable_list& gradients) {
+                      const bool is_used = std::ranges::any_of(gradients, &at::Tensor::defined);
+                      return given.pick(is_used ? backward(outputs->put_back(gradients)) : Tensors());
+                    }};
+  const variable_list defined = given.pick(inputs);
+  const variable_list results = LockstepOp::apply(at::TensorList(defined), &closures);
+  return outputs->put_back(results);
+}
 
 at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
                          BackwardFunction backward) {
-  if (!at::GradMode::is_enabled()) return forward();
-  variable_list defined;
-  std::vector<std::size_t> places;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].defined()) continue;
-    defined.push_back(inputs[i]);
-    places.push_back(i);
-  }
-  BackwardFunction to_defined = [backward = std::move(backward), places](const at::Tensor& gradient) {
-    const variable_list all = backward(gradient);
-    variable_list results;
-    for (const std::size_t place : places) results.push_back(all.at(place));
-    return results;
-  };
-  return LockstepOp::apply(at::TensorList(defined), Closures{&forward, &to_defined});
+  return several_with_backward(
+      inputs, [&] { return Tensors{forward()}; },
+      [backward = std::move(backward)](const Tensors& gradients) { return backward(gradients[0]); })[0];
 }
 
 bool needs_gradient(const at::Tensor& tensor) {
   return at::GradMode::is_enabled() && tensor.defined() && tensor.requires_grad();
 }
 
-bool takes_gradient_in_place(const at::Tensor& parameter) {
-  return needs_gradient(parameter) && parameter.is_leaf() && parameter.grad().defined();
+GradientTotal::GradientTotal(const at::Tensor& parameter)
+    : parameter_(needs_gradient(parameter) ? parameter : at::Tensor()),
+      in_place_(is_needed() && parameter.is_leaf() && parameter.grad().defined()) {}
+
+at::Tensor GradientTotal::start() const {
+  if (!is_needed()) return {};
+  return in_place_ ? parameter_.grad() : at::zeros_like(parameter_);
 }
 
 at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,
@@ -93,6 +135,10 @@ std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter, std::functi
         return outputs;
       }));
   return std::make_shared<decltype(accumulator)>(std::move(accumulator));
+}
+
+void backward_from(const Tensors& outputs, const Tensors& gradients) {
+  torch::autograd::backward(outputs, gradients);
 }
 
 // The tasks that were ready stay in this thread's queue, until the next pass pops them.

@@ -17,11 +17,30 @@ using BackwardFunction = std::function<std::vector<at::Tensor>(const at::Tensor&
 at::Tensor with_backward(at::TensorList inputs, const std::function<at::Tensor()>& forward,
                          BackwardFunction backward);
 
+/// The same for several outputs, of which any may be undefined. So is the gradient of one that was not used.
+using Tensors = std::vector<at::Tensor>;
+Tensors several_with_backward(at::TensorList inputs, const std::function<Tensors()>& forward,
+                              std::function<Tensors(const Tensors& gradients)> backward);
+
 /// Whether a backward pass will want the gradient of this tensor, which may be undefined.
 bool needs_gradient(const at::Tensor& tensor);
 
-/// Whether an op may add the gradient that `parameter` needs straight into its `.grad()`.
-bool takes_gradient_in_place(const at::Tensor& parameter);
+/// Where an op's backward sums a parameter's gradient: straight in its `.grad()` if it has one.
+class GradientTotal {
+ public:
+  /// Make it in forward. The parameter may be undefined.
+  explicit GradientTotal(const at::Tensor& parameter);
+
+  bool is_needed() const { return parameter_.defined(); }
+  /// What to add to. It is undefined if no gradient is needed.
+  at::Tensor start() const;
+  /// What to return for the parameter, once that total is complete.
+  at::Tensor for_autograd(const at::Tensor& total) const { return in_place_ ? at::Tensor() : total; }
+
+ private:
+  at::Tensor parameter_;
+  bool in_place_;
+};
 
 /// `block(x)`, keeping only `x` for backward, which runs the block again. `parameters` are all that it uses:
 /// they get their gradients also when `x` needs none. What `block` refers to must live until then.
@@ -32,6 +51,9 @@ at::Tensor recompute_in_backward(const at::Tensor& x, at::TensorList parameters,
 /// op wrote it, for as long as the returned handle lives.
 [[nodiscard]] std::shared_ptr<void> on_gradient_ready(const at::Tensor& parameter,
                                                       std::function<void()> ready);
+
+/// One backward pass from several outputs, with their gradients.
+void backward_from(const Tensors& outputs, const Tensors& gradients);
 
 /// After a backward pass has thrown, frees the graph that the engine still holds.
 void release_failed_backward();

@@ -7,6 +7,9 @@ namespace lockstep {
 
 /// One call of attention(), kept from forward to backward. Its tensors are contiguous.
 struct AttentionCall {
+  AttentionCall(const at::Tensor& queries, const at::Tensor& keys_and_values, AttentionLayout given,
+                const Dropout& site, const Pass& pass);
+
   at::Tensor query;
   at::Tensor key_value;
   AttentionLayout layout;

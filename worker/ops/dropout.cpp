@@ -2,8 +2,6 @@
 
 #include <ATen/Context.h>
 
-#include "common/random.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -29,16 +27,11 @@ at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, const
   return bits.ge(std::int64_t{dropout.threshold()}).to(at::kFloat).mul_(dropout.scale());
 }
 
-void seed_generator(at::Device device, std::uint64_t seed) {
+void seed_generator(at::Device device, std::uint64_t seed, std::uint64_t offset) {
   at::Generator generator = at::globalContext().defaultGenerator(device);
   const std::scoped_lock lock(generator.mutex());
   generator.set_current_seed(seed);  // and its offset to 0
-}
-
-double seed_dropout(const Dropout& dropout, const Pass& pass, at::Device device) {
-  if (!is_active(dropout, pass)) return 0;
-  seed_generator(device, derive_key(pass.dropout_seed, dropout.site));
-  return dropout.probability;
+  if (offset > 0) generator.set_offset(offset);
 }
 
 }  // namespace lockstep

@@ -4,21 +4,22 @@
 
 namespace lockstep {
 
-/// Dropout on x [rows, columns]; see Kernels::dropout_add().
+/// Dropout on x [rows, columns]. It returns fp32 from 16 bits.
 inline at::Tensor drop(const at::Tensor& x, const Dropout& dropout, const Pass& pass) {
-  return pass.kernels->dropout_add(x, dropout, {}, pass);
+  return pass.kernels->residual_norm({{x}, dropout}, pass).stream;
+}
+
+/// The same in the type of the products.
+inline at::Tensor drop_operand(const at::Tensor& x, const Dropout& dropout, const Pass& pass) {
+  return pass.kernels->residual_norm({{x}, dropout, {}, {}, ResidualStep::Stream::none, true}, pass).operand;
 }
 
 /// The mask as factors, 0 or 1 / (1 - p): [rows, columns], for rows with these keys and the columns with
 /// these indices.
 at::Tensor dropout_factors(const Dropout& dropout, const at::Tensor& keys, const at::Tensor& columns);
 
-/// Restarts LibTorch's generator for that device.
-void seed_generator(at::Device device, std::uint64_t seed);
-
-/// Seeds the device's generator for this site of this pass, so that a block that is computed again draws the
-/// same mask. Returns the probability, which is 0 in evaluation.
-double seed_dropout(const Dropout& dropout, const Pass& pass, at::Device device);
+/// Restarts LibTorch's generator for that device. Only a GPU's takes an offset, a multiple of 4.
+void seed_generator(at::Device device, std::uint64_t seed, std::uint64_t offset = 0);
 
 inline bool is_active(const Dropout& dropout, const Pass& pass) {
   return dropout.probability > 0 && pass.dropout_keys.defined();

@@ -25,9 +25,6 @@ struct Dropout {
   }
 
   constexpr std::uint32_t site_key() const { return mix(site + 1); }
-  constexpr std::uint32_t row_key(std::int64_t token_key) const {
-    return mix(static_cast<std::uint32_t>(token_key) ^ site_key());
-  }
   /// An element is kept if its bits are at least this. The probability is below 1.
   constexpr std::uint32_t threshold() const { return static_cast<std::uint32_t>(probability * 0x1p32); }
   constexpr float scale() const { return static_cast<float>(1 / (1 - probability)); }

@@ -7,6 +7,12 @@
 
 namespace lockstep {
 
+/// What flash attention's dropout is keyed by. It is empty without dropout.
+struct SamplePlaces {
+  std::uint64_t step_key = 0;          ///< from the seed and the step
+  std::vector<std::int64_t> places{};  ///< [samples], rising: each has its own within the step, on any layout
+};
+
 /// Samples laid end to end, with no padding. Tensors are int64.
 struct PackedTokens {
   at::Tensor ids;                     ///< [tokens]
@@ -16,8 +22,8 @@ struct PackedTokens {
   std::vector<std::int64_t> offsets;  ///< the same on the host, then the number of tokens
   /// [tokens]: 32 random bits from (seed, step, place in the global batch, position). Undefined: no dropout.
   at::Tensor dropout_keys;
-  std::uint64_t dropout_seed = 0;  ///< for a GPU's generator: from (seed, step, the first sample's place)
-  at::Tensor device_offsets{};     ///< `offsets`, as int32
+  SamplePlaces places{};
+  at::Tensor device_offsets{};  ///< `offsets`, as int32
 };
 
 }  // namespace lockstep

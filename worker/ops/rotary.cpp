@@ -17,9 +17,9 @@ at::Tensor rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t he
               "cannot turn ", heads, " heads of ", x.sizes(), " by angles ", rotation.cos.sizes());
   const Kernels* const kernels = pass.kernels;
   return with_backward(
-      {x}, [&] { return kernels->rotate(x, rotation, heads, 1); },
+      {x}, [&] { return kernels->rotate(x.detach(), rotation, heads, /*forward=*/true); },
       [=](const at::Tensor& gradient) {
-        return std::vector{kernels->rotate(gradient, rotation, heads, -1)};
+        return std::vector{kernels->rotate(gradient, rotation, heads, /*forward=*/false)};
       });
 }
 

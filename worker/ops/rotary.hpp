@@ -15,6 +15,7 @@ Rotation rotation(const at::Tensor& positions, const std::vector<float>& inverse
 
 /// Turns the first `heads` heads of x [tokens, columns], pairing a head's element j with j + head size / 2.
 /// The other columns pass through, so x may hold keys and values. It computes in fp32 and returns x's type.
+/// It may overwrite x, which nothing else must use, in either pass.
 at::Tensor rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads, const Pass& pass);
 
 }  // namespace lockstep

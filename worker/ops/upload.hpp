@@ -8,4 +8,8 @@ namespace lockstep {
 template <typename T>
 at::Tensor upload(const std::vector<T>& values, at::Device device);
 
+/// Copies a tensor of any device into `host`, which is contiguous and has its shape and type. From a GPU it
+/// goes through a bounded piece of pinned memory, which the driver fills at the full rate of the bus.
+void download(const at::Tensor& tensor, const at::Tensor& host);
+
 }  // namespace lockstep

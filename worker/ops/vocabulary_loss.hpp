@@ -10,9 +10,10 @@ struct TokenScores {
   at::Tensor hits;    ///< [n], fp32: 1 where the first of the largest logits is the target's, else 0
 };
 
-/// Scores `targets` [n] under the logits hidden [n, H] x weight [V, H] + bias [V], of which only a bounded
-/// chunk exists at a time. The bias may be undefined. Parameters get their gradients as linear()'s do.
-TokenScores vocabulary_loss(const at::Tensor& hidden, const Weight& weight, const at::Tensor& bias,
+/// Scores `targets` [n] under the logits hidden [n, H] x weight [V, H] + bias [V], a chunk of rows at a
+/// time. A GPU keeps all chunks for backward, unless the pass saves memory. Otherwise only the last is kept.
+/// The bias may be undefined. Parameters get their gradients as linear()'s do.
+TokenScores vocabulary_loss(const at::Tensor& hidden, const Weight& weight, const Master& bias,
                             const at::Tensor& targets, const Pass& pass);
 
 }  // namespace lockstep

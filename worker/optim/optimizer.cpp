@@ -70,6 +70,7 @@ Range Optimizer::range_of(std::size_t segment) const {
 
 void Optimizer::update(const Plan& plan) {
   const Watcher watcher = std::exchange(watcher_, {});
+  const std::int64_t run_length = watched_run(parameters_.values());
   std::map<Update, std::vector<Range>> alike;
   std::vector<Range> updated;
   for (std::size_t index = 0; const Segment& segment : parameters_.segments()) {
@@ -79,14 +80,15 @@ void Optimizer::update(const Plan& plan) {
     if (range.begin >= range.end) continue;
     if (update) updated.push_back(range);
     if (update && !watcher) alike[*update].push_back(range);
-    for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += watched_run) {
-      const Range run{begin, std::min(range.end, begin + watched_run)};
+    for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += run_length) {
+      const Range run{begin, std::min(range.end, begin + run_length)};
       const at::Tensor before = part_of(parameters_.values(), run).clone();
       if (update) apply(*update, {&run, 1});
       watcher(run, before);
     }
   }
   for (const auto& [update, ranges] : alike) apply(update, joined(ranges));
+  if (kernel_ == nullptr) note_change(parameters_.values());
 
   std::int64_t zeroed = 0;
   for (const Range& range : kernel_ != nullptr ? joined(updated) : std::vector<Range>()) {
@@ -103,6 +105,7 @@ double Optimizer::decay_of(const Update& update) const {
 }
 
 void Optimizer::run_kernel(const Update& update, const Range& range) const {
+  const at::Tensor& narrow = parameters_.narrow_values();
   kernel_({.values = part_of(parameters_.values(), range),
            .gradients = part_of(parameters_.gradients(), range),
            .first_moments = state(0, range),
@@ -114,7 +117,8 @@ void Optimizer::run_kernel(const Update& update, const Range& range) const {
            .eps = config_.eps,
            .decay = decay_of(update),
            .decoupled = config_.name != OptimizerName::adam,
-           .divisor = update.divisor});
+           .divisor = update.divisor,
+           .narrow_values = narrow.defined() ? part_of(narrow, range) : narrow});
 }
 
 void Optimizer::apply(const Update& update, std::span<const Range> ranges) const {

@@ -30,8 +30,9 @@ class Optimizer {
   /// Is given a range of one segment that has just been updated, and its values before.
   using Watcher = std::function<void(const Range& range, const at::Tensor& before)>;
 
-  /// The most elements in such a range: few enough to be in the cache still.
-  static constexpr std::int64_t watched_run = 1 << 18;
+  /// The most elements in such a range: on a CPU few enough to be in the cache still, and on a GPU enough
+  /// to outlast their launches.
+  static std::int64_t watched_run(const at::Tensor& buffer) { return buffer.is_cpu() ? 1 << 18 : 1 << 25; }
 
   /// It updates, and has state for, only that slice of the parameters.
   Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice, const Kernels& kernels);

@@ -7,9 +7,13 @@
 
 namespace lockstep {
 
-GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes)
+GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes,
+                                 at::ScalarType sent_type)
     : group_(group) {
   const at::Tensor& gradients = parameters.gradients();
+  // Taken now, as a rank that has run out of memory must still join each sum.
+  const bool is_copied = sent_type != gradients.scalar_type() && group.size() > 1;
+  const at::Tensor sent = is_copied ? gradients.new_empty(gradients.sizes(), sent_type) : gradients;
   const std::span<const Segment> segments = parameters.segments();
   std::int64_t end = gradients.numel();
   std::vector<at::Tensor> members;
@@ -19,7 +23,8 @@ GradientBuckets::GradientBuckets(const FlatParameters& parameters, Group& group,
     members.push_back(segment.parameter.value);
     const std::int64_t size = end - segment.offset;
     if (size * gradients.element_size() < bucket_bytes && segment.offset > 0) continue;
-    buckets_.push_back({gradients.narrow(0, segment.offset, size), std::exchange(members, {})});
+    buckets_.push_back({gradients.narrow(0, segment.offset, size), sent.narrow(0, segment.offset, size),
+                        std::exchange(members, {})});
     end = segment.offset;
   }
   recount();
@@ -32,7 +37,16 @@ void GradientBuckets::recount() {
 
 void GradientBuckets::issue_next() {
   const Bucket& next = buckets_[issued_.size()];
-  issued_.push_back(next.parameters > 0 ? group_.all_reduce_async(next.gradients) : Group::Wait([] {}));
+  if (next.parameters == 0) {
+    issued_.emplace_back([] {});
+  } else if (next.sent.is_alias_of(next.gradients)) {
+    issued_.push_back(group_.all_reduce_async(next.gradients));
+  } else {
+    issued_.emplace_back([&next, wait = group_.all_reduce_async(next.sent.copy_(next.gradients))] {
+      wait();
+      next.gradients.copy_(next.sent);
+    });
+  }
 }
 
 void GradientBuckets::backward(const at::Tensor& loss, bool last) {

@@ -11,7 +11,9 @@ class GradientBuckets {
  public:
   static constexpr std::int64_t default_bytes = 25 << 20;
 
-  GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes = default_bytes);
+  /// With another `sent_type` than fp32, each bucket travels in a copy of that type.
+  GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes = default_bytes,
+                  at::ScalarType sent_type = at::kFloat);
   GradientBuckets(const GradientBuckets&) = delete;
   GradientBuckets& operator=(const GradientBuckets&) = delete;
 
@@ -27,6 +29,7 @@ class GradientBuckets {
  private:
   struct Bucket {
     at::Tensor gradients;
+    at::Tensor sent;  ///< the same, or room for their copy
     std::vector<at::Tensor> members;
     std::int64_t parameters = 0;  ///< that require gradients
     std::int64_t ready = 0;

@@ -47,6 +47,17 @@ FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device
   }
 }
 
+void FlatParameters::keep_narrow_copies(const Execution& execution) {
+  if (!execution.keeps_narrow_weights()) return;
+  for (const Segment& segment : segments_) {
+    if (!segment.parameter.narrow) continue;
+    if (gradients_.defined() && !narrow_values_.defined())
+      narrow_values_ = values_.new_empty(values_.sizes(), execution.product_type);
+    segment.parameter.narrow->keep(
+        values_, narrow_values_.defined() ? view_of(narrow_values_, segment) : at::Tensor());
+  }
+}
+
 std::vector<NamedTensor> FlatParameters::named_views(const at::Tensor& buffer, const std::string& suffix,
                                                      std::optional<std::size_t> set) const {
   std::vector<NamedTensor> views;

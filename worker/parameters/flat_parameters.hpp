@@ -32,8 +32,13 @@ class FlatParameters {
   FlatParameters(std::span<const Parameter> parameters, at::Device device, int slices = 1,
                  bool trained = true, std::span<const std::size_t> set_starts = {});
 
+  /// Where the kernels keep them, gives the parameters their copies for products of 16 bits.
+  void keep_narrow_copies(const Execution& execution);
+
   const at::Tensor& values() const { return values_; }
   const at::Tensor& gradients() const { return gradients_; }
+  /// Those copies, laid out like values(), if the parameters are trained. Otherwise undefined.
+  const at::Tensor& narrow_values() const { return narrow_values_; }
   std::span<const Segment> segments() const { return segments_; }
 
   /// `buffer`, which is laid out like values(), as one view per saved name, with `suffix` added to each.
@@ -50,6 +55,7 @@ class FlatParameters {
   std::vector<std::int64_t> set_offsets_{0};  ///< [sets + 1]
   at::Tensor values_;
   at::Tensor gradients_;
+  at::Tensor narrow_values_;
 };
 
 }  // namespace lockstep

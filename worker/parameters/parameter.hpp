@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lockstep/callback.hpp"
+#include "worker/ops/master.hpp"
 
 namespace lockstep {
 
@@ -34,11 +35,12 @@ struct Parameter {
   std::vector<std::string> names;
   Init init;
   Role role = Role::body;
-  std::int64_t block = -1;             ///< the transformer block that it is in, if any
-  bool frozen = false;                 ///< for the whole run
-  bool transposed = false;             ///< a linear layer's weight that is stored [in, out]
-  std::vector<std::string> aliases{};  ///< other names that a file may have for it, as for a tied weight
-  bool is_tied = false;                ///< the model uses it under those names too
+  std::int64_t block = -1;               ///< the transformer block that it is in, if any
+  bool frozen = false;                   ///< for the whole run
+  bool transposed = false;               ///< a linear layer's weight that is stored [in, out]
+  std::vector<std::string> aliases{};    ///< other names that a file may have for it, as for a tied weight
+  bool is_tied = false;                  ///< the model uses it under those names too
+  std::shared_ptr<NarrowCopy> narrow{};  ///< null in a user's module
 };
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.

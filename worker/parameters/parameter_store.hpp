@@ -19,6 +19,7 @@ struct ModelTensors {
   std::vector<NamedTensor> buffers{};  ///< that forward passes may change
   std::vector<NamedTensor> frozen{};
   bool saves_frozen = true;  ///< in checkpoints
+  std::vector<std::shared_ptr<NarrowCopy>> frozen_copies{};
 };
 
 /// Owns a run's weights and gradients on this rank, and keeps the ranks' copies in step. All ranks must make
@@ -71,9 +72,10 @@ class ParameterStore {
 
 struct StoreOptions {
   at::Device device = at::kCPU;
-  const Kernels* kernels = &cpu_kernels();
+  Execution execution{};
   bool trains = true;             ///< false: there are no gradients, and no steps
   bool shards_optimizer = false;  ///< each rank updates an equal slice (ZeRO stage 1)
+  at::ScalarType sent_gradient_type = at::kFloat;
 };
 
 /// Every rank holds all weights, in fp32. It rebinds the tensors, and keeps a reference to the group.

@@ -16,7 +16,7 @@ class ReplicatedStore final : public ParameterStore {
  public:
   ReplicatedStore(const ModelTensors& tensors, Group& group, const StoreOptions& options)
       : group_(group),
-        kernels_(*options.kernels),
+        kernels_(*options.execution.kernels),
         shards_(group, options.shards_optimizer),
         parameters_(tensors.trained, options.device, shards_.count(), options.trains,
                     later_starts(tensors.sets)),
@@ -24,7 +24,11 @@ class ReplicatedStore final : public ParameterStore {
         frozen_(tensors.frozen, options.device, /*change=*/false),
         sets_(tensors.sets.size()),
         saves_frozen_(tensors.saves_frozen) {
-    if (options.trains) buckets_.emplace(parameters_, group);
+    if (options.trains)
+      buckets_.emplace(parameters_, group, GradientBuckets::default_bytes, options.sent_gradient_type);
+    parameters_.keep_narrow_copies(options.execution);
+    if (!options.execution.keeps_narrow_weights()) return;
+    for (const auto& copy : tensors.frozen_copies) copy->keep(frozen_.kept());
   }
 
   const FlatParameters& local() const override { return parameters_; }
@@ -80,6 +84,7 @@ class ReplicatedStore final : public ParameterStore {
     group_.barrier();  // a download may take longer than NCCL waits
     for (const at::Tensor& flat : {parameters_.values(), buffers_.kept(), frozen_.kept()}) {
       if (flat.numel() > 0) group_.broadcast(flat);
+      note_change(flat);
     }
     buffers_.restore();
   }

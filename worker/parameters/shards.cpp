@@ -5,7 +5,9 @@
 namespace lockstep {
 
 void Shards::exchange(const at::Tensor& values) const {
-  if (is_split()) group_.all_gather(values);
+  if (!is_split()) return;
+  group_.all_gather(values);
+  note_change(values);
 }
 
 std::vector<at::Tensor> Shards::make_whole(const std::vector<at::Tensor>& own) const {

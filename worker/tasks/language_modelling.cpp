@@ -27,7 +27,7 @@ struct LanguageBatch {
 Batch make_language_batch(const Draw& draw,
                           const std::function<std::pair<Encoding, Targets>(std::size_t)>& prepare) {
   std::vector<Encoding> inputs;
-  std::vector<std::uint64_t> keys;
+  DropoutKeys keys;
   std::vector<std::int64_t> rows;
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> owners;
@@ -40,7 +40,7 @@ Batch make_language_batch(const Draw& draw,
     owners.resize(ids.size(), static_cast<std::int64_t>(i));
     tokens += std::ssize(input.ids);
     inputs.push_back(std::move(input));
-    if (!draw.keys.empty()) keys.push_back(draw.keys[i]);
+    keys.add(draw, i);
   }
   if (inputs.empty()) return {{}, LanguageBatch{std::ssize(draw.rows)}};
   const at::Device device = draw.device;

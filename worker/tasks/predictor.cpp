@@ -21,6 +21,7 @@ Config PredictorContext::with_trained_length() const {
 FlatParameters PredictorContext::load(const OpenedModel& opened, const Model& model) const {
   FlatParameters parameters(model.parameters(), device, 1, /*trained=*/false);
   load_first_weights(config, source, opened, model.parameters(), {.needs_all = true});
+  parameters.keep_narrow_copies(device.execution());
   return parameters;
 }
 

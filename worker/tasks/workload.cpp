@@ -88,6 +88,7 @@ ModelTensors tensors_of(const Model& model) {
   for (const Parameter& parameter : model.parameters()) {
     parameter.frozen ? tensors.frozen.push_back({parameter.names.front(), parameter.value})
                      : tensors.trained.push_back(parameter);
+    if (parameter.frozen) tensors.frozen_copies.push_back(parameter.narrow);
   }
   tensors.saves_frozen = false;  // they are the pretrained model's
   return tensors;

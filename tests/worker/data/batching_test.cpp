@@ -170,6 +170,33 @@ TEST(BatchPartitioners, AutoKeepsALongRowFromManyShortOnesWhereAttentionPads) {
   EXPECT_EQ(hands[1].size(), 484U);
 }
 
+TEST(BatchPartitioners, KeepPlacesCloseForFlashAttentionAndStillBalance) {
+  Numbers lengths;
+  for (std::int64_t place = 0; place < 3001; ++place) lengths.push_back(1 + place * place % 509);
+  const std::int64_t tokens = std::reduce(lengths.begin(), lengths.end());
+  for (const int ranks : {1, 3, 64}) {
+    for (const auto size : {std::optional<std::int64_t>(), std::optional<std::int64_t>(47)}) {
+      const BatchPartitioner close{.world_size = ranks, .micro_batch_size = size, .keeps_places_close = true};
+      Numbers all;
+      for (int rank = 0; rank < ranks; ++rank) {
+        std::int64_t own = 0;
+        for (const MicroBatchIndices& part : close.partition(lengths, rank, 32768)) {
+          ASSERT_FALSE(part.empty());
+          EXPECT_LE(std::ssize(part), size.value_or(3001));
+          EXPECT_LT(part.back() - part.front(), std::max(std::ssize(part), BatchPartitioner::nearby_places));
+          for (const std::int64_t place : part) own += lengths[all.emplace_back(place)];
+        }
+        if (!size) {
+          EXPECT_NEAR(static_cast<double>(own * ranks) / static_cast<double>(tokens), 1, 0.04);
+        }
+      }
+      std::ranges::sort(all);
+      EXPECT_EQ(all.size(), lengths.size());
+      EXPECT_EQ(std::ranges::adjacent_find(all), all.end());
+    }
+  }
+}
+
 TEST(BatchPartitioners, AutoSplitsALargeShareByItsTokens) {
   EXPECT_EQ(BatchPartitioner{}.partition(Numbers(32, 512), 0).size(), 4U);
 }

@@ -13,15 +13,13 @@ TEST(Devices, GetTheKernelsThatTheyHave) {
   Config config;
   config.fused_kernels = true;
   config.precision = Precision::amp_fp16;
-  EXPECT_EQ(choose_execution(config, 0).kernels, &cpu_kernels());
-  EXPECT_EQ(choose_execution(config, 75).kernels, &gpu_kernels(false));
-  EXPECT_EQ(choose_execution(config, 80).kernels, &gpu_kernels(true));
+  EXPECT_EQ(choose_execution(config, cpu_kernels(), 0).kernels, &cpu_kernels());
   config.fused_kernels = false;
-  EXPECT_EQ(choose_execution(config, 90).kernels, &reference_kernels());
+  EXPECT_EQ(choose_execution(config, cpu_kernels(), 90).kernels, &reference_kernels());
   config.precision = Precision::tf32;
-  EXPECT_EQ(choose_execution(config, 90).product_type, at::kFloat);
+  EXPECT_EQ(choose_execution(config, cpu_kernels(), 90).product_type, at::kFloat);
   config.precision = Precision::amp_bf16;
-  EXPECT_THAT([&] { choose_execution(config, 70); },
+  EXPECT_THAT([&] { choose_execution(config, cpu_kernels(), 70); },
               ThrowsMessage<InputError>(HasSubstr("has 7.0; use amp_fp16")));
 }
 

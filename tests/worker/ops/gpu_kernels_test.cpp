@@ -1,191 +1,243 @@
-#include "tests/support/gpu.hpp"
-#include "tests/worker/ops/ops_fixture.hpp"
-#include "worker/device/device.hpp"
-#include "worker/ops/autograd.hpp"
-#include "worker/ops/gpu/attention.hpp"
+#include "tests/worker/ops/gpu_fixture.hpp"
+#include "worker/ops/kernel_check.hpp"
+#include "worker/ops/linear.hpp"
 #include "worker/ops/rotary.hpp"
-#include "worker/ops/upload.hpp"
 #include "worker/ops/vocabulary_loss.hpp"
 
-// Each runs on a GPU, and on the CPU, where LibTorch has other kernels for padded attention and dropout.
 namespace lockstep::test {
 namespace {
 
-class DeviceOps : public Ops, public ::testing::WithParamInterface<std::string> {
+using Shape = std::array<std::int64_t, 2>;
+
+class GpuKernels : public GpuOps {
  protected:
-  void SetUp() override {
-    if (GetParam() == "gpu") require_gpu();
-    if (IsSkipped() || HasFailure()) return;
-    Config config;
-    config.device = parse_choice<DeviceChoice>(GetParam()).value();
-    config.fused_kernels = true;
-    device = Device(config, 0, false);
-    keep_backward_on_this_thread();
-    row_keys = keys(190).to(static_cast<at::Device>(device));
+  /// One side of a comparison.
+  struct Side {
+    /// In the type of the products, on the GPU.
+    at::Tensor operand(const at::Tensor& x) const {
+      return x.is_cpu() ? x.clone() : x.to(pass.product_type, false, true);
+    }
+    at::Tensor own(const at::Tensor& x) const { return x.to(device); }
+
+    Pass pass;
+    at::Device device;
+    at::ScalarType type;  ///< of the GPU's products
+  };
+
+  /// In each type, against the reference in fp64 on the CPU. The inputs are ones that the type holds exactly.
+  void expect_the_reference(const std::function<at::Tensor(const Tensors&, const Side&)>& function,
+                            const Tensors& inputs) const {
+    const at::Tensor row_keys = keys(inputs[0].size(0));
+    for (const auto& [type, tolerance] : types()) {
+      SCOPED_TRACE(c10::str(type, ", ", inputs[0].sizes()));
+      Tensors exact;
+      for (const at::Tensor& input : inputs) exact.push_back(input.to(type));
+      const Side ours{{&device.kernels(), send(row_keys), type}, device, type};
+      const Side plain{{&reference_kernels(), row_keys, at::kDouble}, at::kCPU, type};
+      expect_same([&](const Tensors& in) { return function(in, ours); },
+                  [&](const Tensors& in) { return function(in, plain); }, exact, on_gpu(), tolerance);
+    }
   }
 
-  AttentionLayout layout_of(const std::vector<std::int64_t>& queries, AttentionMask mask = {},
-                            std::int64_t key_value_heads = 0) const {
-    const auto send = [&](const auto& it) {
-      return upload(std::vector<std::int32_t>(it.begin(), it.end()), device);
-    };
-    return {queries, offsets, 3, send(queries), send(offsets), key_value_heads, mask};
+  /// Bit 0 of `parts` is a bias, then dropout, a residual, values in 16 bits and an operand; then two bits
+  /// each for the norm and the stream.
+  void expect_the_same_step(Shape shape, int parts) const {
+    SCOPED_TRACE(c10::str("parts ", parts));
+    const auto has = [&](int bit) { return (parts >> bit & 1) != 0; };
+    const int norm = parts >> 5 & 3;  // none, RMS, a layer norm, and one with a bias
+    const auto stream = static_cast<ResidualStep::Stream>(parts >> 7);
+    const auto vector = [&] { return at::randn({shape[1]}); };
+    expect_the_reference(
+        [&](const Tensors& in, const Side& side) {
+          const auto given = [&](bool wanted, int index) { return wanted ? in[index] : at::Tensor(); };
+          const auto [result, operand] =
+              side.pass.kernels->residual_norm({{has(3) ? side.operand(in[0]) : in[0], given(has(0), 2)},
+                                                {has(1) ? 0.3 : 0, 5},
+                                                given(has(2), 1),
+                                                {given(norm > 0, 3), given(norm == 3, 4), 0.1, norm == 1},
+                                                stream,
+                                                has(4) || stream == ResidualStep::Stream::none},
+                                               side.pass);
+          if (!operand.defined()) return result;
+          EXPECT_EQ(operand.scalar_type(), side.pass.product_type);
+          return result.defined() ? at::cat({result, operand}) : operand;
+        },
+        {at::randn(shape).add(1), at::randn(shape), vector(), vector(), vector()});
   }
-
-  std::vector<const Kernels*> kernels() const {
-    if (device.has_bf16()) return {&gpu_kernels(true), &gpu_kernels(false)};
-    return {&gpu_kernels(false)};
-  }
-
-  /// With the tolerance of each.
-  std::vector<std::pair<at::TensorOptions, double>> types() const {
-    const at::TensorOptions on_device(static_cast<at::Device>(device));
-    std::vector<std::pair<at::TensorOptions, double>> all{{on_device.dtype(at::kFloat), 2e-5},
-                                                          {on_device.dtype(at::kHalf), 5e-3}};
-    if (device.gpu() == nullptr || device.has_bf16()) all.emplace_back(on_device.dtype(at::kBFloat16), 4e-2);
-    return all;
-  }
-
-  Pass training(const Kernels* gpu, std::uint64_t seed) const {
-    return {.kernels = gpu, .dropout_keys = row_keys, .dropout_seed = seed};
-  }
-
-  Device device;
-  const std::vector<std::int64_t> offsets{0, 1, 3, 20, 53, 190};
-  at::Tensor row_keys;
 };
 
-INSTANTIATE_TEST_SUITE_P(Gpu, DeviceOps, ::testing::Values("gpu"), [](const auto& it) { return it.param; });
-INSTANTIATE_TEST_SUITE_P(Cpu, DeviceOps, ::testing::Values("cpu"), [](const auto& it) { return it.param; });
+TEST_F(GpuKernels, TheStepBetweenSublayersMatchesWithAnyOfItsParts) {
+  for (int parts = 0; parts < 3 << 7; ++parts)
+    expect_the_same_step(parts % 7 < 4 ? Shape{5, 264} : Shape{6, 7}, parts);
+}
 
-TEST_P(DeviceOps, AttentionMatchesTheFormula) {
-  for (const AttentionLayout& layout : {layout_of(offsets), layout_of({0, 1, 2, 3, 4, 5})}) {
-    for (const std::int64_t head_size : {5, 32, 64}) {
-      const Tensors inputs{at::randn({layout.query_offsets.back(), 3 * head_size}),
-                           at::randn({190, 6 * head_size})};
-      for (const Kernels* gpu : kernels()) {
-        for (const auto& [type, tolerance] : types()) {
-          SCOPED_TRACE(c10::str(type.dtype(), ", head size ", head_size, ", kernels ",
-                                gpu == &gpu_kernels(true) ? "with flash" : "without flash"));
-          expect_same(
-              [&](const Tensors& in) { return attention(in[0], in[1], layout, {}, training(gpu, 0)); },
-              [&](const Tensors& in) { return plain_attention(in, layout, {}, keys(190)); }, inputs, type,
-              tolerance);
-        }
+// One element; more runs than a block has groups; both sides of one and two lanes a thread; too wide for a
+// block.
+TEST_F(GpuKernels, TheStepBetweenSublayersMatchesAtAwkwardSizes) {
+  for (const Shape shape :
+       {Shape{1, 1}, {301, 24}, {9, 771}, {2, 4096}, {5, 4104}, {2, 4099}, {2, 8192}, {2, 8200}}) {
+    for (const int parts : {0b00'11'11111, 0b01'01'11100, 0b01'10'10000, 0b10'00'11010})
+      expect_the_same_step(shape, parts);
+  }
+}
+
+TEST_F(GpuKernels, TakeArraysThatBeginAnywhere) {
+  expect_the_reference(
+      [](const Tensors& in, const Side& side) {
+        const Biased x{side.operand(in[0]).view({-1}).slice(0, 3, 83).view({5, 16}), in[1].slice(0, 1)};
+        const at::Tensor activated = side.pass.kernels->activate(x, Activation::silu, {});
+        return side.pass.kernels->residual_norm({x, {}, {}, {x.bias, {}, 0.1}}, side.pass)
+            .stream.add(activated);
+      },
+      {at::randn({6, 16}), at::randn({17})});
+}
+
+TEST_F(GpuKernels, ActivationsMatchWithAndWithoutABiasAndAMultiplier) {
+  for (const Activation activation :
+       {Activation::gelu, Activation::gelu_tanh, Activation::relu, Activation::silu}) {
+    for (const Shape shape : {Shape{1, 1}, {3, 7}, {141, 16}, {5, 2056}, {6, 2051}}) {
+      for (int parts = 0; parts < 4; ++parts) {
+        SCOPED_TRACE(c10::str("activation ", static_cast<int>(activation), ", parts ", parts));
+        expect_the_reference(
+            [&](const Tensors& in, const Side& side) {
+              return side.pass.kernels->activate(
+                  {side.operand(in[0]), (parts & 1) != 0 ? in[1] : at::Tensor()}, activation,
+                  (parts & 2) != 0 ? side.operand(in[2]) : at::Tensor());
+            },
+            {at::randn(shape).mul(2), at::randn({shape[1]}), at::randn(shape)});
       }
+    }
+    const at::Tensor far = send(at::tensor({-1e9F, -200.0F, 200.0F, NAN}).unsqueeze(0));
+    EXPECT_TRUE(
+        device.kernels().activate({far}, activation, {}).cpu().allclose(far.cpu().relu(), 1e-6, 1e-6, true));
+  }
+}
+
+TEST_F(GpuKernels, RotationMatchesAndOverwritesItsInput) {
+  // Pairs in a head, the heads that turn, and the columns.
+  for (const auto& [pairs, heads, columns] :
+       {std::array<std::int64_t, 3>{32, 2, 256}, {4, 3, 24}, {3, 1, 13}, {12, 1, 48}}) {
+    const at::Tensor angles = at::randn({67, pairs}).mul(9);
+    expect_the_reference(
+        [&](const Tensors& in, const Side& side) {
+          const at::Tensor x = side.operand(in[0]);
+          at::Tensor turned = rotate(x, {side.own(angles.cos()), side.own(angles.sin())}, heads, side.pass);
+          EXPECT_EQ(turned.is_alias_of(x), !x.is_cpu());
+          return turned;
+        },
+        {at::randn({67, columns})});
+  }
+}
+
+TEST_F(GpuKernels, LayersOnOneInputMatchInEitherLayoutOfTheirWeights) {
+  for (const auto& [rows, inputs] : {Shape{1, 1}, {1, 8}, {7, 1}, {1100, 11}, {33, 16}}) {
+    expect_the_reference(
+        [&](const Tensors& in, const Side& side) {
+          const std::array layers{Affine{Weight(in[1]).part(8, 16), in[2]}, Affine{Weight(in[1]).part(3, 1)},
+                                  Affine{Weight(in[3], true).part(3, 10), in[2]},
+                                  Affine{Weight(in[3], true).part(0, 1)}};
+          // Both sides then get the same rounded gradient, which a bias sums over many rows.
+          return at::cat(linear(in[0], layers, side.pass), 1).to(side.type);
+        },
+        {at::randn({rows, inputs}), at::randn({24, inputs}), at::randn({24}), at::randn({inputs, 24})});
+  }
+}
+
+TEST_F(GpuKernels, TheVocabularyLossMatches) {
+  for (const auto& [rows, vocabulary] : {Shape{1, 1}, {7, 263}, {9, 4096}, {5, 9001}}) {
+    const at::Tensor targets = at::randint(vocabulary, {rows}, at::kLong);
+    targets[0] = vocabulary - 1;
+    expect_the_reference(
+        [&](const Tensors& in, const Side& side) {
+          if (side.device.is_cpu()) return plain_losses(in, targets);
+          return vocabulary_loss(in[0], Weight(in[1]), in[2], send(targets), side.pass).losses;
+        },
+        {at::randn({rows, 8}), at::randn({vocabulary, 8}).mul(0.3), at::randn({vocabulary})});
+  }
+}
+
+TEST_F(GpuKernels, AHitIsTheFirstLargestLogitAndWhatIsWrongGivesNan) {
+  // Ties lie within a lane, in a thread's next lane, and in another warp. The first lane is forbidden.
+  const at::Tensor weight = at::randn({9001, 1});
+  for (const int token : {19, 21, 19 + 4096, 700, 9000}) weight[token] = 9;
+  const at::Tensor bias = at::zeros_like(weight).squeeze(1);
+  bias.slice(0, 0, 8).fill_(-INFINITY);
+  const at::Tensor hidden = at::tensor({1.0F, 1.0F, 1.0F, 1.0F, 1.0F, 1.0F, NAN}).unsqueeze(1);
+  const TokenScores scores =
+      vocabulary_loss(send(hidden), Weight(send(weight)), send(bias),
+                      send(at::tensor({19, 21, 4115, 700, -1, 9001, 19}, at::kLong)), {&device.kernels()});
+  EXPECT_TRUE(scores.hits.cpu().equal(at::tensor({1, 0, 0, 0, 0, 0, 0}, at::kFloat)));
+  EXPECT_TRUE(scores.losses.cpu().isnan().equal(at::arange(7).ge(4)));
+  EXPECT_NEAR(scores.losses[0].item<double>(), weight.squeeze(1).add(bias).logsumexp(0).item<double>() - 9,
+              1e-5);
+}
+
+// An id's tokens may lie within a run of 32, end with one, or fill many.
+TEST_F(GpuKernels, EmbeddingsMatchHoweverOftenAnIdComes) {
+  for (const auto& [tokens, columns] : {Shape{1, 1}, {32, 8}, {64, 7}, {333, 24}, {97, 2056}}) {
+    const Tensors ids{at::randint(200, {tokens}, at::kLong), at::arange(tokens).ge(64).to(at::kLong),
+                      at::randint(5, {tokens}, at::kLong)};
+    expect_the_reference(
+        [&](const Tensors& in, const Side& side) {
+          return embedding(std::array{Lookup{in[0], side.own(ids[0])}, Lookup{in[1], side.own(ids[1])},
+                                      Lookup{in[2], side.own(ids[2]), 2}},
+                           side.pass);
+        },
+        {at::randn({200, columns}), at::randn({2, columns}), at::randn({5, columns})});
+  }
+  const std::array outside{Lookup{send(at::ones({3, 8})), send(at::tensor({-1, 2, 3}, at::kLong))}};
+  EXPECT_TRUE(device.kernels().look_up(outside).cpu().isnan().all(1).equal(at::arange(3).ne(1)));
+}
+
+TEST_F(GpuKernels, PoolingMatchesAndTiesShareAGradient) {
+  PackedTokens tokens;
+  tokens.offsets = {0, 1, 4, 12, 79};
+  tokens.device_offsets = send(tokens.offsets);
+  for (const Reduction reduction : {Reduction::mean, Reduction::max}) {
+    for (const std::int64_t columns : {1, 24, 131, 264}) {
+      expect_the_reference(
+          [&](const Tensors& in, const Side& side) {
+            return side.pass.kernels->pool(in[0], tokens, reduction);
+          },
+          {at::randn({79, columns}).round().sub(4)});
     }
   }
 }
 
-TEST_P(DeviceOps, MaskedAndGroupedAttentionMatchesTheFormula) {
-  for (const AttentionMask& mask : position_masks()) {
-    for (const auto& [shared, size] : {std::array<std::int64_t, 2>{1, 32}, {3, 8}, {1, 5}}) {
-      const AttentionLayout layout = layout_of(offsets, mask, shared);
-      for (const Kernels* gpu : kernels()) {
-        for (const auto& [type, tolerance] : types()) {
-          SCOPED_TRACE(c10::str(describe(layout), " of size ", size, ", ", type.dtype(), ", kernels ",
-                                gpu == &gpu_kernels(true) ? "with flash" : "without flash"));
-          expect_same(
-              [&](const Tensors& in) { return attention(in[0], in[1], layout, {}, training(gpu, 0)); },
-              [&](const Tensors& in) { return plain_attention(in, layout, {}, keys(190)); },
-              {at::randn({190, 3 * size}), at::randn({190, 2 * shared * size})}, type, tolerance);
-        }
-      }
-    }
+TEST_F(GpuKernels, RowNormsMatchTheFormula) {
+  for (const Shape shape : {Shape{1, 1}, {3, 7}, {17, 1024}, {9, 1031}}) {
+    const at::Tensor x = at::randn(shape);
+    EXPECT_TRUE(device.kernels().row_norms(send(x)).cpu().allclose(x.square().sum(1).sqrt(), 1e-6, 0));
   }
 }
 
-TEST_P(DeviceOps, AKernelGetsOnlyTheMasksThatItComputes) {
-  using enum GpuAttention;
-  struct Case {
-    AttentionMask mask;
-    GpuAttention with_flash, without, with_dropout, odd_heads;
-  };
-  // The longest sample has 137 tokens.
-  for (const Case& expected : {Case{{}, flash, memory_efficient, padded, padded},
-                               {{.causal = true}, flash, memory_efficient, padded, blockwise},
-                               {{.window = 135}, flash, blockwise, blockwise, blockwise},
-                               {{.window = 136}, flash, memory_efficient, padded, padded},
-                               {{.causal = true, .window = 0}, flash, blockwise, blockwise, blockwise},
-                               {{.alibi = true}, blockwise, blockwise, blockwise, blockwise}}) {
-    const AttentionLayout layout = layout_of(offsets, expected.mask);
-    SCOPED_TRACE(describe(layout));
-    EXPECT_EQ(choose_gpu_attention(layout, {.flash = true, .drops = true, .head_size = 64}),
-              expected.with_flash);
-    EXPECT_EQ(choose_gpu_attention(layout, {.head_size = 64}), expected.without);
-    EXPECT_EQ(choose_gpu_attention(layout, {.drops = true, .head_size = 64}), expected.with_dropout);
-    EXPECT_EQ(choose_gpu_attention(layout, {.flash = true, .head_size = 20}), expected.odd_heads);
-  }
-}
-
-TEST_P(DeviceOps, TheOpsOfADecoderMatchTheirFormulas) {
-  const at::Tensor positions = at::arange(700, at::kLong);
-  const at::Tensor targets = at::randint(25'001, {700}, at::kLong);  // more logits than are kept
-  const at::TensorOptions on_device = types().front().first;
+TEST_F(GpuKernels, AdamGivesTheCpusBitsAndWritesTheNarrowWeights) {
   for (const auto& [type, tolerance] : types()) {
-    Pass pass = training(kernels()[0], 0);
-    pass.product_type = type.dtype().toScalarType();
-    expect_same(
-        [&](const Tensors& in) {
-          const Rotation angles = rotation(positions.to(on_device.device()), {1, 0.5, 0.125, 0.0625});
-          const at::Tensor hidden = rotate(Norm{in[2], {}, 0, true}(in[0], pass).to(type), angles, 1, pass);
-          return vocabulary_loss(hidden, Weight(in[1]), {}, targets.to(on_device.device()), pass).losses;
-        },
-        [&](const Tensors& in) {
-          const at::Tensor normalised = in[0].div(in[0].square().mean(1, true).sqrt()).mul(in[2]);
-          return plain_losses({plain_rotation(normalised, positions, 1), in[1]}, targets);
-        },
-        {at::randn({700, 8}), at::randn({25'001, 8}).mul(0.3), at::randn({8})}, on_device, tolerance);
-    if (device.gpu() == nullptr) break;  // 16-bit products this large are slow on a CPU
-  }
-}
-
-// The output is linear in the values. So <output, g> equals <values, their gradient>, if both passes drew
-// the same mask.
-TEST_P(DeviceOps, AttentionDropsTheSameWeightsInBothPasses) {
-  for (const AttentionMask mask : {AttentionMask{}, {.causal = true}, {.window = 19}}) {
-    for (const Kernels* gpu : kernels()) {
-      for (const auto& [type, tolerance] : types()) {
-        const at::Tensor query = at::randn({190, 96}).to(type);
-        const at::Tensor key_value = at::randn({190, 192}).to(type).requires_grad_(true);
-        const auto attend = [&](double probability) {
-          return attention(query, key_value, layout_of(offsets, mask), {probability, 1}, training(gpu, 5));
-        };
-        const at::Tensor output = attend(0.5);
-        output.backward(output.detach());
-        const at::Tensor products = key_value.grad().to(at::kDouble).mul(key_value).slice(1, 96);
-        EXPECT_NEAR(products.sum().div(output.to(at::kDouble).square().sum()).item<double>(), 1, tolerance);
-        EXPECT_GT(output.sub(attend(0)).abs().max().item<double>(), 0.5);
-      }
+    for (const std::int64_t count : {1, 64, 2048, 4099}) {
+      const at::Tensor expected = at::randn({4, count}).abs();
+      const at::Tensor ours = send(expected);
+      const at::Tensor narrow = at::ones({count}, on_gpu(type));
+      const auto update = [&](const at::Tensor& all, const at::Tensor& copy) {
+        return AdamUpdate{all[0], all[1], all[2], all[3], 3, 0.01, 0.9, 0.95, 1e-3, 0.1, count > 64, 4, copy};
+      };
+      cpu_kernels().adam()(update(expected, {}));
+      device.kernels().adam()(update(ours, narrow));
+      EXPECT_TRUE(ours.cpu().equal(expected));
+      EXPECT_TRUE(narrow.cpu().equal(expected[0].to(type)));
     }
   }
 }
 
-TEST_P(DeviceOps, DropoutDependsOnlyOnTheSeedAndTheSite) {
-  const at::Tensor ones = at::ones({500, 500}).to(types().back().first);
-  const auto mask = [&](std::uint64_t seed, std::uint32_t site) {
-    return drop(ones, {0.5, site}, training(kernels()[0], seed));
-  };
-  const at::Tensor first = mask(1, 0);
-  EXPECT_EQ(first.scalar_type(), at::kFloat);
-  EXPECT_NEAR(first.mean().item<double>(), 1, 0.01);
-  for (const at::Tensor& other : {mask(2, 0), mask(1, 1)})
-    EXPECT_NEAR(first.mul(other).mean().item<double>(), 1, 0.02);
-  EXPECT_TRUE(mask(1, 0).equal(first));
-  EXPECT_TRUE(drop(ones, {0.5, 0}, {kernels()[0]}).eq(1).all().item<bool>());
+TEST_F(GpuKernels, PassTheCheckAtAJobsStart) {
+  for (const auto& [type, tolerance] : types())
+    EXPECT_EQ(find_wrong_kernels({&device.kernels(), false, type}, device), std::vector<std::string>());
 }
 
-TEST_P(DeviceOps, ABlockThatIsComputedAgainDrawsTheSameMasks) {
-  const Pass pass = training(kernels()[0], 9);
-  const auto block = [&](const at::Tensor& x) {
-    return drop(attention(x.slice(1, 0, 96), x, layout_of(offsets), {0.3, 0}, pass), {0.3, 1}, pass);
-  };
-  const Tensors inputs{at::randn({190, 192})};
-  const at::TensorOptions type = types().front().first;
-  const Tensors plain = differentiate([&](const Tensors& in) { return block(in[0]); }, inputs, type);
-  const Tensors again =
-      differentiate([&](const Tensors& in) { return recompute_in_backward(in[0], {}, block); }, inputs, type);
-  for (const int result : {0, 1}) EXPECT_TRUE(again[result].allclose(plain[result], 1e-4, 1e-5));
+TEST_F(GpuKernels, ADownloadCopiesMoreThanOnePiece) {
+  const at::Tensor values = at::arange(2 * 4'200'001, at::kLong).view({2, -1});
+  const at::Tensor host = at::zeros_like(values);
+  download(send(values), host);
+  EXPECT_TRUE(host.equal(values));
 }
 
 }  // namespace

@@ -13,11 +13,11 @@
 #include <gtest/gtest.h>
 
 #include "worker/ops/attention.hpp"
+#include "worker/ops/autograd.hpp"
 #include "worker/ops/pooled_memory.hpp"
 
 namespace lockstep::test {
 
-using Tensors = std::vector<at::Tensor>;
 using Function = std::function<at::Tensor(const Tensors&)>;
 
 inline const Kernels* kernels_for(bool fused) { return fused ? &cpu_kernels() : &reference_kernels(); }

@@ -10,10 +10,12 @@ TEST_F(Ops, TheDropoutKernelDrawsTheReferenceMask) {
   const at::Tensor row_keys = keys(700);
   expect_same(
       [&](const Tensors& in) {
-        return cpu_kernels().dropout_add(in[0], dropout, in[1], {&cpu_kernels(), row_keys});
+        return cpu_kernels().residual_norm({{in[0]}, dropout, in[1]}, {&cpu_kernels(), row_keys}).stream;
       },
       [&](const Tensors& in) {
-        return reference_kernels().dropout_add(in[0], dropout, in[1], {&reference_kernels(), row_keys});
+        return reference_kernels()
+            .residual_norm({{in[0]}, dropout, in[1]}, {&reference_kernels(), row_keys})
+            .stream;
       },
       {at::randn({700, 67}), at::randn({700, 67})});
 }
@@ -82,7 +84,7 @@ TEST_F(Ops, FrozenParametersKeepTheirGradientsAndPassOnTheOthers) {
     expect_same([&](const Tensors& in) { return Norm{scale, {}, 0, true}(in[0], pass); },
                 [&](const Tensors& in) { return in[0].div(in[0].square().mean(1, true).sqrt()).mul(scale); },
                 {at::randn({7, 11})});
-    EXPECT_FALSE(embedding(Weight(weight), at::arange(3), {}, pass).requires_grad());
+    EXPECT_FALSE(embedding(std::array{Lookup{weight, at::arange(3)}}, pass).requires_grad());
   }
   for (const at::Tensor& parameter : {weight, bias, scale})
     EXPECT_TRUE(parameter.grad().eq(1).all().item<bool>());
@@ -97,6 +99,26 @@ TEST_F(Ops, LinearKeepsItsInputOnlyForAWeightThatTrains) {
     const at::Tensor output = linear(x.neg(), Weight(weight), {}, {});
     EXPECT_EQ(tensor_bytes() - before, trains ? 404'000 : 4'000);
   }
+}
+
+TEST_F(Ops, ANarrowCopyIsCastAgainOnlyAfterAChange) {
+  const at::Tensor buffer = at::ones({6});
+  const Master master(buffer.narrow(0, 2, 4).view({2, 2}).variable_data(), std::make_shared<NarrowCopy>());
+  EXPECT_FALSE(master.as(at::kHalf).is_alias_of(master.as(at::kHalf)));
+  master.narrow->keep(buffer);
+  const auto sum = [&] { return master.as(at::kHalf).sum().item<double>(); };
+  EXPECT_EQ(sum(), 4);
+  buffer.mutable_data_ptr<float>()[2] = 2;  // as a kernel or a collective does
+  EXPECT_EQ(sum(), 4);
+  note_change(buffer);
+  EXPECT_EQ(sum(), 5);
+  buffer.slice(0, 3).mul_(2);
+  EXPECT_EQ(sum(), 8);
+  Weight(master).add(at::ones({2, 2}), 1);
+  EXPECT_EQ(sum(), 12);
+  Weight(master).set_rows(at::tensor({1}, at::kLong), at::ones({1, 2}));
+  EXPECT_EQ(sum(), 8);
+  EXPECT_EQ(master.as(at::kFloat).sum().item<double>(), 8);
 }
 
 TEST_F(Ops, RotationTurnsTheFirstHeadsAndPassesTheRest) {
@@ -145,9 +167,12 @@ TEST_F(Ops, NormsAndRotationComputeInFp32FromSixteenBits) {
 
 TEST_F(Ops, EmbeddingSumsRepeatedRowsAndLeavesThePaddingRow) {
   const at::Tensor ids = at::tensor({3, 1, 3, 0, 1, 3}, at::kLong);
-  expect_same([&](const Tensors& in) { return embedding(Weight(in[0]), ids, 1, {&cpu_kernels(), {}}); },
-              [&](const Tensors& in) { return embedding(Weight(in[0]), ids, 1, {&reference_kernels(), {}}); },
-              {at::randn({5, 9})});
+  expect_same(
+      [&](const Tensors& in) { return embedding(std::array{Lookup{in[0], ids, 1}}, {&cpu_kernels(), {}}); },
+      [&](const Tensors& in) {
+        return embedding(std::array{Lookup{in[0], ids, 1}}, {&reference_kernels(), {}});
+      },
+      {at::randn({5, 9})});
 }
 
 }  // namespace

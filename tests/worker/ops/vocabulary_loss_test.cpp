@@ -7,10 +7,10 @@ namespace lockstep::test {
 namespace {
 
 TEST_F(Ops, TheVocabularyLossMatchesCrossEntropy) {
-  // The last has chunks that meet at column 409, and more logits than are kept for backward.
+  // The last has two chunks, of which backward computes one again.
   for (const auto& [rows, vocabulary] : {std::pair{1, 1}, {7, 263}, {700, 24'985}}) {
     const at::Tensor targets = at::randint(vocabulary, {rows}, at::kLong);
-    if (rows == 700) targets.slice(0, 0, 4).copy_(at::tensor({0, 408, 409, 24'984}, at::kLong));
+    if (rows == 700) targets.slice(0, 0, 4).copy_(at::tensor({0, 127, 128, 24'984}, at::kLong));
     const Tensors inputs{at::randn({rows, 5}), at::randn({vocabulary, 5}), at::randn({vocabulary})};
     for (const bool fused : {true, false}) {
       expect_same(
@@ -31,9 +31,9 @@ TEST_F(Ops, TheVocabularyLossSharesItsWeightWithTheEmbedding) {
       const Pass pass{kernels_for(fused), {}, type};
       expect_same(
           [&](const Tensors& in) {
-            at::Tensor losses =
-                vocabulary_loss(embedding(Weight(in[0]), ids, {}, pass), Weight(in[0]), {}, targets, pass)
-                    .losses;
+            at::Tensor losses = vocabulary_loss(embedding(std::array{Lookup{in[0], ids}}, pass),
+                                                Weight(in[0]), {}, targets, pass)
+                                    .losses;
             EXPECT_EQ(losses.scalar_type(), at::kFloat);
             return losses;
           },
@@ -54,7 +54,7 @@ TEST_F(Ops, TheVocabularyLossLeavesAFrozenWeight) {
 }
 
 TEST_F(Ops, AHitIsTheFirstOfTheLargestLogits) {
-  // Hidden state i picks column i of the weight as its logits. Ties are within a chunk and across two.
+  // Hidden state i picks column i of the weight as its logits. Ties are near each other and far apart.
   const at::Tensor weight = at::randn({24'985, 4});
   for (const auto& [token, column] :
        {std::pair{3, 0}, {700, 0}, {900, 1}, {2000, 1}, {24'984, 2}, {5000, 3}, {5001, 3}})

@@ -4,7 +4,7 @@
 #include <ATen/Parallel.h>
 
 #include "worker/ops/cpu/array_kernels.hpp"
-#include "worker/ops/cpu/exponential.hpp"
+#include "worker/ops/cpu/softmax.hpp"
 #include "worker/ops/cpu/tiles.hpp"
 #include "worker/ops/cpu/vectorised.hpp"
 
@@ -89,15 +89,13 @@ template <int Lanes>
 /// Multiplies the weights of the block's query `i` by their dropout's factors, into `kept`.
 [[gnu::always_inline]] inline void drop(const AttentionProblem& problem, const Head& head, const Block& block,
                                         std::int64_t i, const Tile& weights, float* kept) {
-  const std::uint32_t key = problem.dropout.row_key(problem.dropout_keys[block.first + i]);
-  const std::uint32_t threshold = problem.dropout.threshold();
-  const float scale = problem.dropout.scale();
+  const fused::DropoutMask mask = problem.dropout;
+  const std::uint32_t key = mask.row_key(mask.keys[block.first + i]);
   const float* row = weights.row(i);
   const auto columns = static_cast<std::int32_t>(weights.padded_columns());
   const auto first_column = static_cast<std::uint32_t>(head.index * head.keys + block.first_key);
 #pragma omp simd
-  for (std::int32_t j = 0; j < columns; ++j)
-    kept[j] = row[j] * (Dropout::bits(key, first_column + j) >= threshold ? scale : 0.0F);
+  for (std::int32_t j = 0; j < columns; ++j) kept[j] = row[j] * mask.factor(key, first_column + j);
 }
 
 template <int Lanes>
@@ -108,7 +106,7 @@ template <int Lanes>
   for (std::int64_t first = head.first_query; first < head.end_query; first += block_rows) {
     const Block block(problem.mask, head, first);
     compute_weights<Lanes>(problem, head, block, s);
-    for (std::int64_t i = 0; problem.dropout_keys != nullptr && i < block.rows; ++i)
+    for (std::int64_t i = 0; problem.dropout.keys != nullptr && i < block.rows; ++i)
       drop(problem, head, block, i, s.weights, s.weights.row(i));
     s.result.reset(block.rows, head.size);
     add_product<Lanes>(s.result.all(), plain(s.weights), s.values.rows(block.first_key, block.keys));
@@ -138,7 +136,7 @@ template <int Lanes>
     for (std::int64_t i = 0; i < block.rows; ++i) {
       float* weights = s.weights.row(i);
       float* gradient = s.score_gradient.row(i);
-      const bool drops = problem.dropout_keys != nullptr;
+      const bool drops = problem.dropout.keys != nullptr;
       if (drops) drop(problem, head, block, i, s.weights, s.kept.row(0));
       const float* kept = drops ? s.kept.row(0) : weights;
       const float scale = head.scale;

@@ -1,10 +1,12 @@
-#include <cmath>
-
 #include "worker/ops/cpu/array_kernels.hpp"
 #include "worker/ops/cpu/rows.hpp"
+#include "worker/ops/fused/elements.hpp"
 
+// Each step is a loop of its own over a row that the step before has left in the first-level cache.
 namespace lockstep::cpu {
 namespace {
+
+using fused::ResidualProblem;
 
 /// target = a + b, where the target may be `a`.
 inline void add(const float* a, const float* b, float* target, std::int64_t count) {
@@ -13,15 +15,14 @@ inline void add(const float* a, const float* b, float* target, std::int64_t coun
 }
 
 inline void drop(const ResidualProblem& problem, std::int64_t row, const float* x, float* target) {
-  const std::uint32_t key = problem.dropout.row_key(problem.dropout_keys[row]);
-  const std::uint32_t threshold = problem.dropout.threshold();
-  const float scale = problem.dropout.scale();
+  const fused::DropoutMask mask = problem.dropout;
+  const std::uint32_t key = mask.row_key(mask.keys[row]);
   const auto columns = static_cast<std::int32_t>(problem.columns);
 #pragma omp simd
-  for (std::int32_t j = 0; j < columns; ++j)
-    target[j] = x[j] * (Dropout::bits(key, j) >= threshold ? scale : 0.0F);
+  for (std::int32_t j = 0; j < columns; ++j) target[j] = x[j] * mask.factor(key, j);
 }
 
+/// The output may be `x`.
 inline void normalise(const ResidualProblem& problem, std::int64_t row, const float* x, float* output) {
   const std::int64_t columns = problem.columns;
   const float* weight = problem.weight;
@@ -34,36 +35,34 @@ inline void normalise(const ResidualProblem& problem, std::int64_t row, const fl
   float squares = 0;
 #pragma omp simd reduction(+ : squares)
   for (std::int64_t j = 0; j < columns; ++j) squares += (x[j] - mean) * (x[j] - mean);
-  const float scale = 1 / std::sqrt(squares / static_cast<float>(columns) + problem.eps);
-  problem.moments[2 * row] = mean;
-  problem.moments[2 * row + 1] = scale;
+  const fused::Moments moments{mean, 1 / std::sqrt(squares / static_cast<float>(columns) + problem.eps)};
+  problem.moments[2 * row] = moments.mean;
+  problem.moments[2 * row + 1] = moments.scale;
 #pragma omp simd
-  for (std::int64_t j = 0; j < columns; ++j) output[j] = (x[j] - mean) * scale * weight[j];
+  for (std::int64_t j = 0; j < columns; ++j) output[j] = moments.normalise(x[j]) * weight[j];
 }
 
 /// Adds to `sums` [2, columns] the gradients of the norm's weight and bias.
-inline void normalise_backward(const ResidualProblem& problem, std::int64_t row, const float* incoming,
-                               float* outgoing, float* sums) {
+inline void normalise_backward(const ResidualProblem& problem, std::int64_t row, const float* x,
+                               const float* incoming, float* outgoing, float* sums) {
   const std::int64_t columns = problem.columns;
-  const float* x = problem.sum + row * columns;
   const float* weight = problem.weight;
-  const float mean = problem.moments[2 * row];
-  const float scale = problem.moments[2 * row + 1];
+  const fused::Moments moments{problem.moments[2 * row], problem.moments[2 * row + 1]};
   float along = 0;
   float shared = 0;
 #pragma omp simd reduction(+ : along, shared)
   for (std::int64_t j = 0; j < columns; ++j) {
     const float gradient = incoming[j] * weight[j];
-    along += gradient * (x[j] - mean);
+    along += gradient * (x[j] - moments.mean);
     shared += gradient;
   }
-  along *= scale / static_cast<float>(columns);
+  along *= moments.scale / static_cast<float>(columns);
   shared = problem.centres ? shared / static_cast<float>(columns) : 0;
 #pragma omp simd
   for (std::int64_t j = 0; j < columns; ++j) {
-    const float normalised = (x[j] - mean) * scale;
+    const float normalised = moments.normalise(x[j]);
     const float gradient = incoming[j];
-    outgoing[j] = (gradient * weight[j] - shared - along * normalised) * scale;
+    outgoing[j] = moments.differentiate(gradient * weight[j], normalised, shared, along);
     sums[j] += gradient * normalised;
     sums[columns + j] += gradient;
   }
@@ -71,39 +70,51 @@ inline void normalise_backward(const ResidualProblem& problem, std::int64_t row,
 
 }  // namespace
 
-// Each step is a loop of its own over a row that the step before has left in the first-level cache.
-void residual_forward(const ResidualProblem& problem, const ResidualInputs& inputs, float* output) {
+void run(const fused::ResidualForward& call) {
+  const ResidualProblem& problem = call.problem;
   const std::int64_t columns = problem.columns;
   for_each_row(problem.rows, columns, [&](std::int64_t row) {
-    float* const result = output + row * columns;
-    float* const sum = problem.weight != nullptr ? problem.sum + row * columns : result;
-    const float* x = inputs.values + row * columns;
-    if (inputs.bias != nullptr) {
-      add(x, inputs.bias, sum, columns);
+    float* const output = call.output + row * columns;
+    float* const sum = call.sum != nullptr ? call.sum + row * columns : output;
+    const float* x = call.values + row * columns;
+    if (call.bias != nullptr) {
+      add(x, call.bias, sum, columns);
       x = sum;
     }
-    if (problem.dropout_keys != nullptr) {
+    if (problem.dropout.keys != nullptr) {
       drop(problem, row, x, sum);
       x = sum;
     }
-    if (inputs.residual != nullptr) add(x, inputs.residual + row * columns, sum, columns);
+    if (call.residual != nullptr) {
+      add(x, call.residual + row * columns, sum, columns);
+      x = sum;
+    }
     if (problem.weight == nullptr) return;
-    normalise(problem, row, sum, result);
-    if (inputs.norm_bias != nullptr) add(result, inputs.norm_bias, result, columns);
+    normalise(problem, row, x, output);
+    if (call.norm_bias != nullptr) add(output, call.norm_bias, output, columns);
   });
 }
 
-void residual_backward(const ResidualProblem& problem, const float* output_gradient,
-                       const ResidualGradients& gradients) {
+void run(const fused::ResidualBackward& call) {
+  const ResidualProblem& problem = call.problem;
   const std::int64_t columns = problem.columns;
-  const std::span totals(gradients.vectors, 3 * columns);
-  sum_over_rows(problem.rows, columns, totals, [&](std::int64_t row, float* sums) {
+  const auto differentiate_row = [&](std::int64_t row, float* sums) {
     const std::int64_t at = row * columns;
-    if (problem.weight != nullptr)
-      normalise_backward(problem, row, output_gradient + at, gradients.sum + at, sums + columns);
-    if (problem.dropout_keys != nullptr) drop(problem, row, gradients.sum + at, gradients.values + at);
-    add(sums, gradients.values + at, sums, columns);
-  });
+    const float* gradient = call.of_output + at;
+    if (problem.weight != nullptr) {
+      float* const of_sum = (call.of_residual != nullptr ? call.of_residual : call.of_values) + at;
+      normalise_backward(problem, row, call.sum + at, gradient, of_sum, sums + columns);
+      if (call.of_sum != nullptr) add(of_sum, call.of_sum + at, of_sum, columns);
+      gradient = of_sum;
+    }
+    if (problem.dropout.keys != nullptr) {
+      drop(problem, row, gradient, call.of_values + at);
+      gradient = call.of_values + at;
+    }
+    add(sums, gradient, sums, columns);
+  };
+  sum_over_rows(problem.rows, columns, {call.bias_total, call.weight_total, call.norm_bias_total},
+                differentiate_row);
 }
 
 }  // namespace lockstep::cpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
+#include <initializer_list>
 
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
@@ -22,13 +22,14 @@ void for_each_row(std::int64_t rows, std::int64_t columns, const Work& work) {
   });
 }
 
-/// Calls `work(row, sums)`, which adds to an array as long as `totals`, and overwrites `totals` with the sum
-/// over all rows. That goes by fixed runs of rows, so the number of threads does not change it.
+/// Calls `work(row, sums)`, which adds to `sums` [totals, columns], and adds the sums over all rows to the
+/// `totals` that are not null. That goes by fixed runs of rows, so the number of threads does not change it.
 template <typename Work>
-void sum_over_rows(std::int64_t rows, std::int64_t columns, std::span<float> totals, const Work& work) {
+void sum_over_rows(std::int64_t rows, std::int64_t columns, std::initializer_list<float*> totals,
+                   const Work& work) {
   constexpr std::int64_t run_rows = 32;
   const std::int64_t runs = (rows + run_rows - 1) / run_rows;
-  const std::int64_t width = std::ssize(totals);
+  const std::int64_t width = std::ssize(totals) * columns;
   const c10::DataPtr memory = c10::GetCPUAllocator()->allocate(runs * width * sizeof(float));
   auto* const sums = static_cast<float*>(memory.get());
   for_each_row(runs, run_rows * columns, [&](std::int64_t run) {
@@ -36,10 +37,14 @@ void sum_over_rows(std::int64_t rows, std::int64_t columns, std::span<float> tot
     for (std::int64_t row = run * run_rows; row < std::min((run + 1) * run_rows, rows); ++row)
       work(row, sums + run * width);
   });
-  std::ranges::fill(totals, 0.0F);
+  if (runs == 0) return;
   vectorised([&](auto /*lanes*/) {
-    for (std::int64_t run = 0; run < runs; ++run) {
-      for (std::int64_t j = 0; j < width; ++j) totals[j] += sums[run * width + j];
+    for (std::int64_t run = 1; run < runs; ++run) {
+      for (std::int64_t j = 0; j < width; ++j) sums[j] += sums[run * width + j];
+    }
+    for (const float* sum = sums; float* total : totals) {
+      for (std::int64_t j = 0; total != nullptr && j < columns; ++j) total[j] += sum[j];
+      sum += columns;
     }
   });
 }

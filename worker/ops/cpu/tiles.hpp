@@ -7,6 +7,9 @@
 
 #include <boost/align/aligned_allocator.hpp>
 
+#include "worker/ops/cpu/product.hpp"
+#include "worker/ops/cpu/vectorised.hpp"
+
 // Arithmetic on matrices that fit the cache, inlined into each vectorised version of a kernel. A sentence's
 // attention is thousands of such products, each of which takes less time than a call into LibTorch.
 namespace lockstep::cpu {
@@ -74,20 +77,8 @@ class Tile {
   std::int64_t stride_ = 0;
 };
 
-/// The left factor of a product, read one value at a time, so it may have any layout.
-struct Factor {
-  const float* values;
-  std::int64_t row_stride;
-  std::int64_t column_stride;
-};
-
 inline Factor plain(const Tile& tile) { return {tile.row(0), tile.stride(), 1}; }
 inline Factor transposed(const Tile& tile) { return {tile.row(0), 1, tile.stride()}; }
-
-template <int Lanes>
-struct Register {
-  using Type [[gnu::vector_size(Lanes * sizeof(float))]] = float;
-};
 
 /// `Rows` rows and `Vectors` vectors of columns of add_product(), summed in registers.
 template <int Lanes, int Rows, int Vectors>

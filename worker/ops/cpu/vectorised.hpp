@@ -10,6 +10,11 @@ namespace lockstep::cpu {
 template <int Count>
 using Lanes = std::integral_constant<int, Count>;
 
+template <int Lanes>
+struct Register {
+  using Type [[gnu::vector_size(Lanes * sizeof(float))]] = float;
+};
+
 /// 16 with AVX-512, 8 with AVX2, and else 4. It follows LibTorch's choice, and so ATEN_CPU_CAPABILITY.
 int vector_lanes();
 

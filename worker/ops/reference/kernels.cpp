@@ -1,12 +1,17 @@
+#include <ATen/ops/addmm.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/embedding.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/mm.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/silu.h>
+#include <ATen/ops/stack.h>
 
 #include "worker/ops/dropout.hpp"
+#include "worker/ops/packed_tokens.hpp"
 #include "worker/ops/rotary.hpp"
 
 namespace lockstep {
@@ -28,6 +33,15 @@ at::Tensor apply_activation(const at::Tensor& x, Activation activation) {
   return x.tanh();
 }
 
+at::Tensor widened(const at::Tensor& x) { return is_16_bit(x) ? x.to(at::kFloat) : x; }
+
+at::Tensor apply_norm(const at::Tensor& x, const Norm& norm) {
+  if (!norm.weight.defined()) return x;
+  const at::Tensor input = x.to(norm.weight.scalar_type());
+  return norm.rms ? at::rms_norm(input, norm.weight.sizes(), norm.weight, norm.eps)
+                  : at::layer_norm(input, norm.weight.sizes(), norm.weight, norm.bias, norm.eps);
+}
+
 }  // namespace
 
 at::Tensor Kernels::activate(const Biased& x, Activation activation, const at::Tensor& multiplier) const {
@@ -35,32 +49,70 @@ at::Tensor Kernels::activate(const Biased& x, Activation activation, const at::T
   return multiplier.defined() ? activated.mul(multiplier) : activated;
 }
 
-at::Tensor Kernels::normalise(const at::Tensor& x, const Norm& norm, const Pass& /*pass*/) const {
-  return norm.rms ? at::rms_norm(x, norm.weight.sizes(), norm.weight, norm.eps)
-                  : at::layer_norm(x, norm.weight.sizes(), norm.weight, norm.bias, norm.eps);
+Hidden Kernels::residual_norm(const ResidualStep& step, const Pass& pass) const {
+  at::Tensor sum = widened(step.x.sum());
+  if (const at::Tensor& keys = pass.dropout_keys; is_active(step.dropout, pass))
+    sum =
+        sum.mul(dropout_factors(step.dropout, keys, at::arange(sum.size(1), keys.options())).to(sum.dtype()));
+  if (step.residual.defined()) sum = sum.add(step.residual);
+  const at::Tensor normalised = apply_norm(sum, step.norm);
+  Hidden hidden{step.stream == ResidualStep::Stream::sum ? sum : normalised};
+  if (step.stream == ResidualStep::Stream::none) hidden.stream.reset();
+  if (step.makes_operand) hidden.operand = normalised.to(pass.product_type);
+  return hidden;
 }
 
-at::Tensor Kernels::dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual,
-                                const Pass& pass) const {
-  if (is_16_bit(x)) return dropout_add(x.to(at::kFloat), dropout, residual, pass);
-  const at::Tensor& keys = pass.dropout_keys;
-  const at::Tensor kept =
-      is_active(dropout, pass)
-          ? x.mul(dropout_factors(dropout, keys, at::arange(x.size(1), keys.options())).to(x.dtype()))
-          : x;
-  return residual.defined() ? kept.add(residual) : kept;
+at::Tensor Kernels::pool(const at::Tensor& hidden, const PackedTokens& tokens, Reduction reduction) const {
+  std::vector<std::int64_t> lengths(tokens.offsets.size() - 1);
+  for (std::size_t i = 0; i < lengths.size(); ++i) lengths[i] = tokens.offsets[i + 1] - tokens.offsets[i];
+  std::vector<at::Tensor> samples = hidden.split_with_sizes(lengths);
+  for (at::Tensor& sample : samples) sample = reduction == Reduction::mean ? sample.mean(0) : sample.amax(0);
+  return at::stack(samples);
 }
 
-at::Tensor Kernels::residual_norm(const Biased& x, const Dropout& dropout, const at::Tensor& residual,
-                                  const Norm& norm, const Pass& pass) const {
-  return norm(dropout_add(x.sum(), dropout, residual, pass), pass);
+void Kernels::multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
+                       const at::Tensor& start) const {
+  at::Tensor output = result;
+  if (result.dtype() != left.dtype()) {
+    result.add_(left.mm(right));
+  } else if (start.defined()) {
+    at::addmm_out(output, start, left, right);
+  } else {
+    // A CPU's BLAS may add each term straight to the total, which over a vocabulary rounds the small ones
+    // away.
+    constexpr std::int64_t run = 4096;
+    const std::int64_t terms = left.size(1);
+    const std::int64_t first = left.is_cpu() && !is_16_bit(left) && terms > 4 * run ? run : terms;
+    at::mm_out(output, left.slice(1, 0, first), right.slice(0, 0, first));
+    for (std::int64_t k = first; k < terms; k += run)
+      result.add_(left.slice(1, k, k + run).mm(right.slice(0, k, k + run)));
+  }
+}
+
+void Kernels::add_rows(const at::Tensor& total, const at::Tensor& rows) const {
+  total.add_(rows.sum(0, /*keepdim=*/false, total.scalar_type()));
+}
+
+at::Tensor Kernels::look_up(std::span<const Lookup> lookups) const {
+  at::Tensor sum;
+  for (const auto& [table, ids, frozen_row] : lookups) {
+    const at::Tensor rows = at::embedding(table, ids, frozen_row.value_or(-1));
+    sum = sum.defined() ? sum.add(rows) : rows;
+  }
+  return sum;
+}
+
+// On a CPU, index_add_ adds rows in the order of the ids.
+void Kernels::add_to_table(const Lookup& lookup, const at::Tensor& rows) const {
+  const auto& [table, ids, frozen_row] = lookup;
+  table.index_add_(0, ids, frozen_row ? rows.masked_fill(ids.eq(*frozen_row).unsqueeze(1), 0) : rows);
 }
 
 at::Tensor Kernels::rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads,
-                           float direction) const {
+                           bool forward) const {
   const std::int64_t turned = heads * 2 * rotation.cos.size(1);
   const at::Tensor cos = rotation.cos.unsqueeze(1);
-  const at::Tensor sin = rotation.sin.unsqueeze(1).mul(direction);
+  const at::Tensor sin = rotation.sin.unsqueeze(1).mul(forward ? 1 : -1);
   const std::vector<at::Tensor> halves = x.slice(1, 0, turned).unflatten(1, {heads, -1}).chunk(2, 2);
   const at::Tensor result =
       at::cat({halves[0].mul(cos).sub_(halves[1].mul(sin)), halves[1].mul(cos).add_(halves[0].mul(sin))}, 2)
@@ -69,14 +121,23 @@ at::Tensor Kernels::rotate(const at::Tensor& x, const Rotation& rotation, std::i
   return turned == x.size(1) ? result : at::cat({result, x.slice(1, turned)}, 1);
 }
 
-LogitSummary Kernels::summarise_logits(const at::Tensor& logits) const {
+void Kernels::score_logits(const ScoredLogits& scored, const at::Tensor& losses,
+                           const at::Tensor& hits) const {
+  const at::Tensor logits = widened(scored.logits);
   const auto [largest, best] = logits.max(1);
-  return {largest, best, logits.sub(largest.unsqueeze(1)).exp_().sum(1)};
+  const at::Tensor total = logits.sub(largest.unsqueeze(1)).exp_().sum(1);
+  scored.normalisers.copy_(at::stack({largest, total}, 1));
+  losses.copy_(largest.sub(logits.gather(1, scored.targets.unsqueeze(1)).squeeze(1)).add_(total.log()));
+  hits.copy_(best.eq(scored.targets));
 }
 
-void Kernels::exponentiate_logits(const at::Tensor& logits, const at::Tensor& largest,
-                                  const at::Tensor& factors) const {
-  logits.sub_(largest.unsqueeze(1)).exp_().mul_(factors.unsqueeze(1));
+void Kernels::differentiate_logits(const ScoredLogits& scored, const at::Tensor& gradient) const {
+  const at::Tensor values = widened(scored.logits);
+  const at::Tensor of_losses = gradient.unsqueeze(1);
+  values.sub_(scored.normalisers.narrow(1, 0, 1))
+      .exp_()
+      .mul_(of_losses.div(scored.normalisers.narrow(1, 1, 1)));
+  scored.logits.copy_(values.scatter_add_(1, scored.targets.unsqueeze(1), of_losses.neg()));
 }
 
 at::Tensor Kernels::row_norms(const at::Tensor& rows) const {

@@ -67,7 +67,7 @@ class ClassifiedDataset final : public StoredDataset {
     }
     const at::Tensor sent = upload(targets, draw.device);
     return {{store().has_target_lists() ? sent.view({std::ssize(samples), -1}) : sent},
-            pack(samples, draw.keys, draw.device)};
+            pack(samples, draw, draw.device)};
   }
 
   double weight(std::int64_t row) const override {

@@ -11,7 +11,6 @@ namespace {
 
 // What a sample's key is asked for, beside its tokens' dropout and its masks.
 constexpr std::uint64_t coin = std::uint64_t{1} << 33;
-constexpr std::uint64_t second_input = std::uint64_t{1} << 34;
 
 std::span<const std::int32_t> text_of(const TokenStore& store, std::int64_t row, std::size_t which) {
   const auto first = static_cast<std::size_t>(std::ranges::count(store.column(text_column, row), 0));
@@ -21,16 +20,14 @@ std::span<const std::int32_t> text_of(const TokenStore& store, std::int64_t row,
 /// The inputs of a batch so far.
 struct BatchInputs {
   std::vector<Encoding> encodings;
-  std::vector<std::uint64_t> keys;
+  DropoutKeys keys;
   std::vector<std::int64_t> embedded;
   std::int64_t tokens = 0;
 
   /// `place` is that of the embedding's token.
   void add(Encoding input, std::int64_t place, const Draw& draw) {
     const std::size_t sample = encodings.size() % draw.rows.size();
-    if (!draw.keys.empty())
-      keys.push_back(sample == encodings.size() ? draw.keys[sample]
-                                                : derive_key(draw.keys[sample], second_input));
+    keys.add(draw, sample, /*second=*/sample != encodings.size());
     embedded.push_back(tokens + place);
     tokens += std::ssize(input.ids);
     encodings.push_back(std::move(input));

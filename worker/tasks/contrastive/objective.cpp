@@ -107,8 +107,9 @@ void Contrastive::run_over_global_batch(Passes& passes) const {
   EmbedderOutput output;
   const at::Tensor all = passes.gather(2 * embedding_size_, [&](const MicroBatch& micro) {
     const at::AutoGradMode records(keeps_graph);
-    // A GPU's dropout masks depend on the tensors' shapes, which the heads' rows are part of.
-    output = forward(micro.batch, keeps_graph || execution_.kernels->has_shaped_dropout());
+    // Without the heads the last block has fewer queries, to which flash attention would give other masks.
+    output = forward(micro.batch,
+                     keeps_graph || execution_.kernels->uses_flash_attention(execution_.product_type));
     return side_by_side(output);
   });
   const at::Tensor scale = temperature().detach().requires_grad_(true);

@@ -70,7 +70,7 @@ Batch TaggedDataset::batch(const Draw& draw) const {
   }
   const at::Device device = draw.device;
   return {{},
-          TaggedBatch{pack(samples, draw.keys, device), upload(rows, device), upload(tags, device),
+          TaggedBatch{pack(samples, draw, device), upload(rows, device), upload(tags, device),
                       upload(owners, device), tags, ends}};
 }
 

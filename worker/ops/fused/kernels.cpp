@@ -1,0 +1,137 @@
+#include "worker/ops/fused/kernels.hpp"
+
+#include <cmath>
+
+#include "worker/ops/autograd.hpp"
+#include "worker/ops/fused/tensors.hpp"
+#include "worker/ops/rotary.hpp"
+
+namespace lockstep::fused {
+namespace {
+
+/// One call of activate(), kept from forward to backward.
+struct ActivationCall {
+  AnySpan span(const at::Tensor& tensor) const { return any_span(tensor, input.scalar_type()); }
+
+  ActivationProblem problem() const {
+    return {element_of(input.scalar_type()),
+            input.size(0),
+            input.size(1),
+            activation,
+            span(input),
+            span_of(bias),
+            span(multiplier)};
+  }
+
+  at::Tensor forward() const {
+    at::Tensor output = input.new_empty(input.sizes());
+    kernels->run(ActivationForward{problem(), span(output)});
+    return output;
+  }
+
+  Tensors operator()(const at::Tensor& gradient) const {
+    const at::Tensor incoming = gradient.contiguous();
+    const at::Tensor of_input = input.new_empty(input.sizes());
+    const at::Tensor of_multiplier = multiplier.defined() ? input.new_empty(input.sizes()) : at::Tensor();
+    const at::Tensor total = of_bias.start();
+    kernels->run(
+        ActivationBackward{problem(), span(incoming), span(of_input), span(of_multiplier), span_of(total)});
+    return {of_input, of_bias.for_autograd(total), of_multiplier};
+  }
+
+  const FusedKernels* kernels;
+  at::Tensor input, bias, multiplier;
+  Activation activation;
+  GradientTotal of_bias;
+};
+
+Logits logits_of(const ScoredLogits& scored) {
+  const at::Tensor& logits = scored.logits;
+  return {element_of(logits.scalar_type()),
+          any_span(logits, logits.scalar_type()),
+          logits.size(0),
+          logits.size(1),
+          logits.stride(0),
+          span_of<std::int64_t>(scored.targets),
+          span_of(scored.normalisers)};
+}
+
+AdamFactors factors_of(const AdamUpdate& update) {
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  const auto correction = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(update.step)); };
+  return {.gradient = narrow(1 / update.divisor),
+          .penalty = narrow(update.decoupled ? 0 : update.decay),
+          .shrinkage = narrow(update.decoupled ? 1 - update.rate * update.decay : 1),
+          .first_share = narrow(1 - update.beta1),
+          .beta2 = narrow(update.beta2),
+          .second_share = narrow(1 - update.beta2),
+          .root = narrow(1 / std::sqrt(correction(update.beta2))),
+          .stride = narrow(update.rate / correction(update.beta1)),
+          .eps = narrow(update.eps)};
+}
+
+}  // namespace
+
+at::Tensor FusedKernels::activate(const Biased& x, Activation activation,
+                                  const at::Tensor& multiplier) const {
+  // Only heads have a tanh, on one row per sample.
+  if (!takes(x.values.scalar_type()) || activation == Activation::tanh || x.values.numel() == 0)
+    return Kernels::activate(x, activation, multiplier);
+  TORCH_CHECK(x.values.dim() == 2 && is_undefined_or(x.bias, {x.values.size(1)}) &&
+                  is_undefined_or(multiplier, x.values.sizes()),
+              "a bias or a multiplier does not fit the rows ", x.values.sizes());
+  const ActivationCall call{this,       dense(x.values),      dense(x.bias), dense(multiplier),
+                            activation, GradientTotal(x.bias)};
+  return with_backward({x.values, x.bias, multiplier}, [&] { return call.forward(); }, call);
+}
+
+at::Tensor FusedKernels::rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads,
+                                bool forward) const {
+  const at::ScalarType type = x.scalar_type();
+  if (!takes(type) || x.numel() == 0) return Kernels::rotate(x, rotation, heads, forward);
+  const at::Tensor input = x.contiguous();
+  const at::Tensor cos = rotation.cos.contiguous();
+  const at::Tensor sin = rotation.sin.contiguous();
+  at::Tensor output = forward ? input : input.new_empty(input.sizes());  // autograd may share a gradient
+  run(RotaryProblem{.type = element_of(type),
+                    .input = any_span(input, type),
+                    .output = any_span(output, type),
+                    .cos = span_of(cos),
+                    .sin = span_of(sin),
+                    .rows = x.size(0),
+                    .columns = x.size(1),
+                    .heads = heads,
+                    .pairs = cos.size(1),
+                    .direction = forward ? 1.0F : -1.0F});
+  return output;
+}
+
+void FusedKernels::score_logits(const ScoredLogits& scored, const at::Tensor& losses,
+                                const at::Tensor& hits) const {
+  if (!takes(scored.logits.scalar_type())) return Kernels::score_logits(scored, losses, hits);
+  run(LogitsForward{logits_of(scored), span_of(losses), span_of(hits)});
+}
+
+void FusedKernels::differentiate_logits(const ScoredLogits& scored, const at::Tensor& gradient) const {
+  if (!takes(scored.logits.scalar_type())) return Kernels::differentiate_logits(scored, gradient);
+  run(LogitsBackward{logits_of(scored), span_of(gradient)});
+}
+
+at::Tensor FusedKernels::row_norms(const at::Tensor& rows) const {
+  at::Tensor norms = rows.new_empty({rows.size(0)});
+  if (rows.numel() > 0) run(RowNormsProblem{span_of(rows), rows.size(0), rows.size(1), span_of(norms)});
+  return norms;
+}
+
+Kernels::AdamKernel FusedKernels::adam() const {
+  return [this](const AdamUpdate& update) {
+    const at::Tensor& narrow = update.narrow_values;
+    const at::ScalarType type = narrow.defined() ? narrow.scalar_type() : at::kFloat;
+    TORCH_CHECK(takes(type), "this device's Adam writes no ", type);
+    run(AdamProblem{factors_of(update), span_of(update.values), span_of(update.gradients),
+                    span_of(update.first_moments), span_of(update.second_moments), element_of(type),
+                    any_span(narrow, type)});
+  };
+}
+
+}  // namespace lockstep::fused
