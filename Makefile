@@ -133,7 +133,10 @@ bench-kernels: configured configured-cuda
 	$(IN) build cmake --build --preset conda -j $(JOBS) --target count-ops
 	$(IN) peers python benchmarks/kernels.py
 
-.PHONY: bench-pretraining bench-tuning bench-long-context
+.PHONY: bench-embeddings bench-pretraining bench-tuning bench-long-context
+bench-embeddings: programs
+	$(IN) peers python benchmarks/embeddings.py --data "$(DATA)" $(PARTS)
+
 bench-pretraining: programs
 	$(IN) peers python benchmarks/pretraining.py --data "$(DATA)" $(PARTS)
 

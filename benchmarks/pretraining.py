@@ -1,4 +1,4 @@
-"""Masked and contrastive training of encoders, on wikitext2/, sst2/ and rte/."""
+"""Masked training of encoders, on wikitext2/ and sst2/."""
 
 import json
 from pathlib import Path
@@ -102,39 +102,5 @@ def mosaic(study: Study) -> bool:
     return runs["Pre-trained"].evaluation["eval/accuracy"] > 0.7
 
 
-def write_entailed(split: str) -> int:
-    header, *lines = Path(f"data/rte/{split}.tsv").read_text("utf-8").rstrip("\n").split("\n")
-    rows = [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
-    pairs = [
-        json.dumps({"query": row["sentence2"], "document": row["sentence1"]}) + "\n"
-        for row in rows
-        if row["label"] == "entailment"
-    ]
-    Path(f"entailed-{split}.jsonl").write_text("".join(pairs))
-    return len(pairs)
-
-
-def retrieval(study: Study) -> bool:
-    """Finding the premise of each of RTE's entailed dev hypotheses, before and after training."""
-    counts = [write_entailed(split) for split in ("train", "dev")]
-    settings = {
-        "task": "contrastive",
-        "model.pretrained_model_name": study.model or DISTILBERT,
-        "train_loader.path": "entailed-train.jsonl",
-        "train_loader.text_columns": "[query, document]",
-        "eval_loader.path": "entailed-dev.jsonl",
-    }
-    runs = {
-        "Before": train("before", settings | {"optimizer.lr": 0, "max_duration": "1ba"}),
-        "After": train("after", settings | {"max_duration": f"{study.scaled(36)}ba"}),
-    }
-    print(f"{counts[0]} training pairs, {counts[1]} held out")
-    print("| | MRR | Recall at 1 | Recall at 5 |\n|---|---|---|---|")
-    for name, run in runs.items():
-        scores = [run.evaluation[f"eval/{it}"] for it in ("mrr", "recall_at_1", "recall_at_5")]
-        print(f"| {name} | {' | '.join(f'{score:.3f}' for score in scores)} |")
-    return runs["After"].evaluation["eval/mrr"] > runs["Before"].evaluation["eval/mrr"]
-
-
 if __name__ == "__main__":
-    main(__doc__, [masked, mosaic, retrieval])
+    main(__doc__, [masked, mosaic])

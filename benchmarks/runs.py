@@ -107,14 +107,14 @@ def run_lockstep(
     return run
 
 
-def run_trainer(result: Path, workers: int, flags: list[str]) -> Run:
-    """Runs peer.py, under torchrun for several workers, with the cores shared evenly."""
+def run_trainer(result: Path, workers: int, flags: list[str], script: str = "peer.py") -> Run:
+    """Runs a peer's script, under torchrun for several workers, with the cores shared evenly."""
     command = [sys.executable]
     # Alone, the Trainer would spread itself over all GPUs.
     if workers > 1 or "--gpu" in flags:
         command += ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         command += [f"--nproc-per-node={workers}"]
-    command += [str(ROOT / "benchmarks/peer.py"), f"--output={result}", *flags]
+    command += [str(ROOT / "benchmarks" / script), f"--output={result}", *flags]
     run = execute(command, result.with_suffix(".log"), max(1, cores() // workers))
     return read_trainer_result(result, run)
 

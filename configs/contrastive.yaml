@@ -1,10 +1,10 @@
-# Makes an embedding model from (query, document) pairs, or from one column of plain texts:
+# Tunes an embedding model on pairs, triplets, graded pairs or plain texts; see docs/embeddings.md.
 #   lockstep train configs/contrastive.yaml train_loader.path=pairs.csv 'train_loader.text_columns=[query, document]'
 #   lockstep predict runs/contrastive texts.txt --output embeddings.jsonl
 task: contrastive
 max_seq_len: 128
 model:
-  pretrained_model_name: distilbert/distilbert-base-uncased
+  pretrained_model_name: sentence-transformers/all-MiniLM-L6-v2
 
 train_loader:
   path:

@@ -17,3 +17,5 @@ dependencies:
       - wandb==0.32.0
       - peft==0.19.1
       - seqeval==1.2.2
+      - sentence-transformers==6.3.0
+      - datasets==5.2.0

@@ -41,6 +41,14 @@ class Passes {
   virtual at::Tensor gather(std::int64_t width,
                             const std::function<at::Tensor(const MicroBatch&)>& compute) = 0;
 
+  /// What gather() is made of, for values of any shape or for several sums. reserve() gives fp32 zeros on the
+  /// device, which count toward `max_memory`. sum() has `fill` add this rank's part to them, and then sums
+  /// them over all ranks. Every rank must make the same calls: first reserve(), then sum(), then backward().
+  /// Tensors that are made between them must be made in a `fill`, which may be left out after memory has run
+  /// short.
+  virtual at::Tensor reserve(at::IntArrayRef shape) = 0;
+  virtual void sum(const at::Tensor& reserved, const std::function<void()>& fill) = 0;
+
   /// Adds the gradients of the scalar that `loss` computes. `last` promises that this rank has no later one.
   virtual void backward(const MicroBatch& micro, const std::function<at::Tensor()>& loss, bool last) = 0;
 

@@ -51,7 +51,7 @@ foreach(capability ${capabilities})
 endforeach()
 lockstep_test(end_to_end
   SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
-          end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp
+          end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
           end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp

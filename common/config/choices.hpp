@@ -28,9 +28,16 @@ constexpr auto choice_names(ModelName /*any*/) {
   return name_list("auto", "hf_bert", "hf_causal_lm", "mosaic_bert", "flex_bert");
 }
 
-enum class ProblemType { automatic, single_label_classification, multi_label_classification, regression };
+enum class ProblemType {
+  automatic,
+  single_label_classification,
+  multi_label_classification,
+  regression,
+  reranking
+};
 constexpr auto choice_names(ProblemType /*any*/) {
-  return name_list("auto", "single_label_classification", "multi_label_classification", "regression");
+  return name_list("auto", "single_label_classification", "multi_label_classification", "regression",
+                   "reranking");
 }
 
 enum class OptimizerName { adamw, decoupled_adamw, adam, sgd, adagrad };
@@ -75,6 +82,11 @@ constexpr auto choice_names(LongDocuments /*any*/) { return name_list("split", "
 
 enum class Negatives { global, local };
 constexpr auto choice_names(Negatives /*any*/) { return name_list("global", "local"); }
+
+enum class PoolingChoice { automatic, mean, cls, last, separator };
+constexpr auto choice_names(PoolingChoice /*any*/) {
+  return name_list("auto", "mean", "cls", "last", "separator");
+}
 
 enum class ChatTemplateName { automatic, chatml, llama3, plain };
 constexpr auto choice_names(ChatTemplateName /*any*/) {

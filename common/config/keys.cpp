@@ -66,7 +66,8 @@ void declare_model(Keys& keys, ModelConfig& m) {
       .between(1, 1e6);
   keys.add("model.labels", &m.labels, "", "The class names, in the order of their ids.");
   keys.add("model.problem_type", &m.problem_type, "auto",
-           "`auto` means regression when a label is a fractional number, and multi-label when it is a list.");
+           "`auto` means regression when a label is a fractional number, and multi-label when it is a list. "
+           "`reranking` is [one logit](embeddings.md#rerankers).");
   keys.add("model.gradient_checkpointing", &m.gradient_checkpointing, "false",
            "Keep only each block's input, and compute the block again in backward.")
       .free_on_resume();
@@ -194,9 +195,9 @@ std::vector<Key> declare_keys(Config& config, ConfigUse use) {
   }
   const std::vector<Key> input = declare_input(config.input);
   all.insert(all.end(), input.begin(), input.end());
-  Keys generation;
-  declare_generation(generation, config.generation);
-  std::ranges::move(generation.take(), std::back_inserter(all));
+  Keys own;
+  declare_prediction(own, config);
+  std::ranges::move(own.take(), std::back_inserter(all));
   return all;
 }
 

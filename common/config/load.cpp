@@ -44,9 +44,10 @@ void check_model(const Config& c, ConfigUse use, const Require& require) {
   require(model.labels.size() != 1, "model.labels", "needs at least two classes");
   require(model.labels.empty() || !model.num_labels || *model.num_labels == std::ssize(model.labels),
           "model.num_labels", "differs from the length of model.labels");
-  if (model.problem_type == ProblemType::regression) {
-    require(model.labels.empty(), "model.labels", "cannot be set for regression");
-    require(model.num_labels.value_or(1) == 1, "model.num_labels", "must be 1 for regression");
+  if (model.problem_type == ProblemType::regression || model.problem_type == ProblemType::reranking) {
+    require(model.labels.empty(), "model.labels", fmt::format("cannot be set for {}", model.problem_type));
+    require(model.num_labels.value_or(1) == 1, "model.num_labels",
+            fmt::format("must be 1 for {}", model.problem_type));
   } else if (model.problem_type != ProblemType::automatic) {
     require(model.num_labels != 1, "model.num_labels", "must be at least 2 for classification");
   }

@@ -73,7 +73,8 @@ void declare_rows(Keys& keys, LoaderConfig& loader, Defaults defaults, const Con
   ReadConfig& read = loader.read;
   const auto is_labelled = [&config] { return takes_labels(config.task); };
   keys.add(loader.key("label_column"), &read.label_column, "", "Default: detected.")
-      .only_with("a task with labels", is_labelled)
+      .only_with("a task with labels, or contrastive",
+                 [&config] { return takes_labels(config.task) || config.task == TaskKind::contrastive; })
       .free_on_resume();
   keys.add(loader.key("label_separator"), &read.label_separator, "", "Splits a cell into several labels.")
       .only_with("a task with labels", is_labelled)
@@ -131,7 +132,7 @@ void declare_lone_set(Keys& keys, LoaderConfig& set, const Config& config, const
   }
 }
 
-void settle_reading(LoaderConfig& loader, const Require& require) {
+void settle_reading(LoaderConfig& loader, TaskKind task, const Require& require) {
   ReadConfig& read = loader.read;
   read.encoding = lowercase(read.encoding);
   read.delimiter = read.delimiter.size() > 1 ? lowercase(read.delimiter) : read.delimiter;
@@ -141,8 +142,9 @@ void settle_reading(LoaderConfig& loader, const Require& require) {
   require(read.delimiter == "auto" || one_character, loader.key("delimiter"),
           "must be auto, tab, space, or one ASCII character in quotes, such as \";\"");
   const std::size_t columns = read.text_columns.size();
-  require(columns <= 2 || (columns == 3 && read.format == RowFormat::alpaca), loader.key("text_columns"),
-          "takes one or two columns, or three with format: alpaca");
+  require(columns <= 2 || task == TaskKind::contrastive || (columns == 3 && read.format == RowFormat::alpaca),
+          loader.key("text_columns"),
+          "takes one or two columns, three with format: alpaca, or more for task: contrastive");
   require(read.text_template.empty() || read.format == RowFormat::automatic || read.format == RowFormat::text,
           loader.key("text_template"), "makes a plain text, so format must be auto or text");
   require(read.text_columns.empty() || read.text_template.empty(), loader.key("text_template"),
@@ -195,7 +197,7 @@ void settle_eval_sets(Config& config, const Require& require) {
     inherit(set, config.train_loader);
     require(set.fraction > 0 || !set.source.paths.empty(), set.key("path"),
             "is required, or else a fraction");
-    settle_reading(set, require);
+    settle_reading(set, config.task, require);
   }
 }
 
@@ -230,11 +232,11 @@ std::vector<Key> declare_input(LoaderConfig& input) {
 }
 
 void settle_loaders(Config& config, ConfigUse use, const Require& require) {
-  if (use == ConfigUse::predict) return settle_reading(config.input, require);
+  if (use == ConfigUse::predict) return settle_reading(config.input, config.task, require);
   LoaderConfig& train = config.train_loader;
   require(use != ConfigUse::train || !train.source.paths.empty(), "train_loader.path",
           "is required: set it there, or add train_loader.path=FILE to the command");
-  settle_reading(train, require);
+  settle_reading(train, config.task, require);
   const auto drawn = [](const auto& source) { return source.second > 0; };
   require(train.weights.empty() || std::ranges::any_of(train.weights, drawn), "train_loader.weights",
           "needs a weight above 0");
@@ -242,7 +244,7 @@ void settle_loaders(Config& config, ConfigUse use, const Require& require) {
   for (LoaderConfig* set : {&config.test_loader, &config.val_loader}) {
     if (!names_rows(*set)) continue;
     inherit(*set, train);
-    settle_reading(*set, require);
+    settle_reading(*set, config.task, require);
   }
   require(use != ConfigUse::evaluate || !config.eval_loaders.empty(), "eval_loader.path",
           "is required: set it there, or add eval_loader.path=FILE to the command");

@@ -7,10 +7,12 @@
 #include "common/config/section.hpp"
 #include "common/config/settings.hpp"
 #include "common/config/values.hpp"
+#include "common/text.hpp"
 
 namespace lockstep {
 namespace {
 
+constexpr double largest_scale = 1000;
 constexpr const char* long_documents_help =
     "`split` cuts a long text into consecutive rows of `max_seq_len`.";
 
@@ -26,9 +28,24 @@ void declare_encoder_tasks(Keys& keys, Config& c) {
   mlm.add("long_documents", &c.mlm.long_documents, "split", long_documents_help);
 
   const Section contrastive(keys, "contrastive", "task: contrastive", is_contrastive);
+  contrastive.add("pooling", &c.contrastive.pooling, "auto",
+                  "[`auto`](embeddings.md#the-model) is what the model declares, or else goes by the rows.");
+  contrastive.add(
+      "scale", &c.contrastive.scale, "auto",
+      "Multiplies the similarities: a number, or `learned`. `auto` is 20, or `learned` for rows of "
+      "one text.");
+  contrastive.add("both_directions", &c.contrastive.both_directions, "auto",
+                  "Also ranks the queries for each positive. `auto` does for rows of one text.");
+  contrastive
+      .add("max_negatives", &c.contrastive.max_negatives, "auto",
+           "Keeps only a row's first negatives. `auto` keeps all.")
+      .at_least(0);
+  contrastive.add("query_prompt", &c.contrastive.query_prompt, "",
+                  "Goes before a row's first text. Default: the model's.");
+  contrastive.add("document_prompt", &c.contrastive.document_prompt, "", "The same for its other texts.");
   contrastive
       .add("alpha", &c.contrastive.alpha, "0.4",
-           "The weight of the masked and next-segment losses; the contrastive one has the rest.")
+           "For rows of one text, the weight of the masked and next-segment losses.")
       .between(0, 1);
   contrastive.add("view_probability", &c.contrastive.view_probability, "0.2", "Masks the second view.")
       .between(0, 1);
@@ -116,7 +133,9 @@ void declare_tasks(Keys& keys, Config& config) {
            "Labels a word's later tokens too, and not only its first.");
 }
 
-void declare_generation(Keys& keys, GenerationConfig& g) {
+void declare_prediction(Keys& keys, Config& config) {
+  GenerationConfig& g = config.generation;
+  keys.add("prompt_name", &config.contrastive.prompt_name, "", "");
   keys.add("max_new_tokens", &g.max_new_tokens, "128", "").between(1, 1 << 24);
   keys.add("temperature", &g.temperature, "0", "").at_least(0);
   keys.add("top_p", &g.top_p, "1", "").between(1e-12, 1);
@@ -146,6 +165,11 @@ void check_task(const Config& c, ConfigUse use, const Require& require) {
           "val_loader.path", "is required for task: reweight; it is the data that the weights should suit");
   require(c.task != TaskKind::reweight || c.train_loader.weights.empty(), "train_loader.weights",
           "cannot be set for task: reweight, which learns them");
+  const std::string& scale = c.contrastive.scale;
+  const double factor = parse_number(scale).value_or(0);
+  require(is_one_of(lowercase(scale), {"auto", "learned"}) || (factor > 0 && factor <= largest_scale),
+          "contrastive.scale",
+          fmt::format("must be auto, learned, or a number above 0 and up to {}", largest_scale));
   if (c.task == TaskKind::contrastive && c.contrastive.alpha < 1 && use == ConfigUse::train) {
     constexpr std::string_view rule = "must be above 1, as a row's negatives are the other rows";
     require(c.global_train_batch_size != 1, "global_train_batch_size", rule);

@@ -13,7 +13,7 @@ bool takes_prompts(TaskKind task);
 void declare_model_changes(Keys& keys, Config& config);
 void declare_tasks(Keys& keys, Config& config);
 /// Only `lockstep predict` has these.
-void declare_generation(Keys& keys, GenerationConfig& generation);
+void declare_prediction(Keys& keys, Config& config);
 
 /// For `lockstep predict`: takes the templates from a run's `saved` keys, unless `config` sets one.
 void adopt_prompt_keys(CausalLmConfig& config, const ResultKeys& saved);

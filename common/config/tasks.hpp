@@ -54,6 +54,13 @@ struct MlmConfig {
 };
 
 struct ContrastiveConfig {
+  PoolingChoice pooling{};
+  std::string scale;  ///< `auto`, `learned` or a number
+  AutoFlag both_directions{};
+  std::optional<std::int64_t> max_negatives;
+  std::string query_prompt;
+  std::string document_prompt;
+  std::string prompt_name;  ///< the key of `lockstep predict`
   double alpha{};
   double view_probability{};
   bool projection{};

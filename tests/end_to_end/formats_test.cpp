@@ -64,6 +64,13 @@ TEST_F(FormatOne, ARunWhoseRowsWereMisreadContinuesOnTheCorrectedOnesOnRequest) 
             2);
 }
 
+TEST_F(FormatOne, AnEmbeddingModelKeepsItsPoolingInANewRunThatReadsLabels) {
+  const std::string checkpoint = "runs/contrastive_pairs/checkpoints/step-00000010";
+  const std::string output = run({"train", "runs/contrastive_pairs/config.yaml", "save_folder=new",
+                                  "max_duration=1ba", "load_path=" + checkpoint, "load_weights_only=true"});
+  EXPECT_THAT(output, AllOf(HasSubstr("separator pooling"), HasSubstr("CoSENT")));
+}
+
 TEST_F(FormatOne, AUsersOwnModelResumes) {
   expect_to_resume("own_worker", {"--worker", build_path("tests/bin/spirals")});
 }

@@ -48,6 +48,26 @@ TEST_F(Init, ChoosesTheTaskByTheColumns) {
   EXPECT_THAT(chosen.eval_loaders.at(0).source.paths, ElementsAre("d.txt"));
 }
 
+TEST_F(Init, TellsRowsForEmbeddingsFromARerankersAndAClassifiers) {
+  for (const char* rows :
+       {"anchor,positive,negative\na,b,c\n", "question,answer\na,b\n", "text1,text2,label\na,b,0\n",
+        "sentence1,sentence2,score\na,b,3\n", "query,pos,neg\na,\"['b']\",\"['c']\"\n"}) {
+    const Config config = starter("p.csv", rows);
+    EXPECT_EQ(config.task, TaskKind::contrastive) << rows;
+    EXPECT_EQ(config.model.pretrained_model_name, "sentence-transformers/all-MiniLM-L6-v2");
+  }
+  EXPECT_EQ(starter("p.csv", "text1,text2,human\na,b,0\nc,d,1\n").train_loader.read.label_column, "human");
+  for (const char* rows : {"query,passage,label\na,b,0\n", "query,document,relevant\na,b,true\n"})
+    EXPECT_EQ(starter("p.csv", rows).model.problem_type, ProblemType::reranking) << rows;
+  for (const char* rows : {"sentence1,sentence2,label\na,b,entailment\n", "premise,hypothesis,label\na,b,0\n",
+                           "text1,text2,label\na,b,2\n", "question,answer,category\na,b,c\n",
+                           "question,passage,label\na,b,0\nc,d,1\n"}) {
+    const Config config = starter("p.csv", rows);
+    EXPECT_EQ(config.task, TaskKind::classification) << rows;
+    EXPECT_EQ(config.model.problem_type, ProblemType::automatic) << rows;
+  }
+}
+
 TEST_F(Init, FitsItsSuggestionsToTheKeysThatAreGiven) {
   const std::string rows = "text,label\na,0\nb,1\n";
   Config config = starter("r.csv", rows,

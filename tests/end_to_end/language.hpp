@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/text.hpp"
 #include "tests/end_to_end/training.hpp"
 
 namespace lockstep::test {
@@ -20,6 +21,20 @@ optimizer: {name: adamw, lr: 1e-3, weight_decay: 0.1}
 algorithms: {gradient_clipping: {clipping_threshold: 2}}
 save_folder: run
 )");
+    // Queries and positives repeat, and rows have none to three negatives.
+    const Words words{"river", "stones", "herons", "mills", "old", "red", "slow"};
+    std::string lists;
+    for (std::size_t row = 0; row < 30; ++row) {
+      const auto text = [&](std::size_t a, std::size_t b) {
+        return '"' + words[a % 7] + ' ' + words[b % 5] + '"';
+      };
+      Words negatives;
+      for (std::size_t at = 0; at < row % 4; ++at) negatives.push_back(text(row + at, 3 * row + 1));
+      lists += fmt::format(R"({{"query": {}, "pos": [{}], "neg": [{}]}})"
+                           "\n",
+                           text(row % 11, row % 11), text(2 * row, row / 3), join(negatives));
+    }
+    scratch.write("lists.jsonl", lists);
   }
 
   static Words task(const std::string& name, const std::string& model, const std::string& train,
@@ -36,9 +51,15 @@ save_folder: run
     return task("token_classification", model, "tagged.conll", "dev.conll");
   }
   static Words views() { return task("contrastive", "bert", "text.txt", "dev.txt"); }
-  static Words pairs() {
-    return task("contrastive", "bert", "train.tsv", "dev.tsv") +
-           Words{"train_loader.text_columns=[first, second]", "train_loader.ignore_fields=[score]"};
+  static Words graded(const std::string& model = "bert") {
+    return task("contrastive", model, "train.tsv", "dev.tsv") +
+           Words{"train_loader.text_columns=[first, second]"};
+  }
+  static Words pairs(const std::string& model = "bert") {
+    return graded(model) + Words{"train_loader.ignore_fields=[score, flag]"};
+  }
+  static Words with_negatives(const std::string& model = "bert") {
+    return task("contrastive", model, "lists.jsonl", "lists.jsonl");
   }
   /// Five of its rows have no supervised token left.
   static Words causal(const std::string& model) {
@@ -70,7 +91,8 @@ save_folder: run
         {"mlm", masked("modernbert") + Words{"mlm.probability=0.05"}},
         {"mosaic_bert", masked("bert") + Words{"model.name=mosaic_bert"}},
         {"views", views() + Words{"contrastive.projection=true"}},
-        {"pairs", pairs()},
+        {"negatives", with_negatives() + Words{"contrastive={both_directions: true, scale: learned}"}},
+        {"graded", graded("llama") + Words{"contrastive.projection=true"}},
         {"causal_lm", causal("llama")},
         {"lora", causal("gpt2") + Words{"model.lora.rank=2", "model.resize_embeddings=512"}},
         {"decoder_classifier", classified("llama")},

@@ -61,7 +61,7 @@ TEST_F(Tasks, LocalNegativesAreThoseOfTheMicroBatch) {
   train(arguments + Words{"save_folder=expected"});
   train(arguments + Words{"contrastive.negatives=local"});
   expect_same_run("run", "expected");
-  train(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=2"});
+  train(arguments + Words{"contrastive={negatives: local, scale: 1}", "device_train_microbatch_size=2"});
   EXPECT_NEAR(steps().front().at("train/loss"), std::log(2), 0.1);  // a fresh model's guess between two
   expect_refusal(arguments + Words{"contrastive.negatives=local", "device_train_microbatch_size=1"},
                  "negatives are the other rows");

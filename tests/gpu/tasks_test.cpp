@@ -38,7 +38,7 @@ class GpuTasks : public OnGpu<Language> {
             {"lora_classifier", classified("bert") + bert +
                                     Words{"model.lora={rank: 2, dropout: 0, target_modules: all-linear}"}},
             {"mlm", masked("modernbert") + modernbert},
-            {"pairs", pairs() + bert},
+            {"pairs", pairs() + bert + Words{"contrastive.scale=2"}},
             {"causal_lm", fresh("model_type: qwen2, num_key_value_heads: 2, use_sliding_window: true, "
                                 "sliding_window: 6, max_window_layers: 1")},
             {"lisa", fresh("model_type: llama, num_key_value_heads: 1") +
@@ -102,6 +102,7 @@ class GpuTasksLayouts : public GpuTasks, public ::testing::WithParamInterface<st
         "0.5}"};
     if (name == "classification") return classified("bert") + bert;
     if (name == "views") return views() + bert;
+    if (name == "negatives") return with_negatives() + bert + Words{"contrastive.scale=2"};
     return causal("gpt2") + Words{"model.model_config={n_head: 3, attn_pdrop: 0.5}"};
   }
 
@@ -128,7 +129,8 @@ TEST_P(GpuTasksLayouts, AgreeWithAllDropoutOn) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, GpuTasksLayouts, ::testing::Values("classification", "views", "causal_lm"),
+INSTANTIATE_TEST_SUITE_P(, GpuTasksLayouts,
+                         ::testing::Values("classification", "views", "negatives", "causal_lm"),
                          [](const auto& it) { return it.param; });
 
 class GpuTasksPredict : public GpuTasks {

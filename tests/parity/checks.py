@@ -46,6 +46,8 @@ def from_saved_start(lockstep, config):
     torch.manual_seed(17)
     reference.perturb(weights.values())
     save_file(weights, path, {"format": "pt"})
+    for copy in path.parent.glob("*_Dense/model.safetensors"):
+        copy.unlink()
     return config | {"load_path": str(path.parent)}
 
 

@@ -48,8 +48,13 @@ class Embedder(torch.nn.Module):
     def temperature(self):
         return self.heads["contrastive.temperature"][0].clamp(1e-4, 30)
 
-    def contrast(self, first, second):
+    def contrast(self, first, second, pairs=(), matches=()):
+        """With the `pairs` of texts, no copy of a text and none of the `matches` is a negative."""
         scores, diagonal = self.temperature() * first @ second.T, torch.arange(len(first))
+        for i, (query, _) in enumerate(pairs):
+            for j, (_, document) in enumerate(pairs):
+                if i != j and (query == document or [query, document] in matches):
+                    scores[i, j] = -torch.inf
         return (cross_entropy(scores, diagonal) + cross_entropy(scores.T, diagonal)) / 2
 
 
@@ -123,8 +128,9 @@ def train(model, tokenizer, config):
     def terms_at(step):
         if "text_columns" not in config["train_loader"]:
             return pretraining_terms(model, tokenizer, pairs, step, config)
-        embedded = embed_pairs(model, tokenizer, reference.batch_at(pairs, step, config), config)
-        return {"train/loss": model.contrast(*embedded), "train/temperature": model.temperature()}
+        batch = reference.batch_at(pairs, step, config)
+        loss = model.contrast(*embed_pairs(model, tokenizer, batch, config), batch, pairs)
+        return {"train/loss": loss, "train/temperature": model.temperature()}
 
     return reference.descend(model, config, terms_at)
 

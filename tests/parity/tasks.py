@@ -48,7 +48,8 @@ def loaders(path, held_out, **columns):
 
 TEXT = loaders("text.txt", "dev.txt")
 TABLES = "../training/train.tsv", "../training/dev.tsv"
-PAIRS = loaders(*TABLES, text_columns=["first", "second"], ignore_fields=["score"])
+PAIRS = loaders(*TABLES, text_columns=["first", "second"], ignore_fields=["score", "flag"])
+PAIRS["contrastive"] = {"pooling": "separator", "scale": "learned", "both_directions": True}
 SETTINGS = {
     "classification": loaders(*TABLES, text_columns=["first", "second"], label_column="flag"),
     "token_classification": loaders("tagged.conll", "dev.conll"),

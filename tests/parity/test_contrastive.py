@@ -1,4 +1,4 @@
-"""`task: contrastive` beside contrastive.py, with the negatives of all ranks and micro-batches."""
+"""StarEncoder's recipe beside contrastive.py, with the negatives of all ranks and micro-batches."""
 
 import pytest
 import tasks
@@ -28,13 +28,14 @@ def test_one_column_trains_like_plain_pytorch(family, settings, lockstep):
 @pytest.mark.parametrize(("family", "projection"), [("bert", False), ("distilbert", True)])
 def test_pairs_train_like_plain_pytorch(family, projection, lockstep):
     config = tasks.make_config("contrastive", family) | tasks.PAIRS
-    config |= {"contrastive": {"projection": projection}}
+    config["contrastive"] = config["contrastive"] | {"projection": projection}
     assert_same_training(lockstep, from_saved_start(lockstep, config), *SPREAD)
 
 
 def test_short_embeddings_stay_short_and_a_high_temperature_is_clamped(lockstep):
     config = tasks.make_config("contrastive", "bert") | tasks.PAIRS
-    config = from_saved_start(lockstep, config | {"contrastive": {"projection": True}})
+    config["contrastive"] = config["contrastive"] | {"projection": True}
+    config = from_saved_start(lockstep, config)
     path = f"{config['load_path']}/model.safetensors"
     weights = load_file(path)
     weights["contrastive.temperature"] = torch.tensor([45.0])

@@ -128,6 +128,7 @@ void load_pretrained(Repository& repository, std::span<const Parameter> paramete
   std::vector<std::string> fresh;
   for (const Parameter& parameter : parameters) {
     if (options.only_frozen && !parameter.frozen) continue;
+    if (!parameter.module_folder.empty()) stored.add_module(repository, options.origin, parameter);
     const bool is_adapter = parameter.role == Role::adapter;
     for (const NamedTensor& part : split_by_name(parameter, parameter.value)) {
       if (!is_adapter && load_part(stored, parameter, part, options)) continue;

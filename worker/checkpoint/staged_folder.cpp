@@ -25,16 +25,17 @@ void remove_recorded_files(const fs::path& record) {
   }
   if (!state) return;
   for (const auto& [name, component] : state->components) {
-    // At most one folder down, whatever the record says.
-    const fs::path inner = fs::path(name).parent_path().filename();
-    const fs::path folder = record.parent_path() / inner;
-    if (inner == ".." || fs::is_symlink(folder)) continue;
-    const fs::path file = folder / fs::path(name).filename();
+    // Never outside the record's folder, whatever the record says.
+    const fs::path top = fs::canonical(record.parent_path());
+    const fs::path file = (top / name).lexically_normal();
+    if (!lies_in(file, top) || fs::weakly_canonical(file.parent_path()) != file.parent_path()) continue;
     if (!fs::is_regular_file(file) || File::open(file).size() != component.bytes) continue;
     // Pruning holds up the next save, so it does not read a checkpoint's tensors again.
     const bool trusted = record.filename() == file_names::checkpoint_state && name.ends_with(".safetensors");
     if (trusted || Checksum().add_file(file).hex() == component.checksum) fs::remove(file);
-    if (!inner.empty() && fs::is_empty(folder)) fs::remove(folder);
+    for (fs::path folder = file.parent_path(); folder != top && fs::is_empty(folder);
+         folder = folder.parent_path())
+      fs::remove(folder);
   }
   fs::remove(record);
 }
@@ -80,7 +81,8 @@ Component StagedFolder::write(const std::string& name, const std::function<void(
     file.write(bytes);
   });
   file.sync();
-  if (!inner.empty()) sync_folder(staging_ / inner);
+  for (fs::path folder = inner; !folder.empty(); folder = folder.parent_path())
+    sync_folder(staging_ / folder);
   return {file.size(), checksum.hex()};
 }
 

@@ -121,6 +121,13 @@ std::unique_ptr<Repository> open_weights_file(const fs::path& file) {
   return std::make_unique<WeightsFile>(file);
 }
 
+std::string module_file(const Parameter& parameter) { return parameter.module_folder + "/" + whole_file; }
+
+std::string name_in_module(const Parameter& parameter) {
+  const std::string& name = parameter.names.front();
+  return "linear" + name.substr(name.rfind('.'));
+}
+
 StoredWeights::StoredWeights(Repository& repository, const std::string& origin, std::string prefix)
     : prefix_(std::move(prefix)) {
   open(repository, origin, 0);
@@ -172,6 +179,20 @@ void StoredWeights::add_file(const fs::path& path) {
     throw InputError("{} has '{}' and {} has '{}', which are the same weight; keep one",
                      stored->second.file->path().string(), stored->second.name, path.string(), name);
   }
+}
+
+void StoredWeights::add_module(Repository& repository, const std::string& origin,
+                               const Parameter& parameter) {
+  const auto path = repository.fetch(module_file(parameter));
+  if (!path) {
+    const std::string stem = parameter.module_folder + "/pytorch_model";
+    if (repository.contains(stem + ".bin")) refuse_pickled(repository, origin, stem, module_file(parameter));
+    return;
+  }
+  const SafetensorsFile& file = files_.emplace_back(*path);
+  const std::string name = name_in_module(parameter);
+  if (!file.entries().contains(name)) throw InputError("{} has no weight '{}'", path->string(), name);
+  unread_[plain_name(parameter.names.front())] = {&file, name};
 }
 
 void StoredWeights::add_adapter(Repository& repository, const std::string& origin) {

@@ -19,11 +19,18 @@ std::optional<AdapterBase> open_adapter_base(Repository& repository, const std::
 /// A repository whose model.safetensors is this file.
 std::unique_ptr<Repository> open_weights_file(const fs::path& file);
 
+/// The file in a parameter's `module_folder`, and the name that it has there.
+std::string module_file(const Parameter& parameter);
+std::string name_in_module(const Parameter& parameter);
+
 /// A pretrained model's tensors: in one file, in shards, or those of another model with adapters on top.
 class StoredWeights {
  public:
   /// Downloads the files and checks their headers. A name is found with or without the body's `prefix`.
   StoredWeights(Repository& repository, const std::string& origin, std::string prefix);
+
+  /// Takes the parameter from its `module_folder`, if the repository has weights there.
+  void add_module(Repository& repository, const std::string& origin, const Parameter& parameter);
 
   bool has_adapters() const { return !adapters_.empty(); }
   /// Whether an adapter of Lockstep 0.1 is among them, whose run drew the rows of a grown table.

@@ -55,8 +55,12 @@ void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t mic
                   bool has_narrow_weights) {
   const OptimizerConfig& optimizer = plan.config.optimizer;
   std::int64_t tokens = 0;
-  for (std::int64_t step = 1; step <= std::min(steps_sampled, plan.timeline.total_steps()); ++step)
+  std::int64_t whole_batch = 0;
+  for (std::int64_t step = 1; step <= std::min(steps_sampled, plan.timeline.total_steps()); ++step) {
     tokens = std::max(tokens, load_of(plan.training, step, 0, micro_batch_tokens).largest_micro_batch);
+    if (const auto& bytes = plan.workload.cost.global_batch_bytes)
+      whole_batch = std::max(whole_batch, bytes(plan.training.plan.rows_of(step)));
+  }
   std::int64_t frozen = 0;
   for (const NamedTensor& weight : plan.workload.tensors.frozen)
     frozen += static_cast<std::int64_t>(weight.tensor.nbytes());
@@ -70,9 +74,11 @@ void print_memory(const RunPlan& plan, std::int64_t parameters, std::int64_t mic
   std::optional<std::int64_t> activations = plan.workload.cost.activation_bytes_per_token;
   if (activations) *activations *= tokens;
   print(fmt::format("Memory estimate per worker: {} of tensors",
-                    format_bytes(state + activations.value_or(0))));
+                    format_bytes(state + activations.value_or(0) + whole_batch)));
   print(fmt::format("  {} weights, gradients and optimizer state; {} activations for {} tokens",
                     format_bytes(state), activations ? format_bytes(*activations) : "unknown", tokens));
+  if (whole_batch > 0)
+    print(fmt::format("  {} for the loss over the global batch", format_bytes(whole_batch)));
 }
 
 /// It takes no GPU, so that a login node will do.

@@ -22,8 +22,13 @@ constexpr const char* introduction =
     "# Train with `lockstep train FILE`, or add --dry-run to see the plan. `lockstep help config` lists all "
     "keys.\n";
 
+struct FirstRows {
+  FileSummary file;
+  std::vector<Row> rows;
+};
+
 /// What suits a first run of a task. The model is small enough for a CPU.
-Arguments suggestions(TaskKind task, std::span<const Row> rows) {
+Arguments suggestions(TaskKind task, const FirstRows& first) {
   Arguments all{fmt::format("task={}", task),
                 "model.pretrained_model_name=distilbert/distilbert-base-uncased",
                 "max_seq_len=256",
@@ -33,7 +38,7 @@ Arguments suggestions(TaskKind task, std::span<const Row> rows) {
                 "scheduler.name=linear_decay_with_warmup",
                 "scheduler.t_warmup=0.06dur",
                 "algorithms.gradient_clipping.clipping_threshold=1"};
-  std::ranges::move(task_of(task).suggested_settings(rows), std::back_inserter(all));
+  std::ranges::move(task_of(task).suggested_settings(first.file, first.rows), std::back_inserter(all));
   return all;
 }
 
@@ -41,11 +46,6 @@ std::string key_of(const std::string& argument) { return argument.substr(0, argu
 
 /// A file's name refers to no key.
 std::string as_text(const std::string& name) { return boost::replace_all_copy(name, "${", "\\${"); }
-
-struct FirstRows {
-  FileSummary file;
-  std::vector<Row> rows;
-};
 
 class ConfigWriter {
  public:
@@ -62,14 +62,19 @@ class ConfigWriter {
     }
     std::pair best{Evidence::none, usual};
     bool reads_without_labels = false;
+    std::vector<TaskKind> fitting;
     for (const TaskKind kind : all_tasks()) {
       const Task& task = task_of(kind);
       if (sets({"train_loader.label_column"}) && !task.has_labels()) continue;
       const std::optional<FirstRows> first = try_reading(kind);
       if (!first) continue;
       reads_without_labels = reads_without_labels || !task.has_labels();
-      if (const Evidence evidence = task.recognise(first->file, first->rows); evidence > best.first)
-        best = {evidence, kind};
+      const Evidence evidence = task.recognise(first->file, first->rows);
+      if (evidence > best.first) best = {evidence, kind};
+      if (evidence >= Evidence::column_names && first->file.text_columns.size() > 1) fitting.push_back(kind);
+    }
+    for (const TaskKind kind : fitting) {
+      if (kind != best.second) log::info("These pairs suit another task too; for that, add task={}", kind);
     }
     // One of the columns may be a label, and the usual task's error will tell how to name it.
     if (best.first == Evidence::none && reads_without_labels)
@@ -78,8 +83,9 @@ class ConfigWriter {
   }
 
   std::string yaml(TaskKind task) const {
-    const auto [file, rows] = read(load(task).config);
-    auto [config, notices] = load(task, rows);
+    const FirstRows first = read(load(task).config);
+    auto [config, notices] = load(task, first);
+    const auto [file, rows] = read(config);  // the suggestions may name a column
     for (const std::string& notice : notices) log::warning("{}", notice);
     const Task& chosen = task_of(task);
     const RowShape shape =
@@ -98,7 +104,7 @@ class ConfigWriter {
       if (set.fraction > 0) set.source.revision.clear();  // which a holdout does not have
     }
     if (!sets({"save_folder"})) config.save_folder = "runs/{run_name}";
-    Arguments shown = arguments(task, rows);
+    Arguments shown = arguments(task, first);
     std::ranges::transform(shown, shown.begin(), key_of);
     return introduction + to_short_yaml(config, shown);
   }
@@ -108,8 +114,8 @@ class ConfigWriter {
     return std::ranges::find_first_of(overrides_, keys, {}, key_of) != overrides_.end();
   }
 
-  Arguments arguments(TaskKind task, std::span<const Row> rows) const {
-    Arguments all = suggestions(task, rows);
+  Arguments arguments(TaskKind task, const FirstRows& first) const {
+    Arguments all = suggestions(task, first);
     all.insert(all.end(), {"train_loader.path=" + as_text(data_), "run_name=" + as_text(name_)});
     if (sets({"gradient_accumulation_steps"})) all.emplace_back("global_train_batch_size=");
     if (!sets({"eval_loader", "eval_loader.path", "eval_loader.split", "eval_loader.data_files"}))
@@ -118,8 +124,8 @@ class ConfigWriter {
     return all;
   }
 
-  LoadedConfig load(TaskKind task, std::span<const Row> rows = {}) const {
-    return load_config("/dev/null", arguments(task, rows), ConfigUse::train);
+  LoadedConfig load(TaskKind task, const FirstRows& first = {}) const {
+    return load_config("/dev/null", arguments(task, first), ConfigUse::train);
   }
 
   /// They are the same for every task, and finding them may ask the hub.

@@ -36,11 +36,19 @@ std::optional<RunState> find_training(std::string& name) {
   return parse_run_state(read_record(name), name);
 }
 
-/// That of the task which the model's config.json says that it was trained for.
+/// That of the task which the model's files say that it was trained for.
 std::unique_ptr<Predictor> open_predictor(Config config, const Device& device,
                                           const std::optional<RunState>& trained) {
   const std::string& name = config.model.pretrained_model_name;
-  const ModelSource source = open_model_source(config, {});
+  ModelSource source;
+  source.repository = open_repository(name, config.model.revision);
+  for (const TaskKind kind : all_tasks()) {
+    if (!task_of(kind).is_declared_in(*source.repository)) continue;
+    config.task = kind;
+    source = open_model_source(config, {}, std::move(source.repository));
+    return task_of(kind).make_predictor({config, device, source, trained});
+  }
+  source = open_model_source(config, {}, std::move(source.repository));
   ModelDescription description(source.files.at(file_names::model_config), {},
                                name + "/" + file_names::model_config);
   description.model_type();  // an unknown one is the better message

@@ -69,6 +69,7 @@ Corpus::Corpus(CacheEntry entry)
       ids_(entry_.array<std::int32_t>("ids")),
       truncated_(entry_.array<std::uint8_t>("truncated")),
       places_(entry_.array<std::int64_t>("places")),
+      first_texts_(entry_.array<std::uint64_t>("first_texts")),
       label_offsets_(entry_.array<std::int64_t>("label_offsets")),
       labels_(entry_.text("labels")) {
   for (const std::string& name : notes_->token_columns)
@@ -110,6 +111,7 @@ CorpusWriter::CorpusWriter(EntryWriter& entry)
       ids_(entry.array("ids")),
       truncated_(entry.array("truncated")),
       places_(entry.array("places")),
+      first_texts_(entry.array("first_texts")),
       label_offsets_(entry.array("label_offsets")),
       labels_(entry.array("labels")) {
   offsets_.add(tokens_);
@@ -135,6 +137,7 @@ void CorpusWriter::add(const Row& row, const TokenRow& tokens) {
   offsets_.add(tokens_ += std::ssize(tokens.ids));
   truncated_.add(static_cast<std::uint8_t>(tokens.truncated));
   places_.add(row.place);
+  first_texts_.add(row.texts.size() < 2 ? 0 : Checksum().add(trim(row.texts.front())).value());
 
   std::string label = row.label;
   if (row.label_list) {

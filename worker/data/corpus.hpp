@@ -76,6 +76,8 @@ class Corpus {
   bool is_truncated(std::int64_t row) const { return truncated_[row] != 0; }
   /// The row's file, and its place there: equal for the pieces of one text, and otherwise rising.
   std::pair<std::int64_t, std::int64_t> document(std::int64_t row) const;
+  /// A checksum of the first of the row's texts, as it was before it was cut; 0 if there is no second.
+  std::uint64_t first_text(std::int64_t row) const { return first_texts_[row]; }
   LabelView label(std::int64_t row) const;
   /// Such as "train.csv:12".
   std::string place(std::int64_t row) const;
@@ -88,6 +90,7 @@ class Corpus {
   std::vector<std::span<const char>> columns_;  ///< in the order of the notes' token_columns
   std::span<const std::uint8_t> truncated_;
   std::span<const std::int64_t> places_;
+  std::span<const std::uint64_t> first_texts_;
   std::span<const std::int64_t> label_offsets_;
   std::string_view labels_;
 };
@@ -112,6 +115,7 @@ class CorpusWriter {
   std::vector<ArrayWriter*> columns_;
   ArrayWriter& truncated_;
   ArrayWriter& places_;
+  ArrayWriter& first_texts_;
   ArrayWriter& label_offsets_;
   ArrayWriter& labels_;
   CorpusNotes notes_;

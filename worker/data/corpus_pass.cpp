@@ -24,6 +24,7 @@ std::int64_t size_of(const DataFile& file) {
 
 /// Such as "a text from each paragraph".
 std::string describe_reading(const FileSummary& file, const RowShape& shape) {
+  if (!shape.reading.empty()) return shape.reading;
   if (file.sample_by) return fmt::format("a text from each {}", *file.sample_by);
   if (!file.label_column.empty())
     return fmt::format("words from '{}', tags from '{}'", join(file.field_columns), file.label_column);
@@ -89,6 +90,7 @@ class CorpusPass {
     ReadConfig read = order_.read;
     read.text_columns.clear();
     read.text_template.clear();
+    read.label_column.clear();
     read_file(file, read, progress);
     notify({.text = fmt::format(
                 "{} lacks the columns that train_loader names, so its own are detected; {} chooses them",
@@ -143,12 +145,12 @@ class CorpusPass {
 
   void begin(const DataFile& file, const FileSummary& summary, const RowShape& shape) {
     const auto listed = file.class_names.find(summary.label_column);
-    const bool is_listed = summary.class_names.empty() && listed != file.class_names.end();
-    writer_.begin_file({file.name, summary.places, is_listed ? listed->second : summary.class_names});
-    encoder_.require_room(shape);
-    encoder_.begin_file(summary, shape, order_.section);
     shape_ = shape;
     file_ = summary;
+    if (summary.class_names.empty() && listed != file.class_names.end()) file_.class_names = listed->second;
+    writer_.begin_file({file.name, summary.places, file_.class_names});
+    encoder_.require_room(shape);
+    encoder_.begin_file(file_, shape, order_.section);
 
     CorpusNotes& notes = writer_.notes();
     if (notes.files.size() == 1) {

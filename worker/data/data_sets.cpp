@@ -25,7 +25,8 @@ std::vector<EvalSet> take_eval_sets(const Config& config, const CorpusReader& re
   std::vector<EvalSet> sets;
   for (const LoaderConfig& loader : config.eval_loaders) {
     if (is_held_out(loader)) {
-      auto [rest, held] = hold_out(*train, loader.fraction, config.seed, loader.key("fraction"));
+      auto [rest, held] = hold_out(*train, loader.fraction, config.seed, loader.key("fraction"),
+                                   reader.schema().has_queries(train->corpus().notes(), labels));
       *train = rest;
       if (const auto whole = reader.read_unshortened())
         held = same_documents({reader.cache(), *whole, labels, skips_bad_rows(config.train_loader)}, held);

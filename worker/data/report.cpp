@@ -100,8 +100,9 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
 std::string show_tokens(std::span<const std::int32_t> ids, const Tokenizer& tokenizer,
                         const TokenMarks& marks) {
   const auto is_marked = [&](std::size_t at) { return at < marks.marked.size() && marks.marked[at]; };
+  const auto starts_text = [&](std::size_t at) { return std::ranges::count(marks.text_starts, at) > 0; };
   const auto starts_run = [&](std::size_t at) {
-    return at > 0 && at < ids.size() && (at == marks.second_text || is_marked(at) != is_marked(at - 1));
+    return at > 0 && at < ids.size() && (starts_text(at) || is_marked(at) != is_marked(at - 1));
   };
   constexpr std::size_t shown_at_each_end = 40;
   std::vector<std::string> words;
@@ -111,7 +112,7 @@ std::string show_tokens(std::span<const std::int32_t> ids, const Tokenizer& toke
       while (end + shown_at_each_end < ids.size() && !starts_run(end) && !starts_run(end + 1)) ++end;
       if (end > at + 1) words.push_back(fmt::format("(... {} more ...)", end - std::exchange(at, end)));
     }
-    if (at > 0 && at == marks.second_text) words.emplace_back("||");
+    if (at > 0 && starts_text(at)) words.emplace_back("||");
     const bool opens = is_marked(at) && (at == 0 || !is_marked(at - 1));
     const bool closes = is_marked(at) && !is_marked(at + 1);
     words.push_back((opens ? ">>" : "") + tokenizer.token(ids[at]) + (closes ? "<<" : ""));

@@ -13,8 +13,8 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
 
 /// What to point out among a row's tokens.
 struct TokenMarks {
-  std::vector<bool> marked{};   ///< by position; each run of them is put between >> and <<
-  std::size_t second_text = 0;  ///< if above 0, the position that gets || before it
+  std::vector<bool> marked{};              ///< by position; each run of them is put between >> and <<
+  std::vector<std::size_t> text_starts{};  ///< the positions that get || before them
 };
 
 /// A row's tokens on one line, with a long middle left out.

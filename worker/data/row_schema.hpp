@@ -10,12 +10,16 @@
 // All that the data pipeline knows of a task: what to read from a file, and how that becomes token rows.
 namespace lockstep {
 
+struct CorpusNotes;
+struct LabelScheme;
+
 /// What a file's rows hold.
 struct RowShape {
   RowFormat format = RowFormat::text;
   std::size_t texts = 1;  ///< 0 if they have fields instead
 
   std::vector<std::string> ignored_keys{};  ///< of a chat's turns
+  std::string reading{};  ///< for the log: what is taken from which column, if the schema words that itself
 
   bool is_one_text() const { return format == RowFormat::text && texts == 1; }
 };
@@ -63,6 +67,11 @@ class RowSchema {
   virtual bool has_labels() const = 0;
   /// Whether the training files are sources that are weighed by their effect on val_loader's rows.
   virtual bool weighs_files() const { return false; }
+
+  /// Whether a row's first text is a query, so that a holdout must keep the rows of one query together.
+  virtual bool has_queries(const CorpusNotes& /*notes*/, const LabelScheme& /*labels*/) const {
+    return false;
+  }
 
   /// May ask for more than one or two texts and their label.
   virtual void adapt(ReadRequest& /*request*/) const {}

@@ -69,10 +69,10 @@ std::vector<std::int64_t> apportion(const std::vector<std::int64_t>& sizes, doub
 /// What a holdout keeps whole: a row with a label, or all pieces of a document.
 struct Unit {
   std::int64_t first_row;
-  std::size_t original;  ///< the first unit that has the same tokens
+  std::size_t original;  ///< the first unit that has the same tokens, or the same query
 };
 
-std::vector<Unit> find_units(const TokenStore& store, bool has_labels) {
+std::vector<Unit> find_units(const TokenStore& store, bool has_labels, bool by_query) {
   std::vector<Unit> units;
   std::vector<std::pair<std::uint64_t, std::size_t>> hashes;
   for (std::int64_t row = 0; row < store.rows(); ++row) {
@@ -80,7 +80,12 @@ std::vector<Unit> find_units(const TokenStore& store, bool has_labels) {
       hashes.emplace_back(0, units.size());
       units.push_back({row, units.size()});
     }
-    for (const std::int32_t id : store.ids(row)) hashes.back().first = derive_key(hashes.back().first, id);
+    std::uint64_t& hash = hashes.back().first;
+    if (by_query) {
+      hash = store.first_text(row);
+    } else {
+      for (const std::int32_t id : store.ids(row)) hash = derive_key(hash, id);
+    }
     activity::tick();
   }
   std::ranges::sort(hashes);
@@ -113,9 +118,9 @@ std::vector<bool> draw_units(const std::vector<Unit>& units, const std::optional
 
 /// Whether each row is held out.
 std::vector<bool> draw_holdout(const TokenStore& store, double fraction, std::int64_t seed,
-                               const std::string& config_key) {
+                               const std::string& config_key, bool by_query) {
   const bool has_labels = store.has_target_lists() || !store.targets(0).empty();
-  const std::vector<Unit> units = find_units(store, has_labels);
+  const std::vector<Unit> units = find_units(store, has_labels, by_query);
   const std::optional<Strata> strata = has_labels ? std::optional<Strata>(store) : std::nullopt;
   const std::uint64_t key = stream_key(seed, Stream::held_out);
   // Stored runs have the plain draw, so it stands unless it parts copies.
@@ -124,6 +129,9 @@ std::vector<bool> draw_holdout(const TokenStore& store, double fraction, std::in
   if (std::ranges::any_of(std::views::iota(std::size_t{0}, units.size()), is_parted))
     held = draw_units(units, strata, fraction, key, /*joins_copies=*/true);
   if (std::ranges::count(held, true) == 0) {
+    if (by_query)
+      throw InputError("{}: nothing can be held out, as all rows of {} have the same first text", config_key,
+                       store.corpus().origin());
     if (has_labels)
       throw InputError("{}: no row can be held out, as {} has no class with two rows of different texts",
                        config_key, store.corpus().origin());
@@ -163,11 +171,12 @@ TokenStore sample_rows(const TokenStore& store, std::optional<std::int64_t> coun
   });
 }
 
-Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key) {
+Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key,
+                 bool by_query) {
   std::vector<bool> is_held;
   const auto side = [&](bool held) {
-    return store.subset(fmt::format("holdout {} {} {}", fraction, seed, held), [&] {
-      if (is_held.empty()) is_held = draw_holdout(store, fraction, seed, key);
+    return store.subset(fmt::format("holdout {} {} {} {}", fraction, seed, held, by_query), [&] {
+      if (is_held.empty()) is_held = draw_holdout(store, fraction, seed, key, by_query);
       return [&](std::int64_t row) { return is_held[row] == held; };
     });
   };

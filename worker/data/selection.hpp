@@ -20,8 +20,9 @@ struct Holdout {
 /// Sets `fraction` of the rows apart, at least one, with each class as near its share as whole rows allow,
 /// and never a class's last row. Regression takes ten bands of values for classes, and multi-label each row's
 /// rarest class. Without labels it is that share of the documents, each with all its pieces. Copies of a text
-/// stay on one side. `key` is for messages.
-Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key);
+/// stay on one side, and `by_query` so do all rows with the same first text. `key` is for messages.
+Holdout hold_out(const TokenStore& store, double fraction, std::int64_t seed, const std::string& key,
+                 bool by_query = false);
 
 /// The rows of `store` whose documents have a piece in `other`, which is of the same files.
 TokenStore same_documents(const TokenStore& store, const TokenStore& other);

@@ -18,7 +18,7 @@ namespace lockstep {
 namespace {
 
 /// Raise it when the same files and settings come to give other arrays.
-constexpr int cache_format = 6;
+constexpr int cache_format = 7;
 constexpr std::chrono::days kept_unused{30};
 /// For an unfinished entry whose lock says nothing, as one of another host may not.
 constexpr std::chrono::days kept_unfinished{1};

@@ -9,13 +9,13 @@ DropoutKeys::DropoutKeys(const Draw& draw) {
   for (std::size_t i = 0; i < draw.rows.size(); ++i) add(draw, i);
 }
 
-void DropoutKeys::add(const Draw& draw, std::size_t i, bool second) {
+void DropoutKeys::add(const Draw& draw, std::size_t i, std::int64_t input) {
   constexpr std::uint64_t second_sample = std::uint64_t{1} << 34;  // which no position reaches
   if (draw.keys.empty()) return;
-  keys.push_back(second ? derive_key(draw.keys[i], second_sample) : draw.keys[i]);
+  keys.push_back(input > 0 ? derive_key(draw.keys[i], second_sample + input - 1) : draw.keys[i]);
   if (draw.places.empty()) return;
   places.step_key = draw.step_key;
-  places.places.push_back(draw.places[i] + (second ? draw.global_rows : 0));
+  places.places.push_back(draw.places[i] + input * draw.global_rows);
 }
 
 PackedTokens pack(std::span<const Sample> samples, const DropoutKeys& dropout, at::Device device) {

@@ -19,8 +19,8 @@ struct DropoutKeys {
   /// With a sample for each of its rows.
   DropoutKeys(const Draw& draw);
 
-  /// Adds a sample for row `i` of a training draw. A row's `second` sample has a key and a place of its own.
-  void add(const Draw& draw, std::size_t i, bool second = false);
+  /// Adds a sample for row `i` of a training draw. Each `input` of a row has a key and a place of its own.
+  void add(const Draw& draw, std::size_t i, std::int64_t input = 0);
 
   std::vector<std::uint64_t> keys;
   SamplePlaces places;

@@ -40,6 +40,7 @@ class TokenStore {
   }
   /// The value, the class id, or a list of class ids. Nothing without labels.
   std::span<const float> targets(std::int64_t row) const;
+  std::uint64_t first_text(std::int64_t row) const { return corpus_.first_text(rows_[row]); }
   std::string place(std::int64_t row) const { return corpus_.place(rows_[row]); }
   std::pair<std::int64_t, std::int64_t> document(std::int64_t row) const {
     return corpus_.document(rows_[row]);

@@ -26,7 +26,8 @@ void check_watched_metrics(const Config& config, const std::vector<std::string>&
 std::string rows_behind(const std::string& metric, const Config& config, const Workload& workload) {
   for (const NamedData& set : workload.data.eval) {
     if (!set.name.empty() && !metric.starts_with("eval/" + set.name + "/")) continue;
-    return fmt::format("{} {} {}", set.data->size(), set.data->fingerprint(), config.eval_subset_num_batches);
+    return fmt::format("{} {} {}", count_samples(*set.data), set.data->fingerprint(),
+                       config.eval_subset_num_batches);
   }
   return {};
 }

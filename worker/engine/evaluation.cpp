@@ -37,14 +37,18 @@ Evaluator::Evaluator(const Config& config, const Process& process, const Workloa
   const std::int64_t dealt =
       std::max<std::int64_t>(process.device.gpu() != nullptr ? 512 : 32, size.value_or(0));
   for (const auto& [name, origin, data] : kind_ == "test" ? workload.data.test : workload.data.eval) {
-    std::int64_t rows = data->size();
-    if (const std::int64_t batches = config.eval_subset_num_batches; batches > 0 && kind_ == "eval")
-      rows = std::min(rows, std::min(rows, batches) *
-                                config.global_eval_batch_size.value_or(*config.global_train_batch_size));
+    std::int64_t samples = count_samples(*data);
+    if (const std::int64_t batches = config.eval_subset_num_batches; batches > 0 && kind_ == "eval") {
+      const std::int64_t batch = config.global_eval_batch_size.value_or(*config.global_train_batch_size);
+      samples = std::min(samples, std::min(samples, batches) * batch);
+    }
+    const auto* joint = dynamic_cast<const JointlyScored*>(data.get());
+    const std::int64_t rows = joint != nullptr ? joint->rows_for(samples) : samples;
     const BatchPlan plan({.rows = rows, .batch_size = dealt * group.size()});
     sets_.push_back({name.empty() ? "" : name + "/",
                      {*data, plan, partitioner, group.rank(), process.device, std::nullopt},
-                     rows});
+                     samples,
+                     joint});
   }
   if (sets_.empty()) return;
   // A rank that gets no row needs the width too.
@@ -86,14 +90,20 @@ void Evaluator::fill_in(const Set& set, std::int64_t number, std::int64_t& token
   }
 }
 
-Metrics Evaluator::score(const Set& set, const at::Tensor& outcomes) const {
-  std::vector<double> each(outcomes.size(0));
-  for (std::int64_t row = 0; row < std::ssize(each); ++row) each[row] = set.source.data.weight(row);
+Metrics Evaluator::score(const Set& set, const at::Tensor& outcomes, std::int64_t samples) const {
+  std::vector<double> each(samples, 1);
+  JointlyScored::Result result;
+  if (set.joint != nullptr) {
+    result = set.joint->score(outcomes, samples);
+  } else {
+    for (std::int64_t row = 0; row < samples; ++row) each[row] = set.source.data.weight(row);
+    workload_.objective->settle(outcomes);
+    result = {workload_.outcomes.column(outcomes, "loss"), workload_.objective->score(outcomes)};
+  }
   const at::Tensor weights = upload(each, at::kCPU);
-  workload_.objective->settle(outcomes);
-  const at::Tensor losses = workload_.outcomes.column(outcomes, "loss");
+  const at::Tensor& losses = result.losses;
   Metrics metrics{{"loss", losses.sum().div(weights.sum()).item<double>()}};
-  add_metrics(metrics, "", workload_.objective->score(outcomes));
+  add_metrics(metrics, "", result.metrics);
   metrics.push_back({"samples", static_cast<double>(each.size())});
   const at::Tensor by_row = losses.div(weights).masked_select(weights.gt(0));
   const bool any = by_row.numel() > 0;
@@ -106,7 +116,8 @@ Metrics Evaluator::score(const Set& set, const at::Tensor& outcomes) const {
 std::vector<std::string> Evaluator::metric_names() const {
   std::vector<std::string> names;
   for (const Set& set : sets_) {
-    for (const Metric& metric : score(set, at::zeros({1, width_}, at::kDouble)))
+    const std::int64_t rows = set.joint != nullptr ? set.joint->rows_for(1) : 1;
+    for (const Metric& metric : score(set, at::zeros({rows, width_}, at::kDouble), 1))
       names.push_back(kind_ + "/" + set.prefix + metric.name);
   }
   return names;
@@ -120,8 +131,8 @@ std::optional<Scores> Evaluator::run(CallbackList& callbacks, std::int64_t micro
   callbacks.fire(Event::before_eval);
   Scores scores;
   for (const Set& set : sets_) {
-    const at::Tensor outcomes =
-        at::zeros({set.rows, width_}, at::TensorOptions(at::kDouble).device(set.source.device));
+    const at::Tensor outcomes = at::zeros({set.source.plan.samples_per_epoch(), width_},
+                                          at::TensorOptions(at::kDouble).device(set.source.device));
     for (std::int64_t step = 1; step <= set.source.plan.steps_per_epoch(); ++step) {
       if (group.any(must_stop())) return std::nullopt;
       fill_in(set, step, micro_batch_tokens, callbacks, outcomes);
@@ -133,7 +144,7 @@ std::optional<Scores> Evaluator::run(CallbackList& callbacks, std::int64_t micro
                                    "Try a lower optimizer.lr",
                                    callbacks.step()));
     }
-    add_metrics(scores.metrics, set.prefix, score(set, host));
+    add_metrics(scores.metrics, set.prefix, score(set, host, set.samples));
     const std::string title = kind_ + "/" + set.prefix;
     if (!workload_.outcomes.target_classes().empty())
       scores.confusions.emplace_back(title.substr(0, title.size() - 1),

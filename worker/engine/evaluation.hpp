@@ -31,13 +31,14 @@ class Evaluator {
   struct Set {
     std::string prefix;  ///< empty, or its name and a slash
     BatchSource source;
-    std::int64_t rows;
+    std::int64_t samples;
+    const JointlyScored* joint;  ///< null if each row is a sample
   };
 
   at::Tensor outcomes_of(const MicroBatch& micro) const;
   void fill_in(const Set& set, std::int64_t number, std::int64_t& tokens, CallbackList& callbacks,
                const at::Tensor& outcomes) const;
-  Metrics score(const Set& set, const at::Tensor& outcomes) const;
+  Metrics score(const Set& set, const at::Tensor& outcomes, std::int64_t samples) const;
 
   const Process& process_;
   const Workload& workload_;

@@ -35,4 +35,9 @@ std::vector<std::string> OutcomeLayout::target_classes() const {
   return target == outcomes_.end() ? std::vector<std::string>{} : target->classes;
 }
 
+std::int64_t count_samples(const Dataset& data) {
+  const auto* joint = dynamic_cast<const JointlyScored*>(&data);
+  return joint != nullptr ? joint->samples() : data.size();
+}
+
 }  // namespace lockstep

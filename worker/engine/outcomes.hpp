@@ -7,6 +7,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "lockstep/callback.hpp"
+#include "lockstep/dataset.hpp"
 
 namespace lockstep {
 
@@ -39,5 +40,26 @@ class OutcomeLayout {
  private:
   std::vector<Outcome> outcomes_;
 };
+
+/// A second base of a Dataset whose samples are scored against each other, as queries and documents are. Its
+/// rows are not its samples but what those are made of, and it takes the place of Objective::score().
+class JointlyScored {
+ public:
+  struct Result {
+    at::Tensor losses;  ///< [samples]
+    Metrics metrics;
+  };
+
+  virtual ~JointlyScored() = default;
+
+  virtual std::int64_t samples() const = 0;
+  /// How many of the first rows the first `samples` are made of.
+  virtual std::int64_t rows_for(std::int64_t samples) const = 0;
+  /// Scores those samples, from the outcomes of those rows.
+  virtual Result score(const at::Tensor& outcomes, std::int64_t samples) const = 0;
+};
+
+/// What evaluation counts of a data set.
+std::int64_t count_samples(const Dataset& data);
 
 }  // namespace lockstep

@@ -49,6 +49,7 @@ Sums run_passes(TrainingRun& run) {
   for (const MicroBatch& micro : step.micro_batches) sums.tokens += micro.tokens;
   try {
     run.plan.workload.objective->run(passes);
+    passes.report_shortage();
   } catch (const c10::Error& error) {
     if (!is_out_of_memory(error)) throw;
     release_failed_backward();

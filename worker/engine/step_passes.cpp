@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include <ATen/ops/zeros.h>
+#include <c10/util/accumulate.h>
 
 #include "common/activity.hpp"
+#include "common/text.hpp"
 #include "worker/engine/passes.hpp"
 #include "worker/ops/pooled_memory.hpp"
 #include "worker/ops/upload.hpp"
@@ -20,43 +22,62 @@ StepPasses::StepPasses(TrainingRun& run, const Step& training, const Step& valid
   names_.insert(names_.begin(), "train/loss");
 }
 
-// A rank that runs out of memory still joins the sum. The others go on with wrong rows, until the agreement
-// has all of them redo the step.
 at::Tensor StepPasses::gather(std::int64_t width,
                               const std::function<at::Tensor(const MicroBatch&)>& compute) {
   if (!std::exchange(may_gather_, false))
     throw InputError("Passes::gather() may be called only once in a step, and before backward()");
-  at::Tensor all;
-  try {
-    all = at::zeros({training_.samples, width}, terms_.options().dtype(at::kFloat));
-  } catch (const c10::Error& error) {
-    if (!is_out_of_memory(error)) throw;
-    // It has nothing to join the sum with, and smaller micro-batches would not help.
-    throw OutOfMemory("out of memory for {} values of each sample of the global batch", width);
-  }
-  std::exception_ptr shortage;
-  try {
-    const MemoryBudget budget(run_.device.host_budget());
+  at::Tensor all = reserve({training_.samples, width});
+  sum(all, [&] {
     for (const MicroBatch& micro : training_.micro_batches) {
       activity::enter("forward", step());
       seed_generators(micro, run_.device);
       all.index_copy_(0, upload(micro.places, all.device()), compute(micro).detach().to(at::kFloat));
     }
+  });
+  report_shortage();
+  return all;
+}
+
+at::Tensor StepPasses::reserve(at::IntArrayRef shape) {
+  try {
+    const MemoryBudget budget(run_.device.host_budget());
+    return at::zeros(shape, terms_.options().dtype(at::kFloat));
   } catch (const c10::Error& error) {
     if (!is_out_of_memory(error)) throw;
-    shortage = std::current_exception();
+    // It has nothing to join the sum with, and smaller micro-batches would not help.
+    throw OutOfMemory(
+        "out of memory for the {} that each worker keeps of the whole global batch; lower "
+        "global_train_batch_size",
+        format_bytes(c10::multiply_integers(shape) * std::int64_t{sizeof(float)}));
+  }
+}
+
+// A rank that runs out of memory still joins this sum and the later ones. The others go on with wrong values,
+// until the agreement has all of them redo the step.
+void StepPasses::sum(const at::Tensor& reserved, const std::function<void()>& fill) {
+  if (!may_sum_) throw InputError("Passes::sum() may be called only before backward()");
+  try {
+    const MemoryBudget budget(run_.device.host_budget());
+    activity::enter("forward", step());
+    if (!shortage_) fill();
+  } catch (const c10::Error& error) {
+    if (!is_out_of_memory(error)) throw;
+    shortage_ = std::current_exception();
   }
   activity::enter("the all-reduce", step());
-  // Not all_reduce_async(): behind a dead peer, the kernels that use `all` would fill the queue and block the
-  // host.
-  run_.group.all_reduce(all);
-  if (shortage) std::rethrow_exception(shortage);
-  return all;
+  // Not all_reduce_async(): behind a dead peer, the kernels that use the sum would fill the queue and block
+  // the host.
+  run_.group.all_reduce(reserved);
+}
+
+void StepPasses::report_shortage() const {
+  if (shortage_) std::rethrow_exception(shortage_);
 }
 
 void StepPasses::backward(const MicroBatch& micro, const std::function<at::Tensor()>& loss, bool last) {
   if (std::exchange(is_over_, last)) throw InputError("Passes::backward() was called after the last pass");
-  may_gather_ = false;
+  may_gather_ = may_sum_ = false;
+  report_shortage();
   const MemoryBudget budget(run_.device.host_budget());
   CallbackList& callbacks = run_.callbacks;
   activity::enter("forward", step());

@@ -57,11 +57,13 @@ class ModelStorage {
   }
 };
 
-/// What a token costs. The defaults are for a model of which nothing is known.
+/// What a token and a batch cost. The defaults are for a model of which nothing is known.
 struct CostModel {
   std::int64_t attention_parity = 1 << 20;  ///< see BatchPartitioner
   double flops_per_token = 0;               ///< of forward and backward
   std::optional<std::int64_t> activation_bytes_per_token{};
+  /// What each worker holds for a whole global batch of these rows, beside its micro-batches. May be unset.
+  std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};
 };
 
 struct Workload {

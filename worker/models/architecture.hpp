@@ -80,9 +80,13 @@ struct InitStd {
   double cutoff = 0;  ///< in deviations; 0 for none
 };
 
+/// What config.json says of an embedding model that Lockstep has trained.
 struct EmbedderOptions {
   bool projection = false;
   bool pretraining_heads = false;  ///< for masked tokens and the next segment
+  bool pools_at_separator = true;  ///< with StarEncoder's head; otherwise as modules.json says
+  /// Set for a run of 0.1, which took only two texts from a row, and had StarEncoder's loss for pairs too.
+  bool has_plain_pairs = false;
 };
 
 /// The options on the shared blocks that make up one model.

@@ -56,7 +56,11 @@ Linear LayerFactory::linear(const std::vector<std::string>& modules, std::int64_
                        normal(options.deviation), options.role),
              transposed)};
   parameters_.back().transposed = transposed;
-  if (options.bias) layer.bias = parameter(with_suffix(modules, ".bias"), {rows}, {}, options.role);
+  parameters_.back().module_folder = options.module_folder;
+  if (options.bias) {
+    layer.bias = parameter(with_suffix(modules, ".bias"), {rows}, {}, options.role);
+    parameters_.back().module_folder = options.module_folder;
+  }
   for (std::int64_t first = 0; const std::string& module : modules) {
     linear_modules_.push_back(module);
     if (lora_.adapts(module, block_ >= 0))

@@ -53,6 +53,7 @@ struct LinearOptions {
   bool bias = true;
   std::optional<double> deviation{};  ///< of fresh weights, if not the usual one
   Role role = Role::body;
+  std::string module_folder{};  ///< see Parameter
 };
 
 /// Makes a model's layers, in the order of the forward pass, and collects their parameters. These have a

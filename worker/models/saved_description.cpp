@@ -9,6 +9,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* declared_pooling = "modules.json";
+
 std::string to_text(const json& saved) { return dump_json(saved, 2) + "\n"; }
 
 /// `transformers` 4 knows neither rope_parameters nor ModernBERT's layer_types, and would take its defaults.
@@ -66,7 +68,9 @@ std::optional<EmbedderOptions> ModelDescription::embedder() const {
     if (value != nullptr && !value->is_boolean()) refuse(key, "true or false");
     return value != nullptr && value->get<bool>();
   };
-  return EmbedderOptions{is_set("contrastive.projection"), is_set("contrastive.pretraining_heads")};
+  const json pooling = stored("contrastive.pooling");
+  return EmbedderOptions{is_set("contrastive.projection"), is_set("contrastive.pretraining_heads"),
+                         pooling != declared_pooling, pooling.is_null()};
 }
 
 json ModelDescription::saved_as(const std::string& class_name) const {
@@ -114,6 +118,8 @@ std::string ModelDescription::embedder_json(const Architecture& architecture,
   json saved = saved_as(architecture.embedder_class(options));
   saved["contrastive"] = {{"projection", options.projection},
                           {"pretraining_heads", options.pretraining_heads}};
+  if (!options.has_plain_pairs)
+    saved["contrastive"]["pooling"] = options.pools_at_separator ? "separator" : declared_pooling;
   return to_text(saved);
 }
 

@@ -41,6 +41,9 @@ struct Parameter {
   std::vector<std::string> aliases{};    ///< other names that a file may have for it, as for a tied weight
   bool is_tied = false;                  ///< the model uses it under those names too
   std::shared_ptr<NarrowCopy> narrow{};  ///< null in a user's module
+  /// If a saved model has it in a subfolder's model.safetensors too, as sentence-transformers has a Dense
+  /// module's `linear.weight` and `linear.bias`: that subfolder.
+  std::string module_folder{};
 };
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.

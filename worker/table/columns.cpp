@@ -21,6 +21,30 @@ using Keys = std::span<const std::string_view>;
 constexpr auto label_keys = std::to_array<std::string_view>({"label", "labels", "goldlabel"});
 constexpr auto lesser_label_keys = std::to_array<std::string_view>(
     {"target", "class", "category", "sentiment", "intent", "score", "rating", "isduplicate", "quality", "y"});
+constexpr auto match_keys = std::to_array<std::string_view>({"score",
+                                                             "scores",
+                                                             "similarity",
+                                                             "similarityscore",
+                                                             "sim",
+                                                             "relatedness",
+                                                             "relatednessscore",
+                                                             "relevance",
+                                                             "relevancescore",
+                                                             "relevant",
+                                                             "isrelevant",
+                                                             "match",
+                                                             "ismatch",
+                                                             "matches",
+                                                             "similar",
+                                                             "issimilar",
+                                                             "duplicate",
+                                                             "isduplicate",
+                                                             "paraphrase",
+                                                             "isparaphrase",
+                                                             "same",
+                                                             "issame",
+                                                             "isselected",
+                                                             "ispositive"});
 /// In order of preference, as a data set may have several kinds of tags.
 constexpr auto tag_keys =
     std::to_array<std::string_view>({"nertags", "tags", "labels", "nertag", "ner", "label"});
@@ -43,6 +67,22 @@ constexpr auto document_pair_keys = std::to_array<std::array<std::string_view, 2
                                                                                     {"anchor", "positive"},
                                                                                     {"question", "answer"},
                                                                                     {"source", "target"}});
+constexpr auto candidate_pair_keys =
+    std::to_array<std::array<std::string_view, 2>>({{"query", "pos"},
+                                                    {"query", "positives"},
+                                                    {"query", "positive1"},
+                                                    {"query", "positivepassages"},
+                                                    {"query", "doc"},
+                                                    {"query", "docs"},
+                                                    {"query", "documents"},
+                                                    {"query", "passages"},
+                                                    {"anchor", "pos"},
+                                                    {"anchor", "positives"},
+                                                    {"anchor", "positive1"},
+                                                    {"question", "positive"},
+                                                    {"question", "positives"},
+                                                    {"question", "positivectxs"},
+                                                    {"sent0", "sent1"}});
 constexpr auto bookkeeping_keys =
     std::to_array<std::string_view>({"", "#", "id", "idx", "index", "uid", "guid", "uuid", "row", "unnamed:0",
                                      "indexlevel0", "date", "time", "timestamp"});
@@ -82,8 +122,16 @@ Positions usual_labels(std::span<const std::string> names, const ColumnChoice& c
   for (const std::string_view key : choice.has_word_lists ? Keys(tag_keys) : Keys()) {
     if (Positions tags = with_key(names, std::array{key}, taken); !tags.empty()) return tags;
   }
-  const Positions found = with_key(names, label_keys, taken);
-  return found.empty() ? with_key(names, lesser_label_keys, taken) : found;
+  for (const Keys keys :
+       {Keys(label_keys), choice.has_candidates ? Keys() : lesser_label_keys, Keys(match_keys)}) {
+    Positions found = with_key(names, keys, taken);
+    std::erase_if(found, [&](std::size_t column) {
+      return choice.has_candidates &&
+             std::ranges::count(choice.ignored, column_key(names[column]), column_key) > 0;
+    });
+    if (!found.empty()) return found;
+  }
+  return {};
 }
 
 /// Every pair of columns with one of `pairs`, and every other column with one of `singles`.
@@ -110,8 +158,9 @@ std::vector<Positions> usual_texts(std::span<const std::string> names, const Col
                                    Positions taken = {}) {
   std::vector<Positions> found = texts_with_keys(names, pair_keys, text_keys, taken);
   if (!found.empty()) return found;
-  return choice.has_documents ? texts_with_keys(names, document_pair_keys, document_keys, {})
-                              : texts_with_keys(names, document_pair_keys, {}, std::move(taken));
+  found = choice.has_documents ? texts_with_keys(names, document_pair_keys, document_keys, {})
+                               : texts_with_keys(names, document_pair_keys, {}, std::move(taken));
+  return found.empty() && choice.has_candidates ? texts_with_keys(names, candidate_pair_keys, {}, {}) : found;
 }
 
 bool has_fields(std::span<const std::string> names, const ColumnChoice& choice) {
@@ -147,8 +196,9 @@ class Chooser {
     columns.are_fields = !fields.empty();
     for (const std::string& name : fields.empty() ? choice_.texts : fields)
       columns.texts.push_back(find(name, text_key_));
-    if (!choice_.from_template && columns.texts.size() == 2 && columns.texts[0] == columns.texts[1]) {
-      throw InputError("{} names the column '{}' twice", text_key_, names_[columns.texts[0]]);
+    for (const std::size_t column : choice_.from_template ? Positions{} : columns.texts) {
+      if (std::ranges::count(columns.texts, column) > 1)
+        throw InputError("{} names the column '{}' twice", text_key_, names_[column]);
     }
     const auto label = choice_.label_use == LabelUse::required ? required_label(columns.texts)
                                                                : possible_label(columns.texts);
@@ -156,7 +206,9 @@ class Chooser {
       throw InputError("{} and {} both name the column '{}'", text_key_, label_key_, choice_.label);
     }
     if (columns.texts.empty()) columns.texts = detect_texts(label ? Positions{*label} : Positions{});
-    if (choice_.label_use != LabelUse::none) columns.label = label;
+    const bool is_one_text = columns.texts.size() == 1 || choice_.from_template;
+    if (choice_.label_use != LabelUse::none && !(choice_.has_candidates && is_one_text))
+      columns.label = label;
     return columns;
   }
 
@@ -269,6 +321,8 @@ std::string column_key(std::string_view name) {
       key, [](char letter) { return letter == ' ' || letter == '_' || letter == '-' || letter == '\n'; });
   return key;
 }
+
+bool is_match_label(std::string_view key) { return has(match_keys, key); }
 
 bool has_label_column(std::span<const std::string> names, const ColumnChoice& choice) {
   return !(choice.label.empty() ? usual_labels(names, choice, {}) : with_name(names, choice.label)).empty();

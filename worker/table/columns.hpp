@@ -16,10 +16,12 @@ struct ColumnChoice {
   std::vector<std::string> texts;
   std::string label;
   LabelUse label_use = LabelUse::required;
-  bool from_template = false;   ///< if so there may be more than two texts
-  bool by_position = false;     ///< whether the names are numbers that count the columns from 1
-  bool has_documents = false;   ///< if so more names are usual for texts
-  bool has_word_lists = false;  ///< see ReadRequest
+  bool from_template = false;          ///< if so there may be more than two texts
+  bool by_position = false;            ///< whether the names are numbers that count the columns from 1
+  bool has_documents = false;          ///< if so more names are usual for texts
+  bool has_word_lists = false;         ///< see ReadRequest
+  bool has_candidates = false;         ///< likewise
+  std::vector<std::string> ignored{};  ///< columns that are not the label of candidates
   ChooseFields fields{};
 
   /// The key that `texts` comes from.
@@ -40,6 +42,9 @@ struct Columns {
 
 /// The form in which column names are compared: "Sentence 1", "sentence_1" and "sentence1" share one.
 std::string column_key(std::string_view name);
+
+/// Whether a column with this key says by its name how well two texts match, as `similarity` does.
+bool is_match_label(std::string_view key);
 
 /// Whether `names` has the chosen label column or, if none is chosen, one with a usual name.
 bool has_label_column(std::span<const std::string> names, const ColumnChoice& choice);

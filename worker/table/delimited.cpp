@@ -91,8 +91,7 @@ class Delimited : public Table {
       if (is_empty_row() || is_repeated_header()) continue;
       check_width();
       if (doubts_first_row_) watch_first_row();
-      if (reading_.request.label == LabelUse::required && columns_.label && has_decimal_comma())
-        watch_marks(field(*columns_.label).raw);
+      if (columns_.label && has_decimal_comma()) watch_marks(field(*columns_.label).raw);
       return true;
     }
     if (doubt_ && doubt_->stands_out()) throw header_or_row();

@@ -75,7 +75,8 @@ class JsonTable : public Table {
     JsonObjects preview(file.preview(), is_array, reading);
     // The first objects are enough to start on, since the choice is checked against all keys at the end.
     constexpr std::int64_t first_objects = 1000;
-    const bool needs_all = reading.request.keep_cells || choice_.label_use == LabelUse::optional;
+    const bool needs_all =
+        reading.request.keep_cells || (choice_.label_use == LabelUse::optional && !choice_.has_candidates);
     // Any row may be the first to have an optional field.
     if (learn_keys(preview, first_objects) && (needs_all || !can_choose() || choose().are_fields))
       learn_keys(preview, INT64_MAX);
@@ -100,7 +101,7 @@ class JsonTable : public Table {
     if (choose() != columns_) {
       throw InputError("{}: later rows have keys that fit better than those of the first rows; set {}{}",
                        reading_.file(), reading_.key("text_columns"),
-                       choice_.has_documents ? "" : " and " + reading_.key("label_column"));
+                       choice_.label_use == LabelUse::none ? "" : " and " + reading_.key("label_column"));
     }
     return false;
   }

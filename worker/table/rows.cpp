@@ -39,9 +39,12 @@ class RowReader {
     reading_.summary.places.file = file;
     choice_.has_documents = request.has_documents;
     choice_.has_word_lists = request.has_word_lists;
+    choice_.has_candidates = request.has_candidates;
+    choice_.ignored = request.config.ignore_fields;
     choice_.fields = request.choose_fields;
     if (request.config.text_template.empty()) {
-      if (choice_.texts.size() <= 2 || (choice_.fields && request.config.format == RowFormat::alpaca)) return;
+      const bool is_alpaca = choice_.fields && request.config.format == RowFormat::alpaca;
+      if (choice_.texts.size() <= 2 || request.has_candidates || is_alpaca) return;
       throw InputError("{} names {} columns; it takes one or two, and {} joins more", choice_.text_key(),
                        choice_.texts.size(), reading_.key("text_template"));
     }
@@ -147,15 +150,17 @@ class RowReader {
         row.fields.push_back(std::move(cell));
         continue;
       }
-      if (cell.kind == Cell::Kind::missing) {
+      const std::size_t candidate = choice_.has_candidates && !template_ ? row.texts.size() : 0;  // from 1
+      if (cell.kind == Cell::Kind::missing && candidate < 2) {
         throw BadRow("{}: no text: '{}' is null or missing; fill it in or delete the row",
                      reading_.where(row.place), names[column]);
       }
-      if (cell.kind == Cell::Kind::json) {
+      if (cell.kind == Cell::Kind::json && candidate == 0) {
         throw BadRow("{}: '{}' is `{}`, but a text must be one string, number or boolean",
                      reading_.where(row.place), names[column], excerpt(cell.text));
       }
       row.texts.push_back(std::move(cell.text));
+      if (choice_.has_candidates) row.text_kinds.push_back(cell.kind);
     }
     if (const auto column = table.columns().label) {
       try {

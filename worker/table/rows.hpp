@@ -41,7 +41,8 @@ struct Row {
   std::vector<Cell> cells;  ///< with `keep_cells`, one per column; all text in delimited files
   /// In place of `texts`, one for each column that `choose_fields` named.
   std::vector<Cell> fields{};
-  std::vector<OtherField> others{};  ///< those that the request watches, unless they are empty
+  std::vector<OtherField> others{};      ///< those that the request watches, unless they are empty
+  std::vector<Cell::Kind> text_kinds{};  ///< with `has_candidates`, one for each text column
 
   /// Null if the row has none with this key.
   const OtherField* other(std::string_view key) const;
@@ -98,6 +99,10 @@ struct ReadRequest {
   /// Whether a row may be a list of words, with a list of tags as its label. Tags have other usual names than
   /// labels, and a file may be in CoNLL's format, whose columns are `tokens`, a field, and `tags`.
   bool has_word_lists = false;
+  /// Whether a row may be a query with candidates to compare it with. Then there may be any number of text
+  /// columns, of which all but the first may hold JSON lists, and all but the first two nothing. Only two
+  /// texts or more have a label, which says how well they match.
+  bool has_candidates = false;
   /// Given a column's key, whether rows are to have its value among their `others`. May be unset.
   std::function<bool(std::string_view key)> watches{};
 

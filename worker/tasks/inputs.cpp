@@ -71,8 +71,9 @@ Inputs read_inputs(const Config& config, FileSet files, bool resuming, const Thr
   Inputs inputs{open_model(config, std::move(files), opening)};
   OpenedModel& model = inputs.model;
   task.prepare(config, model, opening);
-  const CorpusReader reader(config, task, model.tokenizer, model.files, model.max_length, thread_budget,
-                            resuming);
+  const std::unique_ptr<const RowSchema> schema = task.schema_for(config, model);
+  const CorpusReader reader(config, schema ? *schema : task, model.tokenizer, model.files, model.max_length,
+                            thread_budget, resuming);
   const Corpus training = reader.read(config.train_loader);
   if (task.has_labels()) settle_labels(inputs, config, training, resuming);
   inputs.data = read_data_sets(config, reader, training, inputs.labels);
@@ -102,7 +103,9 @@ Inputs read_evaluation_inputs(Config config, FileSet files, const std::optional<
                                     : open_without_labels(config, std::move(files), trained.has_value());
   inputs.labels.is_sorted_here = reading.sorted_classes;
   const OpenedModel& model = inputs.model;
-  const CorpusReader reader(config, task, model.tokenizer, model.files, model.max_length, thread_budget);
+  const std::unique_ptr<const RowSchema> schema = task.schema_for(config, model);
+  const CorpusReader reader(config, schema ? *schema : task, model.tokenizer, model.files, model.max_length,
+                            thread_budget);
   inputs.data = read_eval_sets(config, reader, inputs.labels);
 
   const bool holds_out =

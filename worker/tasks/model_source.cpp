@@ -62,9 +62,13 @@ void name_adapters_head(Repository& model, FileSet& files) {
 FileSet read_small_files(const Config& config, Repository* model, const std::string& name) {
   FileSet files{{file_names::model_config, stand_in_config(config.model)}};
   if (model != nullptr) {
+    files.clear();
     if (!model->contains(file_names::model_config) && model->contains(file_names::adapter_model_config))
       files[file_names::model_config] = read_file(model->fetch(file_names::adapter_model_config).value());
-    else if (!add_files(*model, name, std::array<std::string, 1>{file_names::model_config}, files))
+    else
+      add_files(*model, name, std::array<std::string, 1>{file_names::model_config}, files);
+    task_of(config.task).add_model_files(*model, name, files);
+    if (!files.contains(file_names::model_config))
       throw InputError("{} has no config.json, so it is not a Hugging Face model", name);
     name_adapters_head(*model, files);
     // Offline, asking for an encoder's would only give a warning that the cache lacks it.
@@ -117,7 +121,8 @@ const std::string& model_origin(const Config& config) {
   return config.load_path.empty() ? config.model.pretrained_model_name : config.load_path;
 }
 
-ModelSource open_model_source(const Config& config, const ResumePoint& start) {
+ModelSource open_model_source(const Config& config, const ResumePoint& start,
+                              std::unique_ptr<Repository> repository) {
   ModelSource source;
   if (start.kind != ResumePoint::Kind::fresh) {
     inherit_privacy(start.folder);
@@ -129,7 +134,8 @@ ModelSource open_model_source(const Config& config, const ResumePoint& start) {
   }
   const bool bare = has_bare_weights(config);
   const std::string& name = bare ? config.model.pretrained_model_name : model_origin(config);
-  if (!name.empty()) source.repository = open_repository(name, config.model.revision);
+  source.repository = std::move(repository);
+  if (!source.repository && !name.empty()) source.repository = open_repository(name, config.model.revision);
   source.files = read_small_files(config, source.repository.get(), name);
   if (!model_origin(config).empty()) {
     for (const char* file : {"", file_names::weights, file_names::adapter_weights})

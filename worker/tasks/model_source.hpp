@@ -26,7 +26,9 @@ struct ModelSource {
   std::unique_ptr<Repository> repository;  ///< where a fresh run's weights would be from, if from anywhere
 };
 
-ModelSource open_model_source(const Config& config, const ResumePoint& start);
+/// `repository` is the model's, if the caller has opened it already.
+ModelSource open_model_source(const Config& config, const ResumePoint& start,
+                              std::unique_ptr<Repository> repository = nullptr);
 
 enum class Opening {
   fresh,     ///< with the config's overrides, algorithms and adapters
@@ -48,6 +50,9 @@ struct OpenedModel {
   /// Has a fresh LoRA run train these tokens' rows too.
   void train_tokens(std::span<const std::int32_t> ids);
 };
+
+/// The `model_max_length` of its tokenizer, if that has one.
+std::optional<std::int64_t> tokenizers_length(const OpenedModel& model);
 
 /// Whether that is the task's kind of transformer.
 bool can_train(TaskKind task, const Architecture& architecture);

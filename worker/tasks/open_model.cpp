@@ -144,6 +144,16 @@ void OpenedModel::train_tokens(std::span<const std::int32_t> ids) {
   all.erase(std::ranges::unique(all).begin(), all.end());
 }
 
+std::optional<std::int64_t> tokenizers_length(const OpenedModel& model) {
+  constexpr std::int64_t longest = 1 << 24;  // `transformers` writes 1e30 for none
+  const auto file = model.files.find("tokenizer_config.json");
+  if (file == model.files.end()) return std::nullopt;
+  const nlohmann::json length =
+      nlohmann::json::parse(file->second).value("model_max_length", nlohmann::json());
+  if (!length.is_number() || length < 1 || length > longest) return std::nullopt;
+  return length.get<std::int64_t>();
+}
+
 bool can_train(TaskKind task, const Architecture& architecture) {
   return task_of(task).backbone() != (architecture.is_decoder ? Backbone::encoder : Backbone::decoder);
 }

@@ -12,6 +12,12 @@
 namespace lockstep {
 namespace {
 
+std::string safetensors_bytes(std::span<const NamedTensor> tensors) {
+  std::string all;
+  write_safetensors(tensors, [&](std::string_view bytes) { all += bytes; });
+  return all;
+}
+
 class PretrainedStorage : public ModelStorage {
  public:
   PretrainedStorage(std::shared_ptr<const ModelOrigin> origin, std::shared_ptr<const Model> model,
@@ -30,7 +36,15 @@ class PretrainedStorage : public ModelStorage {
     for (const TrainedTokens& tokens : model_->trained_tokens()) tokens.read_from_table();
   }
 
-  void prepare_final(Snapshot& snapshot) override { Tokenizer::protect_generic_class(snapshot.files); }
+  void prepare_final(Snapshot& snapshot) override {
+    Tokenizer::protect_generic_class(snapshot.files);
+    std::map<std::string, std::vector<NamedTensor>> modules;
+    for (const Parameter& parameter : model_->parameters()) {
+      if (!parameter.module_folder.empty())
+        modules[module_file(parameter)].push_back({name_in_module(parameter), parameter.value.detach()});
+    }
+    for (const auto& [file, tensors] : modules) snapshot.files[file] = safetensors_bytes(tensors);
+  }
 
  protected:
   const Model& model() const { return *model_; }
@@ -73,15 +87,14 @@ class LoraStorage final : public PretrainedStorage {
 
   void prepare_final(Snapshot& snapshot) override {
     const fs::path folder = "adapter";
-    std::string& adapter = snapshot.files[folder / file_names::adapter_weights];
-    write_safetensors(snapshot.weights, [&](std::string_view bytes) { adapter += bytes; });
+    snapshot.files[folder / file_names::adapter_weights] = safetensors_bytes(snapshot.weights);
     // Beside the merged weights these would make `transformers` apply the adapter again.
     for (const char* name : {file_names::adapter_config, file_names::base_checksum})
       snapshot.files[folder / name] = snapshot.files.extract(name).mapped();
-    // It gets the trained chat template too, and config.json under another name, as it would
-    // otherwise pass for a whole model.
+    // It gets the model's other files too, and config.json under another name, as it would otherwise pass for
+    // a whole model.
     for (const auto& [name, content] : opened().files) {
-      if (name == "generation_config.json" || std::ranges::count(Tokenizer::file_names(), name) > 0)
+      if (!is_one_of(name, {file_names::model_config, file_names::adapter_config, file_names::base_checksum}))
         snapshot.files[folder / name] = content;
     }
     snapshot.files[folder / file_names::adapter_model_config] = opened().files.at(file_names::model_config);

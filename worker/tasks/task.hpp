@@ -32,6 +32,8 @@ struct TaskParts {
   OutcomeLayout outcomes{};
   bool has_stored_lengths = true;  ///< false if a Dataset's rows have other lengths than the store's
   bool needs_stored_head = true;   ///< false if a model without this head can be evaluated too
+  FileSet files{};                 ///< that the saved model has beside config.json, or in place of its own
+  std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};  ///< see CostModel
 };
 
 /// How strongly a file suggests a task to `lockstep init`, weakest first.
@@ -42,17 +44,25 @@ enum class Evidence {
   structure,     ///< such as the turns of a chat
 };
 
-/// One value of the key `task`: all that differs between the built-in tasks. It has no state. Its RowSchema
-/// says what a row is.
+/// One value of the key `task`: all that differs between the built-in tasks. Its RowSchema says what a row
+/// is.
 class Task : public RowSchema {
  public:
   virtual Backbone backbone() const = 0;
 
   // The start of a run or of an evaluation, in this order.
 
+  /// May add to the `files` of a fresh model, which are its config.json if it has one.
+  virtual void add_model_files(Repository& /*model*/, const std::string& /*origin*/,
+                               FileSet& /*files*/) const {}
   /// May change the description and the tokenizer's files, before any row is read. It also gets the files
   /// that it has changed before, from a checkpoint, and must then leave them as they are.
   virtual void prepare(const Config& /*config*/, OpenedModel& /*model*/, Opening /*opening*/) const {}
+  /// What this model's rows are, if that depends on the model. Null if the task's own schema says it.
+  virtual std::unique_ptr<RowSchema> schema_for(const Config& /*config*/,
+                                                const OpenedModel& /*model*/) const {
+    return nullptr;
+  }
   /// For a task with labels: those of the stored head, if the description is of a model trained for this
   /// task.
   virtual std::optional<LabelScheme> stored_labels(const ModelDescription& /*description*/) const {
@@ -86,10 +96,15 @@ class Task : public RowSchema {
     return Evidence::none;
   }
   /// Overrides, as `key=value`, of the settings that suit a first run of an encoder. `rows` may be empty.
-  virtual std::vector<std::string> suggested_settings(std::span<const Row> /*rows*/) const { return {}; }
+  virtual std::vector<std::string> suggested_settings(const FileSummary& /*file*/,
+                                                      std::span<const Row> /*rows*/) const {
+    return {};
+  }
 
   // lockstep predict
 
+  /// Whether other files than config.json say that the model is for this task.
+  virtual bool is_declared_in(Repository& /*model*/) const { return false; }
   /// Whether the description is of a model that this task has trained.
   virtual bool has_trained(ModelDescription& description) const {
     return stored_labels(description).has_value();

@@ -94,11 +94,13 @@ ModelTensors tensors_of(const Model& model) {
   return tensors;
 }
 
-CostModel cost_of(const Architecture& architecture, const Config& config) {
+CostModel cost_of(const TaskParts& parts, const Config& config) {
+  const Architecture& architecture = parts.model->architecture();
   // Frozen weights get no gradients, which are a third of the products.
   return {architecture.attention_parity(),
           architecture.flops_per_token() * (architecture.lora.enabled ? 2.0 / 3 : 1),
-          4 * architecture.activation_floats_per_token(config.model.gradient_checkpointing)};
+          4 * architecture.activation_floats_per_token(config.model.gradient_checkpointing),
+          parts.global_batch_bytes};
 }
 
 }  // namespace
@@ -124,6 +126,7 @@ Workload make_task_workload(const WorkloadRequest& request) {
   parts.model->check_lora_names();
   const Architecture& architecture = parts.model->architecture();
   origin->inputs->model.files[file_names::model_config] = parts.config_json;
+  for (const auto& [name, content] : parts.files) origin->inputs->model.files[name] = content;
   Workload workload{.title = parts.title + (architecture.lora.enabled ? " with LoRA" : ""),
                     .tensors = tensors_of(*parts.model),
                     .storage = make_storage(origin, parts.model, request, parts.needs_stored_head),
@@ -131,7 +134,7 @@ Workload make_task_workload(const WorkloadRequest& request) {
                     .objective = parts.objective,
                     .outcomes = parts.outcomes,
                     .rate_factor = {},
-                    .cost = cost_of(architecture, config),
+                    .cost = cost_of(parts, config),
                     .callbacks = {}};
   // A resumed run has its classes from the checkpoint, and only the record says who chose their order.
   workload.data.schema.sorted_classes |= request.start.state.reading.sorted_classes;

@@ -172,6 +172,13 @@ std::vector<std::string> trained_outside_blocks(const Model& model) {
   return names;
 }
 
+EmbeddingModules pooled_by(TokenPooling mode) {
+  EmbeddingModules modules;
+  modules.pooling = {mode};
+  modules.normalises = true;
+  return modules;
+}
+
 TEST(Adapters, LeaveTheOutputLayerToBeTrainedInFullAndReachTheHeadOnlyOnRequest) {
   EXPECT_THAT(trained_outside_blocks(Classifier(with_lora(tiny("bert")), 2)),
               ElementsAre("classifier.weight", "classifier.bias"));
@@ -180,7 +187,8 @@ TEST(Adapters, LeaveTheOutputLayerToBeTrainedInFullAndReachTheHeadOnlyOnRequest)
                           "classifier.weight", "classifier.bias"));
   EXPECT_THAT(trained_outside_blocks(Classifier(with_lora(tiny("llama"), {"all-linear"}), 2)),
               ElementsAre("score.weight"));
-  EXPECT_THAT(trained_outside_blocks(Embedder(with_lora(tiny("bert")), {})),
+  EXPECT_THAT(trained_outside_blocks(
+                  Embedder(with_lora(tiny("bert")), pooled_by(TokenPooling::mean), {.temperature = true})),
               ElementsAre("contrastive.temperature"));
 }
 
@@ -203,17 +211,19 @@ TEST(Adapters, RefuseNamesThatTheModelLacks) {
 }
 
 TEST(Embedders, GiveTheSameVectorsWithTheirHeadsAndWithNothingMasked) {
-  const Embedder model(tiny("bert"), {true, true});
-  const FlatParameters flat = randomised(model.parameters());
-  const PackedTokens tokens = three_samples();
-  const at::Tensor embedded = indices({3, 7, 16});
-  const at::Tensor alone = model.forward(tokens, {embedded}, {}).embeddings;
-  EXPECT_NEAR(alone.square().sum(1).max().item<double>(), 1, 1e-5);
-  for (const at::Tensor& masked : {indices({3, 9}), at::zeros({0}, at::kLong)}) {
-    const EmbedderOutput output = model.forward(tokens, {embedded, masked, masked}, {});
-    expect_close(output.embeddings, alone);
-    EXPECT_EQ(output.masked.losses.numel(), masked.numel());
-    EXPECT_THAT(output.next_segment.sizes(), ElementsAre(3, 2));
+  for (const TokenPooling mode : {TokenPooling::separator, TokenPooling::mean}) {
+    const Embedder model(tiny("bert"), pooled_by(mode), {.pretraining_heads = true});
+    const FlatParameters flat = randomised(model.parameters());
+    const PackedTokens tokens = three_samples();
+    const std::vector<std::int64_t> separators{3, 0, 1};
+    const at::Tensor alone = model.forward(tokens, {separators}, {}).embeddings;
+    EXPECT_NEAR(alone.square().sum(1).max().item<double>(), 1, 1e-5);
+    for (const at::Tensor& masked : {indices({3, 9}), at::zeros({0}, at::kLong)}) {
+      const EmbedderOutput output = model.forward(tokens, {separators, {}, masked, masked}, {});
+      expect_close(output.embeddings, alone);
+      EXPECT_EQ(output.masked.losses.numel(), masked.numel());
+      EXPECT_THAT(output.next_segment.sizes(), ElementsAre(3, 2));
+    }
   }
 }
 
@@ -229,10 +239,6 @@ TEST(Classifiers, OfADecoderReadTheLastTokenThatIsNoPadding) {
   const at::Tensor together = logits({{5, 0, 6, 0, 0}, {0, 0}, {5, 0, 7}, {9}});
   expect_close(together, at::cat({logits({{5, 0, 6}}), logits({{0}}), logits({{5, 0, 7}}), logits({{9}})}));
   EXPECT_FALSE(together[0].allclose(together[2]));
-}
-
-TEST(Embedders, RefuseADecoder) {
-  EXPECT_THAT(test::input_error([] { return Embedder(tiny("gpt2"), {}); }), HasSubstr("GPT2 is a decoder"));
 }
 
 }  // namespace

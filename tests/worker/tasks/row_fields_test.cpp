@@ -113,16 +113,16 @@ TEST_F(RowFields, AnAnswerThatIsMarkedAsBadIsNeverLearned) {
 TEST_F(RowFields, ARefusalNamesTheFieldAndAWayOutThatWorks) {
   const std::string late = R"({"anchor": "a", "positive": "b"})"
                            "\n";
-  std::string triplets;
-  for (int row = 0; row < 1500; ++row) triplets += late;
-  triplets += R"({"anchor": "a", "positive": "b", "Negative": "c"})";
-  EXPECT_THAT(error("contrastive", triplets),
-              AllOf(HasSubstr(":1501: 'Negative' holds negatives"), HasSubstr("train_loader.ignore_fields")));
-  EXPECT_THAT(read("contrastive", triplets, {"train_loader.ignore_fields=[negative]"})
+  std::string pairs;
+  for (int row = 0; row < 1500; ++row) pairs += late;
+  pairs += R"({"anchor": "a", "positive": "b", "Human": 0})";
+  EXPECT_THAT(error("contrastive", pairs),
+              AllOf(HasSubstr(":1501: 'Human' is `0`"), HasSubstr("train_loader.ignore_fields")));
+  EXPECT_THAT(read("contrastive", pairs, {"train_loader.ignore_fields=[human]"})
                   .data.train->corpus()
                   .notes()
                   .unused_columns,
-              ElementsAre("Negative"));
+              ElementsAre("Human"));
 
   const std::string thought =
       R"({"messages": [{"role": "user", "content": "91?"}, {"role": "assistant", "content": "No.", "reasoning_content": "7*13"}]})";

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <nlohmann/json.hpp>
+
 #include "common/errors.hpp"
 #include "worker/models/changes.hpp"
 
@@ -47,6 +49,8 @@ Architecture read_family(ModelDescription& description) {
   const std::string type = description.model_type();
   const std::string family = unchanged_type(type);
   Architecture architecture = readers().at(family)(description);
+  if (architecture.is_decoder && description.stored("is_causal") == false)
+    description.refuse("is_causal", "true, as Lockstep has no decoder whose tokens see later ones");
   if (architecture.is_decoder) add_decoder_heads(description, architecture);
   if (family != type) read_algorithms(description, architecture);
   return architecture;

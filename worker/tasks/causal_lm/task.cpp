@@ -74,7 +74,8 @@ Evidence CausalLmTask::recognise(const FileSummary& file, std::span<const Row> /
 }
 
 // Rows are packed, so a generous length costs nothing.
-std::vector<std::string> CausalLmTask::suggested_settings(std::span<const Row> rows) const {
+std::vector<std::string> CausalLmTask::suggested_settings(const FileSummary& /*file*/,
+                                                          std::span<const Row> rows) const {
   constexpr std::size_t bytes_per_token = 3;
   constexpr std::size_t template_tokens = 64;
   std::size_t longest = 0;

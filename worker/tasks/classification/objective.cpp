@@ -5,6 +5,7 @@
 
 #include "worker/ops/upload.hpp"
 #include "worker/tasks/classification/scores.hpp"
+#include "worker/telemetry/metrics.hpp"
 
 namespace lockstep {
 namespace {
@@ -12,19 +13,20 @@ namespace {
 OutcomeLayout outcomes_for(const LabelScheme& labels) {
   if (labels.is_multi_label())
     return OutcomeLayout({{"prediction", labels.outputs()}, {"target", labels.outputs()}});
-  return OutcomeLayout({{"prediction"}, {"target", 1, labels.classes}});
+  return OutcomeLayout({{"prediction"}, {"target", 1, labels.classes}, {"query"}});
 }
 
 }  // namespace
 
 Classification::Classification(std::shared_ptr<const Classifier> model, LabelScheme labels,
                                const Execution& execution, double label_smoothing,
-                               std::vector<double> class_weights)
+                               std::vector<double> class_weights, bool by_query)
     : model_(std::move(model)),
       labels_(std::move(labels)),
       layout_(outcomes_for(labels_)),
       execution_(execution),
       smoothing_(label_smoothing),
+      by_query_(by_query),
       class_weights_(std::move(class_weights)) {}
 
 at::Tensor Classification::logits_of(const Batch& batch) const {
@@ -54,7 +56,10 @@ at::Tensor Classification::outcomes(const Batch& batch) {
   const at::Tensor predictions = labels_.is_regression()    ? logits
                                  : labels_.is_multi_label() ? logits.gt(0)
                                                             : logits.argmax(1);
-  return layout_.join({{"loss", losses(logits, targets)}, {"prediction", predictions}, {"target", targets}});
+  std::vector<NamedTensor> values{
+      {"loss", losses(logits, targets)}, {"prediction", predictions}, {"target", targets}};
+  if (by_query_) values.push_back({"query", batch.tensors[1]});
+  return layout_.join(values);
 }
 
 Metrics Classification::score(const at::Tensor& outcomes) {
@@ -62,7 +67,14 @@ Metrics Classification::score(const at::Tensor& outcomes) {
   const at::Tensor meant = layout_.columns(outcomes, "target").t().contiguous();
   const std::span predictions(said.const_data_ptr<double>(), said.numel());
   const std::span targets(meant.const_data_ptr<double>(), meant.numel());
-  if (labels_.kind == LabelKind::probability) return ranking_scores(predictions, targets);
+  if (labels_.kind == LabelKind::probability) {
+    Metrics metrics = logit_scores(predictions, targets);
+    if (!by_query_) return metrics;
+    const at::Tensor queries = layout_.column(outcomes, "query").contiguous();
+    add_metrics(metrics, "",
+                reranking_scores(predictions, targets, {queries.const_data_ptr<double>(), targets.size()}));
+    return metrics;
+  }
   if (labels_.is_regression()) return regression_scores(predictions, targets);
   return (labels_.is_multi_label() ? multi_label_scores : classification_scores)(predictions, targets,
                                                                                  labels_.classes);

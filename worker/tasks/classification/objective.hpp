@@ -9,11 +9,12 @@ namespace lockstep {
 
 /// Cross-entropy over the classes, squared error for regression, and for multi-label the mean over the
 /// classes of binary cross-entropy. A batch has PackedTokens as its `extra`, and one tensor of float
-/// targets: [samples] of class ids or values, or for multi-label [samples, classes] of 0 or 1.
+/// targets: [samples] of class ids or values, or for multi-label [samples, classes] of 0 or 1. For scores
+/// `by_query`, an evaluation's batch also has a number for each sample's query.
 class Classification final : public Objective {
  public:
   Classification(std::shared_ptr<const Classifier> model, LabelScheme labels, const Execution& execution,
-                 double label_smoothing, std::vector<double> class_weights);
+                 double label_smoothing, std::vector<double> class_weights, bool by_query);
 
   at::Tensor losses(const Batch& batch) override;
   at::Tensor outcomes(const Batch& batch) override;
@@ -31,6 +32,7 @@ class Classification final : public Objective {
   OutcomeLayout layout_;
   Execution execution_;
   double smoothing_;
+  bool by_query_;
   std::vector<double> class_weights_;
   std::optional<at::Tensor> device_weights_;
 };

@@ -5,6 +5,7 @@
 #include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/models/classifier.hpp"
+#include "worker/tasks/classification/reranker.hpp"
 #include "worker/tasks/inputs.hpp"
 
 namespace lockstep {
@@ -19,7 +20,9 @@ class ClassPredictor final : public Predictor {
         trained_(context.schema()),
         inputs_(open_with_stored_labels(context.with_trained_length(), context.source.files)),
         model_(inputs_.model.architecture, inputs_.labels.outputs()),
-        parameters_(context.load(inputs_.model, model_)) {}
+        parameters_(context.load(inputs_.model, model_)),
+        has_sigmoid_(inputs_.labels.is_multi_label() || (inputs_.labels.kind == LabelKind::probability &&
+                                                         declares_sigmoid(inputs_.model.description))) {}
 
   std::vector<std::string> start(const FileSummary& file, const ReadConfig& read) override {
     const std::size_t texts = trained_.text_template.empty() ? trained_.text_columns.size() : 1;
@@ -44,9 +47,9 @@ class ClassPredictor final : public Predictor {
   std::vector<Prediction> predict(std::span<const PredictionRequest> requests) override {
     const LabelScheme& labels = inputs_.labels;
     const at::Tensor logits = model_.forward(pack_inputs(requests, device_), device_.execution());
-    const at::Tensor scores = fetch_finite(labels.is_regression()    ? logits
-                                           : labels.is_multi_label() ? logits.sigmoid()
-                                                                     : logits.softmax(1));
+    const at::Tensor scores = fetch_finite(has_sigmoid_             ? logits.sigmoid()
+                                           : labels.is_regression() ? logits
+                                                                    : logits.softmax(1));
     std::vector<Prediction> predictions;
     for (std::int64_t row = 0; row < scores.size(0); ++row) {
       Prediction& cells = predictions.emplace_back(1, prediction(row_of(scores, row)));
@@ -79,6 +82,7 @@ class ClassPredictor final : public Predictor {
   Inputs inputs_;
   Classifier model_;
   FlatParameters parameters_;
+  bool has_sigmoid_;
   std::int64_t truncated_ = 0;
 };
 

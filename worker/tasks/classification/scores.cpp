@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <map>
 #include <numeric>
+
+#include "worker/tasks/ranking_scores.hpp"
 
 namespace lockstep {
 namespace {
@@ -118,7 +121,7 @@ Metrics regression_scores(std::span<const double> predictions, std::span<const d
           {"spearman", pearson(ranks(predictions), ranks(targets))}};
 }
 
-Metrics ranking_scores(std::span<const double> logits, std::span<const double> targets) {
+Metrics logit_scores(std::span<const double> logits, std::span<const double> targets) {
   std::vector<double> matches;
   std::vector<double> others;
   double right = 0;
@@ -135,6 +138,24 @@ Metrics ranking_scores(std::span<const double> logits, std::span<const double> t
   }
   return {{"accuracy", right / static_cast<double>(logits.size())},
           {"auc", wins / static_cast<double>(matches.size()) / static_cast<double>(others.size())}};
+}
+
+Metrics reranking_scores(std::span<const double> logits, std::span<const double> targets,
+                         std::span<const double> queries) {
+  std::map<double, std::vector<std::pair<double, double>>> by_query;
+  for (std::size_t row = 0; row < logits.size(); ++row)
+    by_query[queries[row]].emplace_back(-logits[row], targets[row]);
+  RankingScores scores;
+  for (auto& [query, rows] : by_query) {
+    std::ranges::sort(rows);
+    std::vector<RankedDocument> found;
+    for (std::int64_t rank = 0; const auto& [order, target] : rows) {
+      ++rank;
+      if (target > 0) found.push_back({rank, target});
+    }
+    scores.add(found);
+  }
+  return scores.ranks();
 }
 
 }  // namespace lockstep

@@ -24,6 +24,10 @@ Metrics regression_scores(std::span<const double> predictions, std::span<const d
 
 /// `accuracy` and `auc` (the area under the ROC curve) of logits, where a target from 0.5 on is a match. The
 /// latter is NaN unless there are matches and others.
-Metrics ranking_scores(std::span<const double> logits, std::span<const double> targets);
+Metrics logit_scores(std::span<const double> logits, std::span<const double> targets);
+
+/// `mrr` and `ndcg_at_10`, from each query's own rows. A tie counts against the row with the higher target.
+Metrics reranking_scores(std::span<const double> logits, std::span<const double> targets,
+                         std::span<const double> queries);
 
 }  // namespace lockstep

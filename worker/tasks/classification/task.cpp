@@ -10,6 +10,7 @@
 #include "worker/tasks/class_weights.hpp"
 #include "worker/tasks/classification/objective.hpp"
 #include "worker/tasks/classification/predictor.hpp"
+#include "worker/tasks/classification/reranker.hpp"
 
 namespace lockstep {
 namespace {
@@ -52,11 +53,13 @@ class ClassifiedRows final : public RowEncoder {
   std::int64_t length_;
 };
 
-/// With `class_weights`, a row weighs as much as its class.
+/// With `class_weights`, a row weighs as much as its class. With `has_queries`, a batch has a second tensor.
 class ClassifiedDataset final : public StoredDataset {
  public:
-  ClassifiedDataset(TokenStore store, std::vector<double> class_weights)
-      : StoredDataset(std::move(store)), class_weights_(std::move(class_weights)) {}
+  ClassifiedDataset(TokenStore store, std::vector<double> class_weights, bool has_queries)
+      : StoredDataset(std::move(store)),
+        class_weights_(std::move(class_weights)),
+        has_queries_(has_queries) {}
 
   Batch batch(const Draw& draw) const override {
     std::vector<Sample> samples;
@@ -66,8 +69,10 @@ class ClassifiedDataset final : public StoredDataset {
       append_targets(row, targets);
     }
     const at::Tensor sent = upload(targets, draw.device);
-    return {{store().has_target_lists() ? sent.view({std::ssize(samples), -1}) : sent},
-            pack(samples, draw, draw.device)};
+    Batch batch{{store().has_target_lists() ? sent.view({std::ssize(samples), -1}) : sent},
+                pack(samples, draw, draw.device)};
+    if (has_queries_) batch.tensors.push_back(upload(queries_of(draw.rows), draw.device));
+    return batch;
   }
 
   double weight(std::int64_t row) const override {
@@ -83,7 +88,15 @@ class ClassifiedDataset final : public StoredDataset {
     for (const float id : store().targets(row)) targets[first + static_cast<std::size_t>(id)] = 1;
   }
 
+  /// As many bits of each one's checksum as a double holds.
+  std::vector<double> queries_of(std::span<const std::int64_t> rows) const {
+    std::vector<double> queries;
+    for (const std::int64_t row : rows) queries.push_back(static_cast<double>(store().first_text(row) >> 11));
+    return queries;
+  }
+
   std::vector<double> class_weights_;
+  bool has_queries_;
 };
 
 /// `transformers` finds a padded row's last token by the config's pad_token_id, so the saved model can take a
@@ -103,17 +116,18 @@ void agree_on_pad_token(const Config& config, OpenedModel& model) {
   model.reload(config);
 }
 
-bool are_probabilities(const LabelStats& labels, bool takes_fractions) {
-  return labels.lists.empty() && std::ranges::all_of(labels.singles, [&](const Sighting& found) {
-           const double value = parse_number(found.label).value_or(-1);
-           return parse_flag(found.label) || (takes_fractions && value >= 0 && value <= 1);
-         });
+bool has_one_logit(const ModelDescription& description) {
+  const auto classes = description.classes();
+  return classes && classes->empty() && !description.is_regressor();
 }
 
 class ClassificationTask final : public Task {
  public:
   Backbone backbone() const override { return Backbone::any; }
   bool has_labels() const override { return true; }
+  bool has_queries(const CorpusNotes& notes, const LabelScheme& labels) const override {
+    return notes.texts == 2 && labels.kind == LabelKind::probability;
+  }
 
   std::string refusal(const std::string& /*section*/, const FileSummary& file, const RowShape& /*shape*/,
                       const Row& row) const override {
@@ -128,7 +142,14 @@ class ClassificationTask final : public Task {
     return std::make_unique<ClassifiedRows>(tokenizer, lengths.row);
   }
 
+  void add_model_files(Repository& model, const std::string& origin, FileSet& files) const override {
+    adopt_reranker_files(model, origin, files);
+  }
+
   void prepare(const Config& config, OpenedModel& model, Opening opening) const override {
+    if (opening == Opening::trained && !config.max_seq_len && has_one_logit(model.description))
+      model.max_length =
+          std::min(tokenizers_length(model).value_or(model.max_length), model.architecture.max_length());
     if (opening != Opening::fresh || !model.architecture.is_decoder) return;
     model.files.erase("generation_config.json");
     // A trained head must go on reading the token that it has learned from.
@@ -139,26 +160,18 @@ class ClassificationTask final : public Task {
     const auto classes = description.classes();
     if (!classes) return std::nullopt;
     const LabelKind sigmoid = classes->empty() ? LabelKind::probability : LabelKind::set;
-    return LabelScheme{
-        .classes = *classes, .source = {}, .kind = description.is_multi_label() ? sigmoid : LabelKind::one};
+    const bool is_binary =
+        description.is_multi_label() || (has_one_logit(description) && is_cross_encoder(description));
+    return LabelScheme{.classes = *classes, .source = {}, .kind = is_binary ? sigmoid : LabelKind::one};
   }
 
   LabelScheme choose_labels(const Config& config, const OpenedModel& model,
                             const std::optional<LabelScheme>& stored,
                             const LabelEvidence& train) const override {
-    if (!stored || !stored->is_regression() || model.description.is_regressor())
-      return lockstep::choose_labels(config.model, stored, train);
-    // One output that is not declared a regression's is a reranker's logit, if the labels can be
-    // probabilities.
-    const ModelConfig& keys = config.model;
-    const bool is_open = keys.problem_type == ProblemType::automatic && keys.labels.empty() &&
-                         keys.num_labels.value_or(1) == 1;
-    const auto has = [&](const char* key) { return !model.description.stored(key).is_null(); };
-    const bool is_reranker = stored->kind == LabelKind::probability || has("sentence_transformers") ||
-                             has("sbert_ce_default_activation_function");
-    if (is_open && are_probabilities(train.label_stats, /*takes_fractions=*/is_reranker))
+    if (trains_one_logit(config.model, model.description, stored, train.label_stats))
       return {.classes = {}, .source = {}, .kind = LabelKind::probability};
-    return lockstep::choose_labels(keys, std::nullopt, train);
+    const bool is_logit = stored && stored->is_regression() && !model.description.is_regressor();
+    return lockstep::choose_labels(config.model, is_logit ? std::nullopt : stored, train);
   }
 
   TaskParts build(const TaskContext& context) const override {
@@ -166,8 +179,15 @@ class ClassificationTask final : public Task {
     const LabelScheme& labels = context.inputs.labels;
     const auto model = std::make_shared<Classifier>(opened.architecture, labels.outputs());
     const std::vector<double> weights = class_weights(context.config.loss, context.inputs);
-    const auto objective = std::make_shared<Classification>(model, labels, context.device.execution(),
-                                                            context.config.loss.label_smoothing, weights);
+    const DataSets& data = context.inputs.data;
+    const bool by_query =
+        has_queries((data.train ? *data.train : data.eval.at(0).store).corpus().notes(), labels);
+    const auto objective = std::make_shared<Classification>(
+        model, labels, context.device.execution(), context.config.loss.label_smoothing, weights, by_query);
+    std::string config_json =
+        opened.description.classifier_json(opened.architecture, labels.classes,
+                                           labels.is_multi_label() || labels.kind == LabelKind::probability);
+    FileSet files = declare_scores(config_json, opened, labels);
     const std::string outputs =
         labels.kind == LabelKind::probability ? "one logit"
         : labels.is_regression()
@@ -175,15 +195,14 @@ class ClassificationTask final : public Task {
             : fmt::format("{} classes{}", labels.outputs(), labels.is_multi_label() ? ", multi-label" : "");
     return {.model = model,
             .title = opened.architecture.classifier_class() + ", " + outputs,
-            .config_json = opened.description.classifier_json(
-                opened.architecture, labels.classes,
-                labels.is_multi_label() || labels.kind == LabelKind::probability),
+            .config_json = config_json,
             .make_dataset =
-                [weights](const TokenStore& store, bool /*trains*/, const std::string& /*origin*/) {
-                  return std::make_shared<ClassifiedDataset>(store, weights);
+                [weights, by_query](const TokenStore& store, bool trains, const std::string& /*origin*/) {
+                  return std::make_shared<ClassifiedDataset>(store, weights, by_query && !trains);
                 },
             .objective = objective,
-            .outcomes = objective->layout()};
+            .outcomes = objective->layout(),
+            .files = std::move(files)};
   }
 
   std::string marks_meaning() const override { return "the token that the head reads"; }
@@ -197,8 +216,15 @@ class ClassificationTask final : public Task {
     return marks;
   }
 
-  Evidence recognise(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const override {
-    return Evidence::column_names;
+  Evidence recognise(const FileSummary& file, std::span<const Row> rows) const override {
+    return are_reranking_rows(file, rows) ? Evidence::structure : Evidence::column_names;
+  }
+
+  std::vector<std::string> suggested_settings(const FileSummary& file,
+                                              std::span<const Row> rows) const override {
+    if (!are_reranking_rows(file, rows)) return {};
+    return {"model.pretrained_model_name=cross-encoder/ms-marco-MiniLM-L6-v2", "model.problem_type=reranking",
+            "max_seq_len=512", "optimizer.lr=2e-5"};
   }
 
   std::unique_ptr<Predictor> make_predictor(const PredictorContext& context) const override {

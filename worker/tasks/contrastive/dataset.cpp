@@ -12,50 +12,54 @@ namespace {
 // What a sample's key is asked for, beside its tokens' dropout and its masks.
 constexpr std::uint64_t coin = std::uint64_t{1} << 33;
 
-std::span<const std::int32_t> text_of(const TokenStore& store, std::int64_t row, std::size_t which) {
-  const auto first = static_cast<std::size_t>(std::ranges::count(store.column(text_column, row), 0));
-  return which == 0 ? store.ids(row).first(first) : store.ids(row).subspan(first);
-}
-
-/// The inputs of a batch so far.
-struct BatchInputs {
-  std::vector<Encoding> encodings;
-  DropoutKeys keys;
-  std::vector<std::int64_t> embedded;
-  std::int64_t tokens = 0;
-
-  /// `place` is that of the embedding's token.
-  void add(Encoding input, std::int64_t place, const Draw& draw) {
-    const std::size_t sample = encodings.size() % draw.rows.size();
-    keys.add(draw, sample, /*second=*/sample != encodings.size());
-    embedded.push_back(tokens + place);
-    tokens += std::ssize(input.ids);
-    encodings.push_back(std::move(input));
-  }
-
-  ContrastiveBatch send(at::Device device) const {
-    return {pack(encodings, keys, device), upload(embedded, device)};
-  }
-};
-
 }  // namespace
 
+Encoding& EmbedderInputs::add(Encoding input, std::int64_t skipped) {
+  const auto separator = std::ranges::find(input.ids, tokenizer_.sep_id().value_or(-1));
+  rows_.separators.push_back(separator == input.ids.end() ? 0 : separator - input.ids.begin());
+  rows_.skipped.push_back(skipped);
+  tokens_ += std::ssize(input.ids);
+  return encodings_.emplace_back(std::move(input));
+}
+
+void EmbedderInputs::add(const PairRows& pairs, std::int64_t row, std::size_t text, TextTokens ids) {
+  Encoding input = tokenizer_.wrap(ids);
+  if (input.ids.empty())
+    throw InputError("{}: one of this row's texts has no tokens", pairs.store().place(row));
+  const std::int64_t skipped = pairs.rules(text).skipped(std::ssize(input.ids));
+  add(std::move(input), skipped);
+}
+
+void EmbedderInputs::assign(const Draw& draw, std::size_t sample, std::size_t input) {
+  keys_.add(draw, sample, static_cast<std::int64_t>(input));
+  origins_.emplace_back(sample, input);
+}
+
+ContrastiveBatch EmbedderInputs::send(at::Device device) const {
+  ContrastiveBatch batch{pack(encodings_, keys_, device), rows_, origins_};
+  if (std::ranges::max(rows_.skipped) == 0) batch.rows.skipped.clear();
+  return batch;
+}
+
 Batch PairDataset::batch(const Draw& draw) const {
-  BatchInputs inputs;
-  for (std::size_t which = 0; which < 2; ++which) {
-    for (const std::int64_t row : draw.rows) {
-      Encoding input = tokenizer_.wrap(text_of(store(), row, which));
-      if (input.ids.empty())
-        throw InputError("{}: one of this row's texts has no tokens", store().place(row));
-      const std::int64_t place = embedded_position(input.ids, tokenizer_);
-      inputs.add(std::move(input), place, draw);
+  std::vector<std::vector<TextTokens>> texts;
+  std::size_t most = 0;
+  for (const std::int64_t row : draw.rows)
+    most = std::max(most, texts.emplace_back(pairs_->texts(row)).size());
+  EmbedderInputs inputs(pairs_->rules(0).tokenizer());
+  for (std::size_t text = 0; text < most; ++text) {
+    for (std::size_t sample = 0; sample < texts.size(); ++sample) {
+      if (text >= texts[sample].size()) continue;
+      inputs.add(*pairs_, draw.rows[sample], text, texts[sample][text]);
+      inputs.assign(draw, sample, text);
     }
   }
   return {{}, inputs.send(draw.device)};
 }
 
 std::int64_t PairDataset::length(std::int64_t row) const {
-  return store().length(row) + 2 * tokenizer_.special_token_count(/*pair=*/false);
+  const std::int64_t special = pairs_->rules(0).tokenizer().special_token_count(/*pair=*/false);
+  return store().length(row) + special * std::ssize(pairs_->texts(row));
 }
 
 ViewsDataset::ViewsDataset(TokenStore store, std::vector<MixtureComponent> mix, const Tokenizer& tokenizer,
@@ -88,32 +92,32 @@ std::pair<Encoding, bool> ViewsDataset::compose(std::int64_t row, std::uint64_t 
   const std::uint64_t toss = derive_key(key, coin);
   const bool is_foreign = toss % 2 != 0;
   const std::int64_t other = other_row(row, derive_key(toss, 0));
-  const auto first = text_of(store(), row, 0);
-  const auto second = is_foreign ? text_of(store(), other, 0) : text_of(store(), row, 1);
+  const std::vector<TextTokens> own = texts_of(store(), row);
+  const TextTokens first = own[0];
+  const TextTokens second = is_foreign ? texts_of(store(), other)[0] : own[1];
   const auto [first_kept, second_kept] = fit_pair(first.size(), second.size(), room_);
   return {tokenizer_.wrap(first.first(first_kept), second.first(second_kept)), is_foreign};
 }
 
 Batch ViewsDataset::batch(const Draw& draw) const {
-  BatchInputs inputs;
+  EmbedderInputs inputs(tokenizer_);
   std::vector<std::int64_t> masked;
   std::vector<std::int64_t> ids;
   std::vector<std::int64_t> foreign;
-  for (const Masker& view : views_) {
+  for (std::size_t view = 0; view < views_.size(); ++view) {
     for (std::size_t i = 0; i < draw.rows.size(); ++i) {
       auto [input, is_foreign] = compose(draw.rows[i], draw.keys[i]);
-      const std::int64_t place =
-          embedded_position(input.ids, tokenizer_);  // before a random token can be a separator
-      const Targets targets = view.apply(input.ids, draw.keys[i]);
-      for (const std::int64_t position : targets.positions) masked.push_back(inputs.tokens + position);
+      const std::int64_t start = inputs.tokens();
+      const Targets targets = views_[view].apply(inputs.add(std::move(input)).ids, draw.keys[i]);
+      inputs.assign(draw, i, view);
+      for (const std::int64_t position : targets.positions) masked.push_back(start + position);
       ids.insert(ids.end(), targets.ids.begin(), targets.ids.end());
       foreign.push_back(is_foreign ? 1 : 0);
-      inputs.add(std::move(input), place, draw);
     }
   }
   ContrastiveBatch batch = inputs.send(draw.device);
-  batch.masked = upload(masked, draw.device);
-  batch.targets = upload(ids, draw.device);
+  batch.rows.masked = upload(masked, draw.device);
+  batch.rows.targets = upload(ids, draw.device);
   batch.is_foreign = upload(foreign, draw.device);
   return {{}, std::move(batch)};
 }
@@ -128,11 +132,6 @@ double ViewsDataset::drawn_weight(std::int64_t row, std::uint64_t key) const {
   std::int64_t chosen = 0;
   for (const Masker& view : views_) chosen += view.count(input.ids, key);
   return static_cast<double>(chosen);
-}
-
-std::int64_t embedded_position(std::span<const std::int32_t> ids, const Tokenizer& tokenizer) {
-  const auto found = std::ranges::find(ids, tokenizer.sep_id().value_or(-1));
-  return found == ids.end() ? 0 : found - ids.begin();
 }
 
 }  // namespace lockstep

@@ -4,36 +4,55 @@
 #include "worker/data/batch_plan.hpp"
 #include "worker/data/masking.hpp"
 #include "worker/data/token_dataset.hpp"
+#include "worker/models/embedder.hpp"
+#include "worker/tasks/contrastive/rows.hpp"
 
 namespace lockstep {
 
-/// 0 for a token of a row's first text, and 1 for its second's.
-inline constexpr TokenColumn<std::uint8_t> text_column{"text"};
-
-/// The `extra` of a batch with each sample's first input and then, if it has two, each one's second.
+/// The `extra` of a batch: each sample's first input, then the second of each that has one, and so on.
 struct ContrastiveBatch {
   PackedTokens tokens;
-  at::Tensor embedded;  ///< [inputs]: the token whose state is the embedding
-  // Not for pairs:
-  at::Tensor masked{};      ///< [n]: the chosen tokens
-  at::Tensor targets{};     ///< [n]
-  at::Tensor is_foreign{};  ///< [inputs]: 1 if the second segment is another row's, else 0
+  EmbedderRows rows;
+  /// For each input, its sample's index in the micro-batch and its own among that sample's inputs.
+  std::vector<std::pair<std::int64_t, std::int64_t>> origins{};
+  at::Tensor is_foreign{};  ///< for views, [inputs]: 1 if the second segment is another row's, else 0
 };
 
-/// The token whose state is an input's embedding: its first separator, or else its first token.
-std::int64_t embedded_position(std::span<const std::int32_t> ids, const Tokenizer& tokenizer);
+/// Collects the inputs of such a batch.
+class EmbedderInputs {
+ public:
+  explicit EmbedderInputs(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
-/// A row's two texts, each as an input of its own.
+  /// `input` has its special tokens, and is not yet masked. Returns it as it is kept.
+  Encoding& add(Encoding input, std::int64_t skipped = 0);
+  /// The same for a stored text of a row, which is refused if it has no tokens at all.
+  void add(const PairRows& pairs, std::int64_t row, std::size_t text, TextTokens ids);
+  /// Says whose the last input is, which keys its dropout.
+  void assign(const Draw& draw, std::size_t sample, std::size_t input);
+
+  std::int64_t tokens() const { return tokens_; }
+  ContrastiveBatch send(at::Device device) const;
+
+ private:
+  const Tokenizer& tokenizer_;
+  std::vector<Encoding> encodings_;
+  DropoutKeys keys_;
+  EmbedderRows rows_;
+  std::vector<std::pair<std::int64_t, std::int64_t>> origins_;
+  std::int64_t tokens_ = 0;
+};
+
+/// A row's texts, each as an input of its own. For training only.
 class PairDataset final : public StoredDataset {
  public:
-  PairDataset(TokenStore store, const Tokenizer& tokenizer)
-      : StoredDataset(std::move(store)), tokenizer_(tokenizer) {}
+  explicit PairDataset(std::shared_ptr<const PairRows> pairs)
+      : StoredDataset(pairs->store()), pairs_(std::move(pairs)) {}
 
   Batch batch(const Draw& draw) const override;
   std::int64_t length(std::int64_t row) const override;
 
  private:
-  const Tokenizer& tokenizer_;
+  std::shared_ptr<const PairRows> pairs_;
 };
 
 /// A row's first text, and its second or another row's first, as one input that is masked once for each view.

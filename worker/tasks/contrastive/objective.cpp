@@ -1,25 +1,29 @@
 #include "worker/tasks/contrastive/objective.hpp"
 
+#include <numeric>
+
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/zeros.h>
 
+#include "common/activity.hpp"
+#include "common/errors.hpp"
 #include "worker/ops/upload.hpp"
-#include "worker/tasks/contrastive/dataset.hpp"
-#include "worker/tasks/contrastive/retrieval.hpp"
 
 namespace lockstep {
 namespace {
 
-/// [samples, 2 * size]: each sample's two embeddings.
-at::Tensor side_by_side(const EmbedderOutput& output) { return at::cat(output.embeddings.chunk(2), 1); }
+const ContrastiveBatch& inputs_of(const Batch& batch) {
+  return std::any_cast<const ContrastiveBatch&>(batch.extra);
+}
 
-/// [samples]: the mean of the cross-entropy in a sample's row and in its column of the similarities.
-at::Tensor pair_losses(const at::Tensor& pairs, const at::Tensor& temperature) {
-  const std::vector<at::Tensor> sides = pairs.chunk(2, 1);
-  const at::Tensor similarities = sides[0].mm(sides[1].t()).mul(temperature);
-  return similarities.logsumexp(1).add(similarities.logsumexp(0)).div(2).sub(similarities.diagonal());
+/// [inputs]: the slot of each of a micro-batch's inputs. `samples` has its samples' places in `texts`.
+at::Tensor slots_in(const TextSlots& texts, const Batch& batch, std::span<const std::int64_t> samples) {
+  const ContrastiveBatch& inputs = inputs_of(batch);
+  std::vector<std::int64_t> slots;
+  slots.reserve(inputs.origins.size());
+  for (const auto& [sample, text] : inputs.origins) slots.push_back(texts.slot(samples[sample], text));
+  return upload(slots, inputs.tokens.ids.device());
 }
 
 void add_term(Passes& passes, const std::string& term, const at::Tensor& part, double weight) {
@@ -30,58 +34,103 @@ void add_term(Passes& passes, const std::string& term, const at::Tensor& part, d
 }  // namespace
 
 Contrastive::Contrastive(std::shared_ptr<const Embedder> model, const Execution& execution,
-                         ContrastiveConfig config, bool on_pairs)
+                         ContrastOptions options)
     : model_(std::move(model)),
-      embedding_size_(model_->architecture().hidden_size),
-      layout_({{"rank"}, {"temperature"}, {"query", embedding_size_}, {"document", embedding_size_}}),
+      layout_({{"vector", model_->size()}}),
       execution_(execution),
-      config_(config),
-      on_pairs_(on_pairs) {
-  if (on_pairs) config_.alpha = 0;
+      options_(std::move(options)) {
+  if (options_.pairs && !options_.pairs->is_graded()) known_.emplace(*options_.pairs);
 }
 
 EmbedderOutput Contrastive::forward(const Batch& batch, bool with_heads) const {
-  const auto& inputs = std::any_cast<const ContrastiveBatch&>(batch.extra);
-  return model_->forward(inputs.tokens,
-                         {inputs.embedded, with_heads ? inputs.masked : at::Tensor(), inputs.targets},
-                         execution_);
+  EmbedderRows rows = inputs_of(batch).rows;
+  if (!with_heads) rows.masked = at::Tensor();
+  EmbedderOutput output = model_->forward(inputs_of(batch).tokens, rows, execution_);
+  if (!model_->pools_at_separator()) output.embeddings = normalise_rows(output.embeddings);
+  return output;
 }
 
-at::Tensor Contrastive::temperature() const { return model_->temperature().clamp(1e-4, 30); }
+at::Tensor Contrastive::temperature() const { return model_->temperature().clamp(1e-4, 30).squeeze(0); }
 
-at::Tensor Contrastive::losses(const Batch& batch) {
-  return pair_losses(side_by_side(forward(batch, /*with_heads=*/false)), temperature());
+double Contrastive::current_scale() const {
+  return learns_scale() ? temperature().item<double>() : options_.scale;
+}
+
+at::Tensor Contrastive::losses(const Batch& /*batch*/) {
+  throw Failure("the contrastive loss is of a whole batch, and not of single samples");
+}
+
+at::Tensor Contrastive::outcomes(const Batch& batch) {
+  return layout_.join({{"vector", forward(batch, /*with_heads=*/false).embeddings}});
 }
 
 std::vector<std::string> Contrastive::terms() const {
   std::vector<std::string> terms;
-  if (!on_pairs_) terms = {"train/mlm_loss", "train/next_segment_loss"};
-  if (config_.alpha < 1) terms.insert(terms.end(), {"train/contrastive_loss", "train/temperature"});
+  if (options_.alpha) terms = {"train/mlm_loss", "train/next_segment_loss"};
+  if (contrastive_weight() == 0) return terms;
+  terms.emplace_back("train/contrastive_loss");
+  if (learns_scale()) terms.emplace_back("train/temperature");
   return terms;
+}
+
+TextSlots Contrastive::slots_of(std::span<const std::int64_t> rows) const {
+  if (!options_.pairs) return TextSlots(std::ssize(rows));
+  return {*options_.pairs, rows, known_ ? &*known_ : nullptr};
+}
+
+// The vectors, their gradient, and a block of logits with its softmax.
+std::int64_t Contrastive::global_batch_bytes(std::span<const std::int64_t> rows) const {
+  if (options_.negatives == Negatives::local || contrastive_weight() == 0) return 0;
+  const std::int64_t samples = std::ssize(rows);
+  std::int64_t slots = 0;
+  for (const std::int64_t row : rows) slots += options_.pairs ? std::ssize(options_.pairs->texts(row)) : 2;
+  const bool is_graded = options_.pairs && options_.pairs->is_graded();
+  const std::int64_t logits = is_graded ? 0 : std::min(similarity_block, samples * (slots - samples));
+  return 2 * (slots * model_->size() + logits) * std::int64_t{sizeof(float)};
+}
+
+LossPart Contrastive::add_contrast(Passes& passes, const TextSlots& texts, const at::Tensor& vectors,
+                                   std::span<const std::int64_t> samples, double weight,
+                                   const at::Tensor& slopes) const {
+  const at::Tensor scale = learns_scale() ? temperature().detach() : vectors.new_full({}, options_.scale);
+  LossPart part = contrast({texts, vectors, scale, options_.both_directions, weight}, samples, slopes);
+  add_term(passes, "train/contrastive_loss", part.loss, contrastive_weight());
+  return part;
 }
 
 at::Tensor Contrastive::pretraining_loss(Passes& passes, const Batch& batch,
                                          const EmbedderOutput& output) const {
-  if (on_pairs_) return at::zeros({}, output.embeddings.options());
-  const auto& inputs = std::any_cast<const ContrastiveBatch&>(batch.extra);
+  if (!options_.alpha) return at::zeros({}, output.embeddings.options());
+  const double alpha = *options_.alpha;
+  const ContrastiveBatch& inputs = inputs_of(batch);
   const Step& step = passes.training();
   at::Tensor loss =
       at::cross_entropy_loss(output.next_segment.to(at::kFloat), inputs.is_foreign, {}, at::Reduction::Sum)
-          .div(step.samples * (config_.alpha < 1 ? 2 : 1));
-  add_term(passes, "train/next_segment_loss", loss, config_.alpha);
-  if (inputs.masked.numel() > 0) {
+          .div(step.samples * (alpha < 1 ? 2 : 1));
+  add_term(passes, "train/next_segment_loss", loss, alpha);
+  if (inputs.rows.masked.numel() > 0) {
     const at::Tensor masked = output.masked.losses.sum().div(step.weight);
-    add_term(passes, "train/mlm_loss", masked, config_.alpha);
+    add_term(passes, "train/mlm_loss", masked, alpha);
     loss = loss.add(masked);
   }
-  return loss.mul(config_.alpha);
+  return loss.mul(alpha);
+}
+
+at::Tensor Contrastive::follow_slopes(const EmbedderOutput& output, const at::Tensor& slopes,
+                                      const LossPart& part) const {
+  at::Tensor sum = output.embeddings.mul(slopes).sum();
+  if (learns_scale()) sum = sum.add(temperature().mul(part.scale_slope));
+  return sum.mul(contrastive_weight());
 }
 
 void Contrastive::run(Passes& passes) {
-  const bool contrasts = config_.alpha < 1;
-  if (contrasts) passes.add_once("train/temperature", temperature());
-  if (contrasts && config_.negatives == Negatives::global) return run_over_global_batch(passes);
-  run_within_micro_batches(passes);
+  const bool contrasts = contrastive_weight() > 0;
+  if (contrasts && options_.negatives == Negatives::global) {
+    run_over_global_batch(passes);
+  } else {
+    run_within_micro_batches(passes);
+  }
+  if (contrasts && learns_scale()) passes.add_once("train/temperature", temperature());
 }
 
 void Contrastive::run_within_micro_batches(Passes& passes) const {
@@ -90,66 +139,59 @@ void Contrastive::run_within_micro_batches(Passes& passes) const {
     const auto loss = [&] {
       const EmbedderOutput output = forward(micro.batch, /*with_heads=*/true);
       at::Tensor pretraining = pretraining_loss(passes, micro.batch, output);
-      if (config_.alpha == 1) return pretraining;
-      const at::Tensor part = pair_losses(side_by_side(output), temperature()).sum().div(step.samples);
-      add_term(passes, "train/contrastive_loss", part, 1 - config_.alpha);
-      return pretraining.add(part, 1 - config_.alpha);
+      if (contrastive_weight() == 0) return pretraining;
+      const TextSlots texts = slots_of(micro.rows);
+      std::vector<std::int64_t> samples(micro.rows.size());
+      std::iota(samples.begin(), samples.end(), 0);
+      const at::Tensor slots = slots_in(texts, micro.batch, samples);
+      const at::Tensor own = output.embeddings.detach();
+      const at::Tensor slopes = own.new_zeros(own.sizes());
+      const double share = static_cast<double>(samples.size()) / static_cast<double>(step.samples);
+      const LossPart part =
+          add_contrast(passes, texts, slopes.index_copy(0, slots, own), samples, share, slopes);
+      return pretraining.add(follow_slopes(output, slopes.index_select(0, slots), part));
     };
     passes.backward(micro, loss, &micro == &step.micro_batches.back());
   }
 }
 
-// Every rank takes the loss of all embeddings, and its gradient for them. That then flows back through each
-// micro-batch, which is computed again, with the same dropout, unless it is the rank's only one.
+// All ranks share their vectors, and then the gradient that their own samples' losses give to all vectors.
+// That flows back through each micro-batch, which is computed again, with the same dropout, unless it is the
+// rank's only one.
 void Contrastive::run_over_global_batch(Passes& passes) const {
   const Step& step = passes.training();
-  const bool keeps_graph = step.micro_batches.size() == 1;
-  EmbedderOutput output;
-  const at::Tensor all = passes.gather(2 * embedding_size_, [&](const MicroBatch& micro) {
-    const at::AutoGradMode records(keeps_graph);
-    // Without the heads the last block has fewer queries, to which flash attention would give other masks.
-    output = forward(micro.batch,
-                     keeps_graph || execution_.kernels->uses_flash_attention(execution_.product_type));
-    return side_by_side(output);
-  });
-  const at::Tensor scale = temperature().detach().requires_grad_(true);
-  const at::Tensor whole = pair_losses(all.requires_grad_(true), scale).mean();
-  whole.mul(1 - config_.alpha).backward();
-  passes.add_once("train/contrastive_loss", whole);
-  passes.add_once("train/loss", whole.detach().mul(1 - config_.alpha));
+  const TextSlots texts = slots_of(step.rows);
+  const std::vector<at::Tensor> reserved = passes.reserve({2, texts.size(), model_->size()}).unbind();
+  const at::Tensor& vectors = reserved[0];
+  const at::Tensor& slopes = reserved[1];
 
-  for (const MicroBatch& micro : step.micro_batches) {
+  const bool keeps_graph = step.micro_batches.size() == 1;
+  // Without the heads the last block has fewer queries, to which flash attention would give other masks.
+  const bool with_heads = keeps_graph || execution_.kernels->uses_flash_attention(execution_.product_type);
+  EmbedderOutput output;
+  passes.sum(vectors, [&] {
+    const at::AutoGradMode records(keeps_graph);
+    for (const MicroBatch& micro : step.micro_batches) {
+      activity::tick();
+      output = forward(micro.batch, with_heads);
+      vectors.index_copy_(0, slots_in(texts, micro.batch, micro.places), output.embeddings.detach());
+    }
+  });
+  std::vector<LossPart> parts;
+  passes.sum(slopes, [&] {
+    for (const MicroBatch& micro : step.micro_batches)
+      parts.push_back(add_contrast(passes, texts, vectors, micro.places, 1, slopes));
+  });
+
+  for (std::size_t index = 0; const MicroBatch& micro : step.micro_batches) {
     const auto loss = [&] {
       if (!keeps_graph) output = forward(micro.batch, /*with_heads=*/true);
-      const at::Tensor slopes = all.grad().index_select(0, upload(micro.places, all.device()));
-      // The micro-batches of all ranks share the temperature's gradient, so that it is summed once.
-      const double share = static_cast<double>(micro.rows.size()) / static_cast<double>(step.samples);
-      return pretraining_loss(passes, micro.batch, output)
-          .add(side_by_side(output).mul(slopes).sum())
-          .add(temperature().dot(scale.grad()), share);
+      const at::Tensor own = slopes.index_select(0, slots_in(texts, micro.batch, micro.places));
+      return pretraining_loss(passes, micro.batch, output).add(follow_slopes(output, own, parts[index]));
     };
     passes.backward(micro, loss, &micro == &step.micro_batches.back());
+    ++index;
   }
-}
-
-at::Tensor Contrastive::outcomes(const Batch& batch) {
-  const std::vector<at::Tensor> sides = forward(batch, /*with_heads=*/false).embeddings.chunk(2);
-  return layout_.join({{"query", sides[0]},
-                       {"document", sides[1]},
-                       {"temperature", temperature().expand({sides[0].size(0)})}});
-}
-
-void Contrastive::settle(const at::Tensor& outcomes) {
-  const Retrieval found = retrieve(layout_.columns(outcomes, "query"), layout_.columns(outcomes, "document"),
-                                   layout_.column(outcomes, "temperature")[0].item<double>());
-  layout_.column(outcomes, "loss").copy_(found.losses);
-  layout_.column(outcomes, "rank").copy_(found.ranks);
-}
-
-Metrics Contrastive::score(const at::Tensor& outcomes) {
-  Metrics metrics = retrieval_scores(layout_.column(outcomes, "rank"));
-  metrics.push_back({"temperature", layout_.column(outcomes, "temperature")[0].item<double>()});
-  return metrics;
 }
 
 }  // namespace lockstep

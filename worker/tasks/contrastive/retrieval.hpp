@@ -1,23 +1,35 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include "lockstep/metrics.hpp"
+#include "worker/tasks/contrastive/objective.hpp"
 
 namespace lockstep {
 
-/// Each is [rows].
-struct Retrieval {
-  at::Tensor losses;  ///< the contrastive loss
-  /// Of query i's target among all, from 1. A tie counts against it, so that a model which gives all texts
-  /// one embedding comes last.
-  at::Tensor ranks;
+/// An evaluation set, whose rows are its distinct texts in the order in which they first appear. Each query
+/// searches all distinct documents, or for graded pairs the similarities are compared with the grades.
+class RetrievalSet final : public Dataset, public JointlyScored {
+ public:
+  RetrievalSet(PairRows pairs, std::shared_ptr<const Contrastive> objective);
+
+  std::int64_t size() const override { return std::ssize(inputs_); }
+  Batch batch(const Draw& draw) const override;
+  std::int64_t length(std::int64_t row) const override;
+  std::string fingerprint() const override { return pairs_.store().fingerprint(); }
+
+  std::int64_t samples() const override { return pairs_.store().rows(); }
+  std::int64_t rows_for(std::int64_t samples) const override;
+  Result score(const at::Tensor& outcomes, std::int64_t samples) const override;
+
+ private:
+  struct Input {
+    std::int64_t sample;
+    std::size_t text;
+    TextTokens ids;
+  };
+
+  PairRows pairs_;
+  std::shared_ptr<const Contrastive> objective_;
+  std::vector<Input> inputs_;
+  std::array<std::vector<std::int64_t>, 3> rows_of_;  ///< the queries, the positives and the negatives
 };
-
-/// Searches all targets [rows, size] by dot product for each query [rows, size], a block at a time.
-Retrieval retrieve(const at::Tensor& queries, const at::Tensor& targets, double temperature);
-
-/// recall_at_1, recall_at_5 and mrr.
-Metrics retrieval_scores(const at::Tensor& ranks);
 
 }  // namespace lockstep

@@ -189,7 +189,8 @@ class TokenClassificationTask final : public Task {
   }
 
   // Capitals tell names from other words.
-  std::vector<std::string> suggested_settings(std::span<const Row> /*rows*/) const override {
+  std::vector<std::string> suggested_settings(const FileSummary& /*file*/,
+                                              std::span<const Row> /*rows*/) const override {
     return {"model.pretrained_model_name=google-bert/bert-base-cased"};
   }
 

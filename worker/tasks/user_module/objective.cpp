@@ -37,6 +37,15 @@ class CastPasses final : public Passes {
     return inner_.gather(width,
                          [&](const MicroBatch& micro) { return cast_([&] { return compute(micro); }); });
   }
+  at::Tensor reserve(at::IntArrayRef shape) override { return inner_.reserve(shape); }
+  void sum(const at::Tensor& reserved, const std::function<void()>& fill) override {
+    inner_.sum(reserved, [&] {
+      cast_([&] {
+        fill();
+        return reserved;
+      });
+    });
+  }
   void backward(const MicroBatch& micro, const std::function<at::Tensor()>& loss, bool last) override {
     inner_.backward(micro, [&] { return cast_(loss); }, last);
   }
