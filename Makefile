@@ -131,7 +131,7 @@ bench: programs
 .PHONY: bench-kernels
 bench-kernels: configured configured-cuda
 	$(IN) build cmake --build --preset conda -j $(JOBS) --target count-ops
-	$(IN) peers python benchmarks/kernels.py
+	$(IN) peers python benchmarks/kernel_counts.py
 
 .PHONY: bench-embeddings bench-pretraining bench-tuning bench-long-context
 bench-embeddings: programs
