@@ -97,7 +97,7 @@ fixtures:
 	$(IN) peers python tests/parity/record_language.py
 
 drill: build
-	LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) build/tests/bin/end_to_end_test --gtest_filter='Drill.*'
+	LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) $(IN) build ctest --preset conda -j $(JOBS) --timeout 86400 --verbose -R Drill
 
 fuzz:
 	JOBS=$(JOBS) tests/fuzz/run $(FUZZ_SECONDS)
@@ -111,6 +111,10 @@ bench-corpus: programs
 .PHONY: bench-monitors
 bench-monitors: programs
 	$(IN) peers python benchmarks/monitors.py --data "$(DATA)"
+
+.PHONY: bench-failures
+bench-failures: programs
+	$(IN) peers python benchmarks/failures.py --data "$(DATA)"
 
 .PHONY: bench-endurance
 bench-endurance: programs

@@ -27,7 +27,6 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--save", help="a folder for the trained model")
     parser.add_argument("--epochs", type=int, default=1)
-    parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
     workers = int(os.environ.get("WORLD_SIZE", "1"))
     model, timer = SentenceTransformer(args.model, device="cpu"), StepTimer()
@@ -43,7 +42,6 @@ def main() -> None:
                 warmup_steps=WARMUP_FRACTION,
                 optim="adamw_torch_fused",
                 max_grad_norm=1.0,
-                torch_compile=args.compile,
                 save_strategy="no",
                 disable_tqdm=True,
                 report_to=[],

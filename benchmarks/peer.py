@@ -29,6 +29,7 @@ from transformers import (
     TrainingArguments,
     set_seed,
 )
+from transformers.trainer_utils import get_last_checkpoint
 
 WARMUP_FRACTION = 0.06
 
@@ -101,6 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--task", choices=tasks, default=tasks[0])
     parser.add_argument("--max-seq-len", type=int, default=128)
     parser.add_argument("--save-steps", type=int, default=0, help="0 for no checkpoints")
+    parser.add_argument("--folder", help="keeps the checkpoints, and resumes from the newest")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--liger", action="store_true")
     parser.add_argument("--gpu", action="store_true")
@@ -121,7 +123,7 @@ def main() -> None:
         trainer = Trainer(
             model=model,
             args=TrainingArguments(
-                output_dir=scratch,
+                output_dir=args.folder or scratch,
                 use_cpu=not args.gpu,
                 bf16=args.gpu,
                 dataloader_num_workers=2 if args.gpu else 0,
@@ -137,6 +139,7 @@ def main() -> None:
                 use_liger_kernel=args.liger,
                 save_strategy="steps" if args.save_steps else "no",
                 save_steps=args.save_steps,
+                save_total_limit=3 if args.folder else None,
                 logging_steps=50,
                 disable_tqdm=True,
                 report_to=[],
@@ -146,7 +149,8 @@ def main() -> None:
             data_collator=collate,
             callbacks=[timer],
         )
-        loss = trainer.train().training_loss
+        checkpoint = get_last_checkpoint(args.folder) if args.folder else None
+        loss = trainer.train(resume_from_checkpoint=checkpoint).training_loss
         result = {"step_seconds": timer.seconds, "loss": loss, "parameters": model.num_parameters()}
         scorers = {"causal_lm": language.evaluate_causal, "token_classification": tagging.evaluate}
         if args.dev and args.task in scorers:

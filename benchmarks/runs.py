@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve()
 SST2 = ROOT / "configs/sst2.yaml"
 RECIPE = ROOT / "benchmarks/recipe.yaml"
-STEP_LINE = re.compile(r"\bstep +\d+/\d+")
+STEP_LINE = re.compile(r"\bstep +(\d+)/\d+")
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
 
 
 @dataclass
@@ -112,8 +113,7 @@ def run_trainer(result: Path, workers: int, flags: list[str], script: str = "pee
     command = [sys.executable]
     # Alone, the Trainer would spread itself over all GPUs.
     if workers > 1 or "--gpu" in flags:
-        command += ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        command += [f"--nproc-per-node={workers}"]
+        command = [*TORCHRUN, f"--nproc-per-node={workers}"]
     command += [str(ROOT / "benchmarks" / script), f"--output={result}", *flags]
     run = execute(command, result.with_suffix(".log"), max(1, cores() // workers))
     return read_trainer_result(result, run)

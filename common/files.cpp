@@ -170,12 +170,16 @@ void inherit_privacy(const fs::path& source) {
     closed |=
         (status.st_mode & (needed << 3)) != 0 && status.st_gid == ::getegid() ? S_IRWXO : S_IRWXG | S_IRWXO;
   }
-  ::umask(current_umask() | closed);
+  withhold_permissions(static_cast<fs::perms>(closed));
 }
+
+fs::perms withheld_permissions() { return static_cast<fs::perms>(current_umask()); }
+
+void withhold_permissions(fs::perms more) { ::umask(current_umask() | static_cast<mode_t>(more)); }
 
 void make_as_private(const fs::path& path) {
   std::error_code not_ours;
-  fs::permissions(path, static_cast<fs::perms>(current_umask()) & shared, fs::perm_options::remove, not_ours);
+  fs::permissions(path, withheld_permissions() & shared, fs::perm_options::remove, not_ours);
 }
 
 void rename_durably(const fs::path& from, const fs::path& to) {

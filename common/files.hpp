@@ -78,6 +78,9 @@ bool lies_in(const fs::path& path, const fs::path& folder);
 
 /// From now on, this process creates no file or folder that is open to users who cannot read `source`.
 void inherit_privacy(const fs::path& source);
+/// The permissions that this process gives no new file, and a way to add to them.
+fs::perms withheld_permissions();
+void withhold_permissions(fs::perms more);
 
 /// Takes away the permissions that this process would not give a new file, if `path` is there and is ours.
 void make_as_private(const fs::path& path);

@@ -1,10 +1,7 @@
 #include "common/heartbeat.hpp"
 
-#include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 
 #include <nlohmann/json.hpp>
@@ -14,17 +11,18 @@
 #include "common/errors.hpp"
 #include "common/json_line.hpp"
 #include "common/log.hpp"
-#include "common/sockets.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExitReport, status, lost_peer, message)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Beat, token, rank, pid, host, activity, exit_report)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Beat, rank, pid, host, activity, exit_report)
 
 namespace {
 
-constexpr int beat_milliseconds = 250;
+constexpr std::chrono::milliseconds beat_period{250};
+/// The launcher may be suspended while its workers start.
+constexpr std::chrono::hours greeting_patience{24};
 constexpr int patience_seconds = 10;
 
 }  // namespace
@@ -44,15 +42,16 @@ std::unique_ptr<Heartbeat> Heartbeat::connect(int rank) {
   if (parts.size() != 3) return nullptr;
   try {
     const int port = static_cast<int>(parse_integer(parts[1]).value_or(0));
-    return std::make_unique<Heartbeat>(connect_to(parts[0], port, patience_seconds),
-                                       Beat{parts[2], rank, ::getpid(), host_name(), {}, {}});
+    return std::make_unique<Heartbeat>(
+        LineSocket(parts[0], port, Secret(parts[2]), heartbeat_channel, greeting_patience),
+        Beat{rank, ::getpid(), host_name(), {}, {}});
   } catch (const std::runtime_error& error) {
     log::warning("rank {} cannot report to its launcher (see --local-addr): {}", rank, error.what());
     return nullptr;
   }
 }
 
-Heartbeat::Heartbeat(Descriptor socket, Beat identity)
+Heartbeat::Heartbeat(LineSocket socket, Beat identity)
     : socket_(std::move(socket)), identity_(std::move(identity)) {
   send({});
   thread_ = std::jthread([this] { listen(); });
@@ -60,7 +59,7 @@ Heartbeat::Heartbeat(Descriptor socket, Beat identity)
 
 Heartbeat::~Heartbeat() {
   leaving_ = true;
-  ::shutdown(socket_.get(), SHUT_RDWR);
+  socket_.close();
 }
 
 bool Heartbeat::say(ExitReport report) {
@@ -74,32 +73,20 @@ void Heartbeat::send(std::optional<ExitReport> report) {
   Beat beat = identity_;
   beat.activity = activity::current();
   beat.exit_report = std::move(report);
-  const std::string line = encode(beat);
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL));
-    if (count < 0) return;  // listen() sees the end too
-    rest.remove_prefix(count);
-  }
+  socket_.send(encode(beat));
 }
 
 void Heartbeat::listen() {
-  std::string pending;
-  while (true) {
-    pollfd ready{socket_.get(), POLLIN, 0};
-    if (::poll(&ready, 1, beat_milliseconds) <= 0) {
-      if (!leaving_) send({});
-      continue;
+  try {
+    for (std::optional<std::string> line; line != heartbeat_commands::heard;) {
+      line = socket_.receive(beat_period);
+      if (line) obey(*line);
+      if (!line && !leaving_) send({});
     }
-    std::array<char, 256> buffer{};
-    const ssize_t count = TEMP_FAILURE_RETRY(::recv(socket_.get(), buffer.data(), buffer.size(), 0));
-    if (count <= 0) break;
-    pending.append(buffer.data(), count);
-    for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
-      if (pending.starts_with(heartbeat_commands::heard)) return heard_.set_value();
-      obey(std::string_view(pending).substr(0, end));
-    }
+    heard_.set_value();
+  } catch (const Failure&) {
+    if (!leaving_) std::_Exit(exit_failure);
   }
-  if (!leaving_) std::_Exit(exit_failure);
 }
 
 void Heartbeat::obey(std::string_view command) {

@@ -8,13 +8,14 @@
 #include <thread>
 
 #include "common/activity.hpp"
-#include "common/files.hpp"
+#include "common/line_socket.hpp"
 
 // The channel between a worker and its launcher: lines over TCP, so that it crosses mpirun.
 namespace lockstep {
 
-/// Holds "ADDRESS PORT TOKEN".
+/// Holds "ADDRESS PORT SECRET", with a secret that the launcher has drawn for these workers.
 inline constexpr const char* heartbeat_variable = "LOCKSTEP_HEARTBEAT";
+inline constexpr const char* heartbeat_channel = "heartbeat";
 
 /// Why a worker is about to exit.
 struct ExitReport {
@@ -24,7 +25,6 @@ struct ExitReport {
 };
 
 struct Beat {
-  std::string token;
   int rank = 0;
   int pid = 0;
   std::string host;
@@ -48,7 +48,7 @@ class Heartbeat {
   /// Null if the environment names no launcher, or with a warning if that does not answer.
   static std::unique_ptr<Heartbeat> connect(int rank);
 
-  Heartbeat(Descriptor socket, Beat identity);
+  Heartbeat(LineSocket socket, Beat identity);
   Heartbeat(const Heartbeat&) = delete;
   Heartbeat& operator=(const Heartbeat&) = delete;
   ~Heartbeat();
@@ -62,7 +62,7 @@ class Heartbeat {
   void listen();
   void obey(std::string_view command);
 
-  Descriptor socket_;
+  LineSocket socket_;
   Beat identity_;
   std::mutex sending_;
   std::atomic<bool> leaving_ = false;

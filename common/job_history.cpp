@@ -17,11 +17,7 @@ std::optional<double> number_variable(const char* name) {
 }
 
 /// With its start time, since a container gives it the same id each time.
-std::string parent_identity() {
-  constexpr std::size_t start_time = 19;
-  const std::vector<std::string> status = process_status(::getppid());
-  return fmt::format("{} {}", ::getppid(), status.size() > start_time ? status[start_time] : "");
-}
+std::string parent_identity() { return fmt::format("{} {}", ::getppid(), process_start(::getppid())); }
 
 }  // namespace
 

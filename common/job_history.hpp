@@ -9,6 +9,9 @@
 
 namespace lockstep {
 
+/// Names the file in which rank 0 tells its launcher what a node that joins must have.
+inline constexpr const char* briefing_variable = "LOCKSTEP_BRIEFING";
+
 /// What links a worker to the earlier attempts of its job, across restarts and requeues.
 class JobHistory {
  public:

@@ -42,6 +42,12 @@ std::vector<pid_t> own_children() {
   return pids;
 }
 
+std::string process_start(pid_t pid) {
+  constexpr std::size_t start_time = 19;
+  const std::vector<std::string> status = process_status(pid);
+  return status.size() > start_time && status.front() != "Z" ? status[start_time] : "";
+}
+
 bool is_frozen(pid_t pid) { return lowercase(process_status(pid)[0]) == "t"; }
 
 bool soon(const std::function<bool()>& condition) {

@@ -15,6 +15,9 @@ std::vector<pid_t> own_children();
 /// What follows the name in /proc/PID/stat: the state, the parent, and more. Two empty words if it is gone.
 std::vector<std::string> process_status(pid_t pid);
 
+/// When it began, which tells it from a later process with its id. Empty if it has ended.
+std::string process_start(pid_t pid);
+
 /// Whether a signal or a debugger has stopped it.
 bool is_frozen(pid_t pid);
 

@@ -89,13 +89,10 @@ RankEnvironment read_family(const Family& family) {
     throw InputError("under an MPI other than Open MPI, set MASTER_ADDR to rank 0's host, and MASTER_PORT");
   }
   place.master_addr = environment_variable("MASTER_ADDR").value_or(place.master_addr);
-  if (family.launch_method != LaunchMethod::torchrun) {
-    constexpr int usual_port = 29500;
-    place.master_port = integer_variable("MASTER_PORT", 1, 65535)
-                            .value_or(place.master_port > 0 ? place.master_port : usual_port);
-    return place;
-  }
-  place.master_port = required("MASTER_PORT", 1, 65535);
+  constexpr int usual_port = 29500;
+  place.master_port = integer_variable("MASTER_PORT", 1, 65535)
+                          .value_or(place.master_port > 0 ? place.master_port : usual_port);
+  if (family.launch_method != LaunchMethod::torchrun) return place;
   place.store_fd = integer_variable("LOCKSTEP_STORE_FD", 0, most_ranks);
   place.agent_store = environment_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
   return place;

@@ -26,6 +26,7 @@ struct RankEnvironment {
   /// A listening socket that rank 0 inherits to host the store on, so that nothing can take the port.
   std::optional<int> store_fd{};
   bool agent_store = false;  ///< torchrun hosts the store, and keeps its keys across restarts
+  std::string secret{};      ///< if the ranks have handed it to each other; otherwise it is the user's
 
   /// From the first family of variables that is set: torchrun's, Open MPI's, PMI's, then Slurm's.
   static RankEnvironment read();

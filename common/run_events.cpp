@@ -42,6 +42,7 @@ class EventReader {
     const std::string kind = event.at("event");
     if (kind == "start") start({event.at("step"), event.at("world_size"), event.at("time")});
     if (kind == "times") latest_times_ = event.at("ranks").get<std::vector<PhaseSeconds>>();
+    if (kind == "spike") events_.spikes.push_back({event.at("step"), event.at("loss"), event.at("command")});
     if (kind == "confusion") {
       confusion(event.at("set"),
                 {event.at("step"), event.at("classes"), event.at("pooled"), event.at("counts")});
@@ -58,6 +59,7 @@ class EventReader {
     add_times();
     std::erase_if(events_.starts, [&](const auto& earlier) { return earlier.step > start.step; });
     std::erase_if(events_.confusions, [&](const auto& entry) { return entry.second.step > start.step; });
+    std::erase_if(events_.spikes, [&](const LossSpike& spike) { return spike.step > start.step; });
     events_.starts.push_back(start);
   }
 
@@ -102,6 +104,11 @@ EventLog::EventLog(const RunFolder& folder, std::int64_t step, int world_size) {
 
 void EventLog::write_times(const std::vector<PhaseSeconds>& ranks) {
   append(json_line({{"event", "times"}, {"ranks", ranks}}));
+}
+
+void EventLog::write_spike(const LossSpike& spike) {
+  append(json_line(
+      {{"event", "spike"}, {"step", spike.step}, {"loss", spike.loss}, {"command", spike.command}}));
 }
 
 void EventLog::write_confusion(std::int64_t step, const std::string& set,

@@ -18,6 +18,13 @@ using PhaseSeconds = std::map<std::string, double>;
 /// Rows by their (actual, predicted) class.
 using ClassPairCounts = std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t>;
 
+/// A step whose loss is far above those before it.
+struct LossSpike {
+  std::int64_t step = 0;
+  double loss = 0;
+  std::string command;  ///< that shows its rows
+};
+
 /// Appends to the file. No run depends on it, so a write that fails is one warning, and never throws.
 class EventLog {
  public:
@@ -28,6 +35,7 @@ class EventLog {
 
   /// By rank, since this start. Each call supersedes the one before.
   void write_times(const std::vector<PhaseSeconds>& ranks);
+  void write_spike(const LossSpike& spike);
   /// Of more than `most_classes`, it keeps those with the most errors and pools the others.
   void write_confusion(std::int64_t step, const std::string& set, const std::vector<std::string>& classes,
                        const ClassPairCounts& counts);
@@ -53,6 +61,7 @@ struct RunEvents {
   };
 
   std::vector<Start> starts;
+  std::vector<LossSpike> spikes;
   std::vector<PhaseSeconds> times;              ///< by rank, summed over the starts
   std::map<std::string, Confusion> confusions;  ///< each set's latest
 };

@@ -58,7 +58,7 @@ File RunFolder::lock(const std::string& launch) const {
       refuse(root_, path.string() + ": " + errno_text());
   }
   try {
-    File file = File::append(root_ / ".lock");
+    File file = File::append(lock_file());
     const bool claimed = fs::exists(claim_file()) && read_file(claim_file()) != launch &&
                          !File::append(claim_file()).try_lock();
     if (claimed || !file.try_lock()) refuse(root_, in_use);

@@ -18,6 +18,7 @@ class RunFolder {
   fs::path config() const { return root_ / "config.yaml"; }
   fs::path metrics() const { return root_ / "metrics.jsonl"; }
   fs::path job_record() const { return root_ / ".job"; }
+  fs::path lock_file() const { return root_ / ".lock"; }
   fs::path checkpoints() const { return root_ / "checkpoints"; }
   fs::path checkpoint(std::int64_t step) const;
   fs::path final_model() const { return root_ / "final"; }

@@ -119,6 +119,20 @@ std::optional<std::int64_t> parse_bytes(std::string_view text) {
   return bytes >= 1 && bytes < 1e18 ? std::optional(std::llround(bytes)) : std::nullopt;
 }
 
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/._-+:,@").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + join(split(text, '\''), R"('\'')") + "'";
+}
+
+std::string format_duration(double seconds) {
+  const std::int64_t whole = std::llround(seconds);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
 std::string format_ranges(std::span<const int> numbers) {
   std::vector<std::string> ranges;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

@@ -37,8 +37,14 @@ std::string format_bytes(std::int64_t bytes);
 /// `12GB`, `1.5 GiB`, `400kB`. The unit is required, as a bare number could mean any.
 std::optional<std::int64_t> parse_bytes(std::string_view text);
 
+/// "1:02:03".
+std::string format_duration(double seconds);
+
 /// Sorted numbers as "0-2, 5".
 std::string format_ranges(std::span<const int> numbers);
+
+/// As one word of a shell's command, in quotes if it needs them.
+std::string shell_word(std::string_view text);
 
 /// "1 node", "2 nodes".
 std::string counted(std::int64_t count, std::string_view noun);

@@ -26,6 +26,12 @@ struct Time {
 /// How often something happens; empty for `never`.
 using Interval = std::optional<Time>;
 
+/// How often a run saves.
+struct SaveInterval {
+  Interval every{};
+  bool by_clock = false;  ///< `auto`, which saves by the clock too
+};
+
 /// Nothing if `text` is not a time. Steps, samples and tokens must be whole, and no amount is negative.
 std::optional<Time> parse_time(std::string_view text);
 

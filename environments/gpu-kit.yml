@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json=3.12
   - pcre2=10.47
   - libutf8proc=2.11
+  - openssl=3.6
   - indicators=2.3
   - mimalloc=3.2
   - xxhash=0.8

@@ -4,9 +4,8 @@ lockstep_library(launcher_job
   PRIVATE nlohmann_json::nlohmann_json)
 
 lockstep_library(launcher_net
-  SOURCES net/guest.cpp net/host.cpp net/link.cpp net/uplink.cpp
-  PUBLIC lockstep::launcher_job
-  PRIVATE Boost::headers Threads::Threads)
+  SOURCES net/guest.cpp net/host.cpp net/uplink.cpp
+  PUBLIC lockstep::launcher_job lockstep::link)
 
 lockstep_library(launcher_node
   SOURCES node/console.cpp node/forked_workers.cpp node/mpi_workers.cpp node/node.cpp node/pipe.cpp node/process.cpp
@@ -22,10 +21,10 @@ lockstep_library(launcher_sweep
 
 lockstep_library(launcher
   SOURCES commands/flag_table.cpp commands/flags.cpp commands/log_flags.cpp commands/mpi_hosts.cpp
-          commands/node_options.cpp commands/report_command.cpp commands/run_command.cpp commands/sweep_command.cpp
-          commands/train_command.cpp commands/worker_job.cpp
+          commands/node_options.cpp commands/report_command.cpp commands/run_command.cpp commands/status_command.cpp
+          commands/sweep_command.cpp commands/train_command.cpp commands/worker_job.cpp
   PUBLIC lockstep::launcher_node lockstep::launcher_sweep
-  PRIVATE Boost::program_options)
+  PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
 
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_options lockstep::launcher)

@@ -9,6 +9,7 @@
 #include "common/log.hpp"
 #include "launcher/commands/report_command.hpp"
 #include "launcher/commands/run_command.hpp"
+#include "launcher/commands/status_command.hpp"
 #include "launcher/commands/sweep_command.hpp"
 #include "launcher/commands/train_command.hpp"
 #include "launcher/commands/worker_job.hpp"
@@ -23,6 +24,8 @@ Usage: lockstep init DATA [key=value ...]              write a config for a data
        lockstep prepare CONFIG [key=value ...]         download and tokenise ahead of time
        lockstep eval CONFIG [key=value ...] [flags]    score the trained model
        lockstep predict MODEL INPUT --output FILE      label, embed or answer the rows of a file
+       lockstep status RUN [--json]                    say how a run is doing
+       lockstep inspect RUN --step N [flags]           show the rows of a step, with their losses
        lockstep run [flags] PROGRAM [args ...]         run any program, as torchrun would
        lockstep doctor [flags]                         check the GPUs and the network between them
        lockstep sweep SWEEP ... [flags]                compare settings, for speed or for a metric
@@ -46,10 +49,11 @@ int dispatch(const std::vector<std::string>& words) {
   }
   const std::string& command = words[0];
   const std::map<std::string, std::pair<Command, int (*)(const Flags&)>> commands{
-      {"train", {Command::train, train}},     {"prepare", {Command::prepare, prepare}},
-      {"eval", {Command::eval, evaluate}},    {"predict", {Command::predict, predict}},
-      {"run", {Command::run, run_program}},   {"doctor", {Command::doctor, doctor}},
-      {"sweep", {Command::sweep, run_sweep}}, {"init", {Command::init, init}}};
+      {"train", {Command::train, train}},       {"prepare", {Command::prepare, prepare}},
+      {"eval", {Command::eval, evaluate}},      {"predict", {Command::predict, predict}},
+      {"run", {Command::run, run_program}},     {"doctor", {Command::doctor, doctor}},
+      {"sweep", {Command::sweep, run_sweep}},   {"init", {Command::init, init}},
+      {"inspect", {Command::inspect, inspect}}, {"status", {Command::status, show_status}}};
   if (const auto found = commands.find(command); found != commands.end()) {
     const auto [kind, action] = found->second;
     const Flags flags(kind, std::span(words).subspan(1));

@@ -51,7 +51,8 @@ class Callback {
 
   virtual void on(Event event, Run& run) = 0;
 
-  /// Bytes for a checkpoint to keep. Rank 0's are saved, and given to all ranks before after_load.
+  /// Bytes for a checkpoint to keep. Rank 0's are saved, and given to all ranks before after_load. Another
+  /// rank can save the last step in its place only if they are the same on all.
   virtual std::string state() const { return {}; }
   virtual void restore(const std::string& /*state*/) {}
 };

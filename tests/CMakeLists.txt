@@ -18,10 +18,11 @@ add_subdirectory(worker/trackers)
 
 lockstep_test(common
   SOURCES common/config_test.cpp common/loaders_test.cpp common/network_test.cpp common/placement_test.cpp
+          common/secret_test.cpp
   LIBRARIES lockstep::common)
 lockstep_test(report
   SOURCES common/report/charts_test.cpp common/report/report_test.cpp common/run_events_test.cpp
-          worker/telemetry/console_test.cpp
+          worker/telemetry/console_test.cpp worker/telemetry/metrics_test.cpp
   LIBRARIES lockstep::launcher lockstep::telemetry)
 lockstep_test(launcher
   SOURCES launcher/job_test.cpp launcher/nodes_test.cpp launcher/run_test.cpp launcher/supervision_test.cpp
@@ -57,9 +58,11 @@ lockstep_test(end_to_end
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
           end_to_end/init_test.cpp end_to_end/readme_test.cpp end_to_end/tasks_test.cpp end_to_end/token_classification_test.cpp
-          end_to_end/starting_model_test.cpp end_to_end/users_files_test.cpp
+          end_to_end/inspect_test.cpp end_to_end/rescue_test.cpp end_to_end/schedulers_test.cpp end_to_end/status_test.cpp
+          end_to_end/strangers_test.cpp end_to_end/starting_model_test.cpp end_to_end/users_files_test.cpp
           gpu/faults_test.cpp gpu/nccl_test.cpp gpu/runs_test.cpp gpu/simulated_test.cpp gpu/smoke_test.cpp gpu/tasks_test.cpp
-  LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job nlohmann_json::nlohmann_json)
+  LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job
+    nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 if(LOCKSTEP_WITH_ARROW)
   target_link_libraries(end_to_end_test PRIVATE lockstep::test_columnar)
   target_compile_definitions(end_to_end_test PRIVATE LOCKSTEP_WITH_ARROW)

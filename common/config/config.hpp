@@ -145,7 +145,7 @@ struct Config {
   TokenClassificationConfig token_classification;
   GenerationConfig generation;
   std::string save_folder;
-  Interval save_interval;
+  SaveInterval save_interval;
   std::int64_t save_num_checkpoints_to_keep{};
   BestConfig save_best;
   bool save_overwrite{};

@@ -122,7 +122,9 @@ void declare_data(Keys& keys, Config& c) {
 
 void declare_saving(Keys& keys, Config& c) {
   keys.add("save_folder", &c.save_folder, "runs/{run_name}", "The run folder.").per_node();
-  keys.add("save_interval", &c.save_interval, "1000ba", "How often to write a checkpoint.").free_on_resume();
+  keys.add("save_interval", &c.save_interval, "auto",
+           "How often to write a checkpoint. `auto` is every 1,000 steps, and also about every ten minutes.")
+      .free_on_resume();
   keys.add("save_num_checkpoints_to_keep", &c.save_num_checkpoints_to_keep, "3", "-1 keeps all.")
       .at_least(-1)
       .free_on_resume();

@@ -107,7 +107,7 @@ void check_run(const Config& c, ConfigUse use, const Require& require) {
   require(c.max_duration.value > 0 && unit != TimeUnit::fraction && unit != TimeUnit::seconds, "max_duration",
           "must be a positive amount of ep, ba, sp or tok");
   for (const auto& [key, interval] : {std::pair{"eval_interval", c.eval_interval},
-                                      {"save_interval", c.save_interval},
+                                      {"save_interval", c.save_interval.every},
                                       {"console_log_interval", c.console_log_interval}}) {
     require(!interval || interval->value > 0, key, "must be above zero, or never");
   }

@@ -108,6 +108,10 @@ class Reader {
     *field = in_range(must(parse_number(without_underscores(scalar(node_)))));
   }
   void operator()(Time* field) const { *field = must(parse_time(scalar(node_))); }
+  void operator()(SaveInterval* field) const {
+    *field = {Time{1000, TimeUnit::steps}, lowercase(scalar(node_)) == "auto"};
+    if (!field->by_clock) (*this)(&field->every);
+  }
 
   template <typename T>
   void operator()(std::optional<T>* field) const {
@@ -184,6 +188,9 @@ struct Formatter {
   std::string operator()(const std::int64_t* field) const { return std::to_string(*field); }
   std::string operator()(const double* field) const { return fmt::format("{}", *field); }
   std::string operator()(const Time* field) const { return to_string(*field); }
+  std::string operator()(const SaveInterval* field) const {
+    return field->by_clock ? "auto" : (*this)(&field->every);
+  }
 
   template <typename T>
   std::string operator()(const std::optional<T>* field) const {
@@ -245,6 +252,7 @@ struct Describer {
   std::string operator()(std::vector<double>*) const { return "a list of numbers" + range(); }
   std::string operator()(Time*) const { return "a time such as 3ep or 500ba"; }
   std::string operator()(Interval*) const { return "never or a time such as 1ep or 500ba"; }
+  std::string operator()(SaveInterval*) const { return "auto, never or a time such as 1ep or 500ba"; }
   std::string operator()(Overrides*) const { return "a map"; }
   std::string operator()(Weights*) const { return "a map to numbers" + range() + ", or a JSON file of one"; }
   std::string operator()(const NameOrRoles& field) const {

@@ -130,8 +130,9 @@ Html draw(const LineChart& chart) {
   for (const Series& series : chart.series) html += draw_series(series, *frame);
   html += "</svg>";
   for (const Mark& mark : chart.marks) {
-    html += fmt::format(R"(<div class="mark {}" style="left:{:.2f}%" title="{}"></div>)",
-                        colour_class(mark.colour), 100 * frame->x.place(mark.x), escape(mark.text));
+    html += fmt::format(R"(<div class="mark {}{}" style="left:{:.2f}%" title="{}"></div>)",
+                        colour_class(mark.colour), mark.is_dot ? " spike" : "", 100 * frame->x.place(mark.x),
+                        escape(mark.text));
   }
   return html + "</div>";
 }

@@ -19,6 +19,7 @@ struct Mark {
   double x = 0;
   std::size_t colour = 0;
   std::string text;
+  bool is_dot = false;  ///< it has a dot at its top, in place of a triangle
 };
 
 struct LineChart {

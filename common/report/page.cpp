@@ -66,6 +66,7 @@ path { vector-effect: non-scaling-stroke; fill: none; stroke: var(--c); stroke-w
 .mark { top: -6px; bottom: 0; width: 6px; border-left: 1px dashed var(--c) }
 .mark::before { content: ""; position: absolute; left: -4.5px; border: 4px solid transparent;
   border-top: 6px solid var(--c) }
+.spike::before { border: 4px solid var(--c); border-radius: 50% }
 .cursor { height: 100%; border-left: 1px solid var(--soft); pointer-events: none; z-index: 4 }
 .tip { position: absolute; top: 0; padding: 6px 9px; background: var(--card); color: var(--ink);
   border: 1px solid var(--rule); border-radius: 6px; box-shadow: 0 2px 10px #0003; font-size: 12px }

@@ -78,6 +78,12 @@ Html chart_card(const Runs& runs, std::string_view title, std::string note,
   }
   if (merged) note += note.empty() ? "mean and range" : "; mean and range";
   if (wide && !chart.marks.empty()) note += "; ▾ marks a restart";
+  for (std::size_t at = 0; wide && at < runs.size(); ++at) {
+    for (const LossSpike& spike : runs[at].events.spikes) {
+      if (!note.ends_with("spike")) note += "; ● marks a spike";
+      chart.marks.push_back({static_cast<double>(spike.step), at, spike.command, /*is_dot=*/true});
+    }
+  }
   return card(title, note, draw(chart), wide);
 }
 
@@ -97,9 +103,25 @@ Html metric_section(const Runs& runs, std::string_view title, const Names& metri
   return section(title, cards);
 }
 
+/// The highest of each run.
+Html list_spikes(const Runs& runs) {
+  constexpr std::size_t most_listed = 5;
+  Html lines;
+  for (const RunHistory& run : runs) {
+    std::vector<LossSpike> spikes = run.events.spikes;
+    std::ranges::stable_sort(spikes, std::greater{}, &LossSpike::loss);
+    for (const LossSpike& spike : std::span(spikes).first(std::min(spikes.size(), most_listed))) {
+      lines += fmt::format(
+          R"(<p class="wide">The loss jumped to {} in step {}. To see its rows: <code>{}</code></p>)",
+          format_value(spike.loss), spike.step, escape(spike.command));
+    }
+  }
+  return lines;
+}
+
 Html training_section(const Runs& runs) {
   const bool counts_tokens = std::ranges::any_of(runs, [](const RunHistory& run) { return run.tokens > 0; });
-  return section("Training", metric_card(runs, "train/loss", "Loss", true) +
+  return section("Training", metric_card(runs, "train/loss", "Loss", true) + list_spikes(runs) +
                                  metric_card(runs, "train/lr", "Learning rate") +
                                  metric_card(runs, "train/grad_norm", "Gradient norm") +
                                  chart_card(runs, "Throughput", counts_tokens ? "tokens/s" : "samples/s",

@@ -5,8 +5,9 @@ namespace {
 
 const std::vector<Command> all{Command::train, Command::eval, Command::run, Command::sweep, Command::doctor};
 const std::vector<Command> ours{Command::train, Command::eval, Command::sweep, Command::doctor};
-const std::vector<Command> every{Command::train, Command::prepare, Command::eval,   Command::predict,
-                                 Command::run,   Command::sweep,   Command::doctor, Command::init};
+const std::vector<Command> every{Command::train,   Command::prepare, Command::eval,   Command::predict,
+                                 Command::run,     Command::sweep,   Command::doctor, Command::init,
+                                 Command::inspect, Command::status};
 const std::vector<Command> run{Command::run};
 const std::vector<Command> train{Command::train};
 const std::vector<Command> sweep{Command::sweep};
@@ -86,7 +87,8 @@ const std::vector<Flag>& own_flags() {
       {"measure-seconds", sweep, "SECONDS", "it then counts whole steps for this long (default: 10)"},
       {"retry-failed", sweep, "", "run the trials again that are on record without a result"},
       {"worker",
-       {Command::train, Command::prepare, Command::eval, Command::predict, Command::sweep, Command::doctor},
+       {Command::train, Command::prepare, Command::eval, Command::predict, Command::sweep, Command::doctor,
+        Command::inspect},
        "PATH",
        "run this program in place of lockstep-worker"},
       {"resume", train, "CHECKPOINT",
@@ -97,6 +99,12 @@ const std::vector<Flag>& own_flags() {
        "",
        "print the resolved config, the batch split and a memory estimate, or a sweep's settings; train and "
        "write nothing"},
+      {"step", {Command::inspect}, "N", "the step, from 1"},
+      {"replay",
+       {Command::inspect},
+       "",
+       "first train forward to that very step, from the checkpoint before it"},
+      {"json", {Command::status, Command::inspect}, "", "print one JSON object"},
       {"help", every, "", "print this text", 'h'}};
   return flags;
 }

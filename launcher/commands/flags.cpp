@@ -63,6 +63,18 @@ About about(Command command) {
           "Writes a config to start from. The columns of DATA decide the task: instructions or chats tune a\n"
           "language model, labelled texts a classifier, and plain text a masked one. Each key=value goes\n"
           "into the config, such as task=contrastive or train_loader.label_column=team."};
+    case Command::inspect:
+      return {
+          "inspect",
+          "RUN --step N [key=value ...] [flags]\n\n"
+          "Lists the rows of that step by file and row, with their text and their loss, the largest first.\n"
+          "The losses are those of the nearest checkpoint. It changes nothing in the run's folder."};
+    case Command::status:
+      return {
+          "status",
+          "RUN [--json]\n\n"
+          "Says whether the run in that folder is running, stopped, failed or finished, with its step, loss\n"
+          "and time left, and each rank's host and phase."};
     case Command::doctor:
       break;
   }

@@ -8,7 +8,7 @@
 
 namespace lockstep::launcher {
 
-enum class Command { train, prepare, eval, predict, run, sweep, doctor, init };
+enum class Command { train, prepare, eval, predict, run, sweep, doctor, init, inspect, status };
 
 /// A command's flags, from its words and from torchrun's PET_ variables. Names are spelled as
 /// `nproc-per-node`.

@@ -200,7 +200,8 @@ Variables worker_variables(const Flags& flags, const NodeOptions& options, const
                               .store_fd = store_fd};
   Variables variables = place.variables();
   variables.insert(
-      {{"GROUP_RANK", std::to_string(attempt.node_rank)},
+      {{secret_variable, attempt.secret},
+       {"GROUP_RANK", std::to_string(attempt.node_rank)},
        {"GROUP_WORLD_SIZE", std::to_string(attempt.nodes)},
        {"ROLE_NAME", flags.text("role").value_or("default")},
        {"ROLE_RANK", std::to_string(place.rank)},

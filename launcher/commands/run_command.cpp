@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
+#include "common/checksum.hpp"
 #include "common/error_file.hpp"
 #include "common/job_history.hpp"
 #include "common/log.hpp"
@@ -32,6 +34,20 @@ std::vector<std::string> program_command(const Flags& flags) {
   const std::string python = environment_variable("PYTHON_EXEC").value_or("python3");
   words.insert(words.begin(), {find_program(python, "Python (see PYTHON_EXEC) as"), "-u"});
   return words;
+}
+
+/// Its arguments may differ between nodes, and so may its folder and a binary's build.
+std::string identify_program(const Flags& flags) {
+  program_command(flags);  // refuses one that is not there
+  const fs::path program = flags.positional().front();
+  const std::string name = program.filename();
+  if (std::error_code absent;
+      flags.has("module") || !fs::is_regular_file(program, absent) || ::access(program.c_str(), R_OK) != 0)
+    return name;
+  std::array<char, 2> start{};
+  File::open(program).read(start);
+  const bool is_script = program.extension() == ".py" || start == std::array{'#', '!'};
+  return is_script ? fmt::format("{} with the checksum {}", name, Checksum().add_file(program).hex()) : name;
 }
 
 void create_folders(const fs::path& folder) {
@@ -146,7 +162,9 @@ class Program final : public Workload {
 }  // namespace
 
 int run_program(const Flags& flags) {
-  const NodeOptions options = read_node_options(flags);
+  NodeOptions options = read_node_options(flags);
+  options.rules.settings["the program of the role " + flags.text("role").value_or("default")] =
+      identify_program(flags);
   Program program(flags, options);
   return run_node(options, program);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "common/checksum.hpp"
 #include "common/config/config.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
@@ -63,9 +62,9 @@ Config read_config(const Flags& flags, ConfigUse use, std::optional<int> rank) {
 
 NodeOptions options_for(const Flags& flags, const Config& config) {
   NodeOptions options = read_node_options(flags, config.device == DeviceChoice::cpu);
-  Checksum settings;
-  for (const auto& [key, value] : shared_keys(config)) settings.add(key + ": " + value + "\n");
-  options.rules.settings = settings.hex();
+  options.rules.settings = shared_keys(config);
+  options.rules.settings["the worker"] =
+      fs::path(flags.text("worker").value_or("lockstep-worker")).filename();
   return options;
 }
 
@@ -111,6 +110,21 @@ int train(const Flags& flags) {
 int prepare(const Flags& flags) {
   become_lone_worker(
       {find_worker(flags), {"--prepare"}, to_yaml(read_config(flags, ConfigUse::train, std::nullopt))});
+}
+
+int inspect(const Flags& flags) {
+  const std::optional<int> step = flags.integer("step", 1, INT32_MAX);
+  if (flags.positional().empty() || !step)
+    throw InputError("lockstep inspect needs a run's folder and --step N; see its --help");
+  if (const RunFolder folder(flags.positional().front()); !fs::is_regular_file(folder.config()))
+    throw InputError("{} is no run's folder, as it has no config.yaml", folder.root().string());
+  Config config = read_config(flags, ConfigUse::train, std::nullopt);
+  config.save_folder = flags.positional().front();
+  WorkerTask task{find_worker(flags), {fmt::format("--inspect={}", *step)}, to_yaml(config)};
+  for (const std::string flag : {"replay", "json"}) {
+    if (flags.has(flag)) task.flags.push_back("--" + flag);
+  }
+  become_lone_worker(task);
 }
 
 int evaluate(const Flags& flags) {

@@ -10,6 +10,7 @@ int train(const Flags& flags);
 
 int prepare(const Flags& flags);
 int evaluate(const Flags& flags);
+int inspect(const Flags& flags);
 int predict(const Flags& flags);
 int init(const Flags& flags);
 int doctor(const Flags& flags);

@@ -6,6 +6,7 @@
 
 #include "common/cores.hpp"
 #include "common/job_history.hpp"
+#include "common/run_status.hpp"
 #include "common/text.hpp"
 #include "launcher/commands/log_flags.hpp"
 #include "launcher/commands/mpi_hosts.hpp"
@@ -47,9 +48,48 @@ class WorkerJob final : public Workload {
 
   std::unique_ptr<WorkerGroup> start(const Site& site, const Attempt& attempt) override {
     const fs::path logs = task_.folder ? task_.folder->open_attempt(attempt.number) : fs::path();
-    if (task_.folder && attempt.node_rank == 0 && !claim_) claim_ = task_.folder->claim(attempt.launch);
-    const Variables history = JobHistory::variables(attempt.launch, started_at_, attempt.saved_step);
+    if (task_.folder && attempt.node_rank == 0 && !claim_) {
+      claim_ = task_.folder->claim(attempt.launch);
+      status_.emplace(*task_.folder, StatusFile::Writer::launcher);
+      if (checks_newcomers()) briefing_file_ = site.reaper.temporary_folder() / "briefing";
+    }
+    Variables history = JobHistory::variables(attempt.launch, started_at_, attempt.saved_step);
+    history[briefing_variable] = briefing_file_;
     return hosts_.empty() ? fork(site, attempt, logs, history) : spawn(site, logs, history);
+  }
+
+  bool checks_newcomers() const override { return task_.folder && options_.rules.max_nodes > 1; }
+
+  std::optional<std::string> briefing() const override {
+    std::error_code absent;
+    return fs::exists(briefing_file_, absent) ? std::optional(read_file(briefing_file_)) : std::nullopt;
+  }
+
+  std::unique_ptr<WorkerGroup> check(const Site& site, const std::string& briefing) override {
+    const fs::path folder = site.reaper.temporary_folder();
+    File::create(folder / "config.yaml").write(task_.yaml);
+    File::create(folder / "to-check").write(briefing);
+    WorkerSpec worker{
+        .process = {.command = {task_.program, folder / "config.yaml", "--check", folder / "to-check"},
+                    .variables = RankEnvironment{}.variables()}};
+    worker.routes = {Route{.console = STDERR_FILENO}};
+    return fork_workers(site, 0, {worker});
+  }
+
+  void observe(const std::vector<WorkerStatus>& ranks) override {
+    if (!status_) return;
+    std::vector<RankStatus> shown;
+    for (const WorkerStatus& rank : ranks) {
+      const Activity activity = rank.activity.value_or(Activity{.phase = "start-up"});
+      shown.push_back(
+          {rank.name.rank, rank.name.host, activity.phase, activity.step, activity.waiting, rank.frozen});
+    }
+    std::ranges::sort(shown, {}, &RankStatus::rank);
+    status_->change([&](RunStatus& status) { status.ranks = std::move(shown); });
+  }
+
+  void finish(const Finish& order) override {
+    if (status_) status_->end(order.status, order.error);
   }
 
  private:
@@ -137,6 +177,8 @@ class WorkerJob final : public Workload {
   std::vector<MpiHost> hosts_;
   std::string launcher_address_;
   std::optional<File> claim_;
+  std::optional<StatusFile> status_;
+  fs::path briefing_file_;
   double started_at_ = wall_clock();
 };
 
@@ -170,11 +212,14 @@ void become_mpi_rank(std::span<const std::string> words) {
 }
 
 std::optional<int> rank_to_become(const Flags& flags) {
-  // RANK alone does not count: Kubernetes operators set it for a node's launcher.
-  if (environment_variable("RANK") && !environment_variable("TORCHELASTIC_RUN_ID")) return std::nullopt;
+  const bool has_agent = environment_variable("TORCHELASTIC_RUN_ID").has_value();
+  // Kubernetes operators set RANK for a node's launcher too, and then also PET_NNODES.
+  if (environment_variable("RANK") && !has_agent &&
+      (flags.has("nnodes") || !environment_variable("WORLD_SIZE")))
+    return std::nullopt;
   const RankEnvironment place = RankEnvironment::read();
   if (place.world_size == 1) return std::nullopt;
-  if (place.launch_method == LaunchMethod::torchrun)
+  if (place.launch_method == LaunchMethod::torchrun && has_agent)
     return place.rank;                           // the PET_ variables were meant for it
   if (flags.has("nnodes")) return std::nullopt;  // one launcher on each node
   for (const char* flag : {"nproc-per-node", "spawn", "max-restarts", "hang-timeout", "standalone"}) {

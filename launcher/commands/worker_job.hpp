@@ -29,7 +29,7 @@ inline constexpr std::string_view mpi_rank_command = "mpi-rank";
 [[noreturn]] void become_mpi_rank(std::span<const std::string> words);
 
 /// Runs the task on the workers that the flags ask for, and returns the exit status. As one of several ranks
-/// that mpirun, srun or torchrun started, this process becomes that worker instead.
+/// that mpirun, srun, torchrun or a scheduler started, this process becomes that worker instead.
 int run_workers(const Flags& flags, const NodeOptions& options, const WorkerTask& task);
 
 /// This process's rank, if it is to become a worker and not to launch any.

@@ -14,12 +14,18 @@ bool is_spare(const Member& member) { return member.node_rank < 0; }
 Coordinator::Coordinator(JobRules rules, Hooks hooks)
     : rules_(std::move(rules)), hooks_(std::move(hooks)), launch_(unique_token()) {}
 
+std::optional<std::string> Coordinator::objection_to(const Hello& hello) const {
+  return is_finished() ? "the job has ended" : find_objection(hello, members_, rules_);
+}
+
+void Coordinator::turn_away(int id, const std::string& objection) {
+  hooks_.send(id, Finish{exit_bad_input, "node 0 turned this node away: " + objection});
+  tell(0, log::Level::warning, "turned a node away: " + objection);
+}
+
 bool Coordinator::admit(int id, const Hello& hello) {
-  const auto objection =
-      is_finished() ? "the job has ended" : find_objection(hello, members_, rules_, attempts_ > 0);
-  if (objection) {
-    hooks_.send(id, Finish{exit_bad_input, "node 0 turned this node away: " + *objection});
-    tell(0, log::Level::warning, "turned a node away: " + *objection);
+  if (const auto objection = objection_to(hello)) {
+    turn_away(id, *objection);
     return false;
   }
   members_.push_back({id, hello});
@@ -50,7 +56,8 @@ void Coordinator::receive(int id, const Report& report) {
 void Coordinator::take_ended(Member& member, const Ended& ended) {
   member.running = false;
   watchdog_.hear(member.id, {});
-  if (ended.saved_step > 0) saved_step_ = ended.saved_step;
+  ending_.saved_step = std::max(ending_.saved_step, ended.saved_step);
+  if (ending_.saved_step > 0) saved_step_ = ending_.saved_step;
   ending_.has_begun = true;
   for (const ProcessFailure& failure : ended.failures) {
     ending_.failures.push_back(failure);

@@ -21,6 +21,10 @@ class Coordinator {
 
   Coordinator(JobRules rules, Hooks hooks);
 
+  /// Why that node could not join now, if it could not.
+  std::optional<std::string> objection_to(const Hello& hello) const;
+  /// Tells the node, and node 0's console.
+  void turn_away(int id, const std::string& objection);
   /// Node 0 comes first, with the id 0. A node that is refused is told why.
   bool admit(int id, const Hello& hello);
   /// The ages of failures must count from one moment in all reports.
@@ -29,6 +33,11 @@ class Coordinator {
   void lose(int id, const std::string& reason);
   void advance(double seconds);
 
+  /// Gives the nodes that much longer to come.
+  void wait_longer(double seconds) { gathering_since_ += seconds; }
+
+  bool has_started() const { return attempts_ > 0; }
+  bool is_gathering() const { return stage_ == Stage::gathering; }
   bool is_finished() const { return stage_ == Stage::finished; }
 
  private:
@@ -39,6 +48,7 @@ class Coordinator {
     std::vector<ProcessFailure> failures;
     std::optional<std::string> lost_node;
     std::optional<std::string> hang;
+    std::int64_t saved_step = 0;
     bool has_begun = false;  ///< some node's workers are gone
     bool abandoned = false;
     bool regrouping = false;  ///< it was stopped to change the nodes

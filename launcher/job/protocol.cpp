@@ -27,6 +27,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, failed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Leaving, signal)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ended, failures, saved_step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, attempt)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Check, briefing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stop, abandon, kill_ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, level, text)
 
@@ -39,7 +40,7 @@ template <typename Message>
 using Names = std::array<const char*, std::variant_size_v<Message>>;
 
 constexpr Names<Report> report_names{"ping", "hello", "statuses", "trouble", "leaving", "ended"};
-constexpr Names<Order> order_names{"ping", "start", "stop", "notice", "finish"};
+constexpr Names<Order> order_names{"ping", "start", "stop", "notice", "finish", "check"};
 
 /// {"name": {fields}}
 template <typename Message>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -54,6 +55,7 @@ struct Attempt {
   int master_port = 0;
   std::string launch{};  ///< the same in all attempts of a job, and in no other job
   std::int64_t saved_step = 0;
+  std::string secret{};  ///< for the workers. It is never sent: each node makes it from its own
 };
 
 struct Ping {};
@@ -68,7 +70,7 @@ struct Hello {
   int min_nodes = 1;
   int max_nodes = 1;
   std::string command{};
-  std::string settings{};
+  std::map<std::string, std::string> settings{};  ///< see JobRules
 };
 
 struct WorkerStatuses {
@@ -97,6 +99,11 @@ struct Start {
   Attempt attempt;
 };
 
+/// For a node that has come after the job's start: have a worker read the data, and report how it has Ended.
+struct Check {
+  std::string briefing;  ///< what rank 0 has written for this
+};
+
 /// Signal the workers, and kill them after the shutdown timeout.
 struct Stop {
   bool abandon = false;  ///< a rank is lost, so the others must not wait for it
@@ -114,7 +121,7 @@ struct Finish {
   std::string error{};
 };
 
-using Order = std::variant<Ping, Start, Stop, Notice, Finish>;
+using Order = std::variant<Ping, Start, Stop, Notice, Finish, Check>;
 
 /// One line of JSON.
 std::string encode(const Report& report);

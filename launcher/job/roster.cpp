@@ -20,7 +20,7 @@ std::string Member::describe() const {
 }
 
 std::optional<std::string> find_objection(const Hello& hello, const std::vector<Member>& members,
-                                          const JobRules& rules, bool has_started) {
+                                          const JobRules& rules) {
   if (members.empty()) return std::nullopt;
   const Hello& host = members.front().hello;
   const auto differs = [&](std::string_view what, const std::string& theirs, const std::string& ours) {
@@ -29,10 +29,10 @@ std::optional<std::string> find_objection(const Hello& hello, const std::vector<
   if (hello.job != host.job) return differs("--rdzv-id", "'" + hello.job + "'", "'" + host.job + "'");
   if (hello.version != host.version) return differs("Lockstep's version", hello.version, host.version);
   if (hello.command != host.command) return differs("the command", hello.command, host.command);
-  // At the start the ranks compare their configs, and can say what differs. Later, a job must not end for
-  // that.
-  if (has_started && hello.settings != host.settings)
-    return fmt::format("the config on {} is not the job's", hello.host);
+  for (const auto& [name, value] : hello.settings) {
+    const auto ours = host.settings.find(name);
+    if (ours != host.settings.end() && ours->second != value) return differs(name, value, ours->second);
+  }
   if (node_range(hello) != node_range(host)) return differs("--nnodes", node_range(hello), node_range(host));
   if (hello.workers < 1 || hello.workers > most_workers || hello.node_rank < -1 ||
       hello.node_rank >= rules.max_nodes) {

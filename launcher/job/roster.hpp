@@ -19,7 +19,7 @@ struct Member {
 
 /// Why a node cannot join `members`, the first of which is node 0, if it cannot.
 std::optional<std::string> find_objection(const Hello& hello, const std::vector<Member>& members,
-                                          const JobRules& rules, bool has_started);
+                                          const JobRules& rules);
 
 /// Gives node ranks to as many members as the job takes: by the ranks that they asked for, then by arrival.
 void assign_node_ranks(std::vector<Member>& members, const JobRules& rules);

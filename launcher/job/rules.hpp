@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "common/errors.hpp"
@@ -9,8 +10,9 @@ namespace lockstep::launcher {
 /// How a job forms, restarts and ends. Times are in seconds.
 struct JobRules {
   std::string id = "none";
-  std::string command{};   ///< train, eval, run or doctor
-  std::string settings{};  ///< a checksum of the config that all nodes must share
+  std::string command{};  ///< train, eval, run or doctor
+  /// What all nodes that have it must share, by its name in a message: the config's keys and the program.
+  std::map<std::string, std::string> settings{};
   int min_nodes = 1;
   int max_nodes = 1;
   int max_restarts = 0;

@@ -53,6 +53,7 @@ class Guest final : public Uplink {
       return;
     }
     link_.emplace(loop_, *address == every_address ? loopback_address : *address, terms_.rendezvous.port,
+                  Handshake(terms_.secret, launcher_channel, Handshake::Side::caller),
                   Link::Handlers{[this](std::string_view line) { hear(line); },
                                  [this](const std::string& reason) { lose(reason); }});
     link_->send(encode(Report(hello_)));
@@ -70,6 +71,7 @@ class Guest final : public Uplink {
       // Behind NAT, node 0 is not at the address that it knows of.
       if (const std::string seen = link_->peer_address(); !is_loopback(seen)) attempt.master_addr = seen;
     }
+    running_ = running_ || std::holds_alternative<Check>(*order);
     finished_ = finished_ || std::holds_alternative<Finish>(*order);
     terms_.obey(*order);
   }
@@ -77,6 +79,11 @@ class Guest final : public Uplink {
   void lose(const std::string& reason) {
     link_.reset();
     obstacle_ = reason;
+    // A node that has been in the job goes on waiting, as anybody may have taken a lost node 0's port.
+    if (reason == Link::other_secret && loss_.empty()) {
+      return finish({exit_bad_input, fmt::format("node 0 at {} has another secret than this node; {}",
+                                                 endpoint(), advise_on_secret("node 0"))});
+    }
     if (!std::exchange(answered_, false) || finished_) return;
     loss_ = fmt::format("lost node 0 at {}: {}", endpoint(), reason);
     if (may_return_) log::warning("{}; waiting {} s for it to come back", loss_, terms_.rules.join_timeout);

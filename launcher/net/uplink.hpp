@@ -1,8 +1,8 @@
 #pragma once
 
+#include "common/link.hpp"
 #include "launcher/job/protocol.hpp"
 #include "launcher/job/rules.hpp"
-#include "launcher/net/link.hpp"
 
 namespace lockstep::launcher {
 
@@ -16,6 +16,8 @@ struct Rendezvous {
   std::string local_addr{};       ///< this node's address, where `host` does not tell
   double silence_timeout = 60;    ///< after which the other end counts as lost
 };
+
+inline constexpr const char* launcher_channel = "launcher";
 
 /// What the workers need of the store's port.
 enum class StorePort { none, reserved, listening };
@@ -31,6 +33,10 @@ class Uplink {
     StorePort store_port = StorePort::none;
     std::function<int()> number_attempt;     ///< called on node 0
     std::function<void(const Order&)> obey;  ///< may be called from within send()
+    Secret secret{""};
+    /// For a job whose newcomers are checked: rank 0's latest briefing, if it has written one. Otherwise
+    /// unset.
+    std::function<std::optional<std::string>()> briefing{};
   };
 
   virtual ~Uplink() = default;
@@ -39,6 +45,8 @@ class Uplink {
   virtual void advance(double seconds) = 0;
   /// Whether other nodes may still have to hear of the job's end from this one.
   virtual bool is_needed() const { return false; }
+  /// On node 0, what was last heard of each rank that is running.
+  virtual std::vector<WorkerStatus> statuses() const { return {}; }
   /// On node 0, the socket that is bound to the current attempt's store port; otherwise -1.
   virtual int store_socket() const { return -1; }
 };

@@ -29,7 +29,10 @@ constexpr double longest_death = 30;
 
 class Node {
  public:
-  Node(const NodeOptions& options, Workload& workload) : options_(options), workload_(workload) {
+  Node(const NodeOptions& options, Workload& workload)
+      : options_(options),
+        workload_(workload),
+        secret_(options.rules.max_nodes > 1 ? Secret::of_user() : Secret::random()) {
     if (options.rules.training) console_.drop_excess();  // the logs have it all
     signals_.add(SIGCHLD);
     for (const int signal : {SIGUSR1, SIGUSR2}) signals_.add(signal);
@@ -45,9 +48,15 @@ class Node {
     const auto obey_later = [this](const Order& order) {
       asio::post(loop_, [this, order] { std::visit([this](const auto& it) { obey(it); }, order); });
     };
-    uplink_ =
-        open_uplink(loop_, {options_.rules, options_.rendezvous, options_.workers, workload_.store_port(),
-                            [this] { return workload_.number_attempt(); }, obey_later});
+    Uplink::Terms terms{options_.rules,
+                        options_.rendezvous,
+                        options_.workers,
+                        workload_.store_port(),
+                        [this] { return workload_.number_attempt(); },
+                        obey_later,
+                        secret_};
+    if (workload_.checks_newcomers()) terms.briefing = [this] { return workload_.briefing(); };
+    uplink_ = open_uplink(loop_, std::move(terms));
     loop_.run();
     return finish_->status;
   }
@@ -58,18 +67,31 @@ class Node {
   void obey(const Notice& notice) { log::write(static_cast<log::Level>(notice.level), notice.text); }
 
   void obey(const Start& start) {
-    const Attempt& attempt = start.attempt;
+    Attempt attempt = start.attempt;
+    // A program that logs its environment then gives away only this attempt's.
+    attempt.secret = secret_.sign(fmt::format("attempt {} of {}", attempt.number, attempt.launch));
     if (options_.rules.max_nodes > 1) {
       log::info("Node {} of {}: {} from rank {}, of {} in all", attempt.node_rank, attempt.nodes,
                 counted(options_.workers, "worker"), attempt.first_rank, attempt.world_size);
     }
+    start_group(
+        options_.rules.max_nodes > 1 ? fmt::format("node {} ({}): ", attempt.node_rank, host_name()) : "",
+        [&](const Site& site) { return workload_.start(site, attempt); });
+  }
+
+  void obey(const Check& check) {
+    log::info("Checking this node's data against the job's");
+    start_group("", [&](const Site& site) { return workload_.check(site, check.briefing); });
+  }
+
+  /// `where` goes before the message of an error.
+  void start_group(const std::string& where,
+                   const std::function<std::unique_ptr<WorkerGroup>(const Site&)>& make) {
     kill_at_.reset();
     trouble_.reset();
     try {
-      group_ = workload_.start({loop_, reaper_, console_, uplink_->store_socket()}, attempt);
+      group_ = make({loop_, reaper_, console_, uplink_->store_socket()});
     } catch (const std::exception& error) {
-      const std::string where =
-          options_.rules.max_nodes > 1 ? fmt::format("node {} ({}): ", attempt.node_rank, host_name()) : "";
       uplink_->send(Ended{
           {{.name = {-1, host_name()}, .status = exit_status_of(error), .message = where + error.what()}}});
     }
@@ -85,6 +107,7 @@ class Node {
   void obey(const Finish& finish) {
     if (finish_) return;
     finish_ = finish;
+    workload_.finish(finish);
     exit_at_ = now_ + farewell;
     if (!finish.error.empty()) log::write(log::Level::error, finish.error);
     exit_if_done();
@@ -165,12 +188,17 @@ class Node {
         uplink_->send(statuses);
       }
     }
+    if (now_ >= observe_at_) {
+      observe_at_ = now_ + status_period;
+      workload_.observe(uplink_->statuses());
+    }
     uplink_->advance(seconds);
     exit_if_done();
   }
 
   const NodeOptions& options_;
   Workload& workload_;
+  Secret secret_;
   Reaper reaper_;
   Console console_;
   asio::io_context loop_;
@@ -180,6 +208,7 @@ class Node {
   std::unique_ptr<WorkerGroup> group_;
   double now_ = 0;
   double status_at_ = 0;
+  double observe_at_ = 0;
   double exit_at_ = 0;
   std::optional<double> kill_at_;
   std::optional<Trouble> trouble_;  ///< as last reported

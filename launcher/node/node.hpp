@@ -15,6 +15,18 @@ class Workload {
   virtual int number_attempt() { return attempts_++; }
   virtual std::unique_ptr<WorkerGroup> start(const Site& site, const Attempt& attempt) = 0;
 
+  /// Whether a node that comes after the job's start must first pass check().
+  virtual bool checks_newcomers() const { return false; }
+  /// On node 0, what rank 0 has last written for that, if anything.
+  virtual std::optional<std::string> briefing() const { return std::nullopt; }
+  virtual std::unique_ptr<WorkerGroup> check(const Site& /*site*/, const std::string& /*briefing*/) {
+    throw InputError("this command has no check for a node that joins");
+  }
+
+  /// Told now and then, with all ranks on node 0, and once at the end.
+  virtual void observe(const std::vector<WorkerStatus>& /*ranks*/) {}
+  virtual void finish(const Finish& /*order*/) {}
+
  private:
   int attempts_ = 0;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/net/link.hpp"
+#include "common/link.hpp"
 #include "launcher/node/console.hpp"
 
 namespace lockstep::launcher {

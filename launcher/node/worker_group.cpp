@@ -28,11 +28,12 @@ std::string shorten(const std::string& message) {
 
 }  // namespace
 
-WorkerGroup::WorkerGroup(EventLoop& loop, const std::string& address) : token_(unique_token()) {
+WorkerGroup::WorkerGroup(EventLoop& loop, const std::string& address) {
   BoundSocket listening = listen_on(address, 0);
-  channel_ = fmt::format("{} {} {}", address, listening.port, token_);
-  gate_.emplace(loop, std::move(listening.socket),
-                [this](std::unique_ptr<Link> link, std::string_view line) { greet(std::move(link), line); });
+  const Secret secret = Secret::random();
+  channel_ = fmt::format("{} {} {}", address, listening.port, secret.text());
+  gate_.emplace(loop, std::move(listening.socket), secret, heartbeat_channel,
+                std::bind_front(&WorkerGroup::greet, this));
 }
 
 WorkerGroup::Rank* WorkerGroup::find(int rank) {
@@ -42,7 +43,7 @@ WorkerGroup::Rank* WorkerGroup::find(int rank) {
 
 void WorkerGroup::greet(std::unique_ptr<Link> link, std::string_view line) {
   const std::optional<Beat> first = decode_beat(line);
-  Rank* rank = first && first->token == token_ ? find(first->rank) : nullptr;
+  Rank* rank = first ? find(first->rank) : nullptr;
   if (rank == nullptr || rank->ending) return;
   if (rank->name.pid == 0) {
     rank->name.pid = first->pid;
@@ -50,13 +51,13 @@ void WorkerGroup::greet(std::unique_ptr<Link> link, std::string_view line) {
   }
   rank->exit_report.reset();  // a script may run one worker after another
   rank->link = std::move(link);
-  rank->link->trust({[rank](std::string_view text) {
-                       if (const auto beat = decode_beat(text)) hear(*rank, *beat);
-                     },
-                     [this, rank](const std::string& /*reason*/) {
-                       rank->link.reset();
-                       lost_link(*rank);
-                     }});
+  rank->link->take_over({[rank](std::string_view text) {
+                           if (const auto beat = decode_beat(text)) hear(*rank, *beat);
+                         },
+                         [this, rank](const std::string& /*reason*/) {
+                           rank->link.reset();
+                           lost_link(*rank);
+                         }});
   hear(*rank, *first);
 }
 

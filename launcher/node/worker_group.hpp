@@ -4,8 +4,8 @@
 #include <deque>
 
 #include "common/heartbeat.hpp"
+#include "common/link.hpp"
 #include "launcher/job/protocol.hpp"
-#include "launcher/net/link.hpp"
 #include "launcher/node/process.hpp"
 #include "launcher/node/transcript.hpp"
 
@@ -86,7 +86,6 @@ class WorkerGroup {
   static void hear(Rank& rank, const Beat& beat);
   ProcessFailure failure_of(const Rank& rank) const;
 
-  std::string token_;
   std::string channel_;
   std::optional<Clock::time_point> stopped_at_;
   std::optional<Gate> gate_;

@@ -131,7 +131,7 @@ void strip_for_timing(Config& config) {
   config.max_duration = {endless_steps, TimeUnit::steps};
   config.time_limit.clear();
   config.eval_interval.reset();
-  config.save_interval.reset();
+  config.save_interval = {};
   config.save_best.metric.clear();
   config.callbacks.early_stopping.enabled = false;
   config.loggers = {};

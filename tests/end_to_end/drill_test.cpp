@@ -1,29 +1,47 @@
-#include <array>
 #include <csignal>
 #include <iostream>
 #include <random>
 #include <thread>
 
-#include "common/text.hpp"
-#include "tests/end_to_end/training.hpp"
+#include "common/run_events.hpp"
+#include "common/sockets.hpp"
+#include "tests/end_to_end/language.hpp"
 #include "tests/support/test_hosts.hpp"
 
-// Random faults over one run. LOCKSTEP_DRILL_FAULTS and LOCKSTEP_DRILL_SEED choose them; see `make drill`.
+// Random faults over whole runs. LOCKSTEP_DRILL_FAULTS and LOCKSTEP_DRILL_SEED choose them; see `make drill`.
 namespace lockstep::test {
 namespace {
 
-enum class Fault { kill_worker, kill_launcher, freeze_worker, terminate, kill_in_save, fill_disk };
-constexpr std::array fault_names{"SIGKILL of a worker",   "SIGKILL of the launcher",
-                                 "SIGSTOP of a worker",   "SIGTERM",
-                                 "SIGKILL during a save", "a full disk"};
+Words drilled_tasks() {
+  return {
+      "lora_classifier", "decoder_classifier", "token_classification", "mlm", "negatives", "views", "lisa",
+      "reweight"};
+}
 
 int setting(const char* name, int usual) {
   return static_cast<int>(parse_integer(environment_variable(name).value_or("")).value_or(usual));
 }
 
-class Drill : public Training {
+class Drill : public Language {
  protected:
+  struct Fault {
+    std::string name;
+    std::function<void()> inject;
+    bool loses_no_step = false;
+    bool may_hit_start_up = true;
+  };
+
   ~Drill() override { unmount(disk); }
+
+  void SetUp() override {
+    if (!mount_small_disk(disk, 32 << 20) || !mount_small_disk("/dev/shm", 32 << 20))
+      GTEST_SKIP() << "mounting a small disk needs root";
+  }
+
+  /// Starts the launchers that the job lacks.
+  virtual void start_job(const Words& program) = 0;
+  /// Null while it is not running.
+  virtual std::optional<pid_t> worker(int rank) const = 0;
 
   std::size_t count_in_output(const std::string& text) const {
     const std::string output = job->output();
@@ -31,108 +49,219 @@ class Drill : public Training {
     for (std::size_t at = 0; (at = output.find(text, at)) != std::string::npos; ++at) ++count;
     return count;
   }
-  bool is_saving() const {
-    std::error_code none;
-    for (const fs::directory_entry& entry : fs::directory_iterator(disk / "run/checkpoints", none)) {
-      if (entry.path().extension() == ".partial") return true;
-    }
-    return false;
-  }
-
-  /// A restart that is announced is the launcher's to make; otherwise the same command is run again.
   void expect_restart_after(const std::function<void()>& fault) {
     const std::size_t before = count_in_output("Restarting");
     fault();
     ASSERT_TRUE(eventually([&] { return count_in_output("Restarting") > before; })) << job->output();
   }
-  void expect_end(const ::testing::Matcher<int>& status) {
-    const Outcome outcome = job->wait();
+  Fault signal_to_rank(int rank, int signal) {
+    const auto send = [=, this] {
+      EXPECT_TRUE(eventually([&] { return ::kill(worker(rank).value_or(INT32_MAX), signal) == 0; }));
+    };
+    return {fmt::format("{} of rank {}", signal == SIGKILL ? "SIGKILL" : "SIGSTOP", rank),
+            [=, this] { expect_restart_after(send); }, true};
+  }
+  static void expect_end(std::optional<Job>& launcher, const ::testing::Matcher<int>& status) {
+    const Outcome outcome = launcher->wait();
     EXPECT_THAT(outcome.status, status) << outcome.output;
     EXPECT_THAT(outcome.output, Not(HasSubstr("damaged")));
-    EXPECT_TRUE(eventually([&] { return job->leftovers().empty(); }, 5)) << join(job->leftovers());
-    job.reset();
+    EXPECT_TRUE(eventually([&] { return launcher->leftovers().empty(); }, 5)) << join(launcher->leftovers());
+    launcher.reset();
+  }
+  static Fault signal_to_launcher(const std::string& name, std::optional<Job>& launcher, int signal) {
+    const auto inject = [&launcher, signal] {
+      launcher->send(signal);
+      expect_end(launcher, signal == SIGKILL ? 128 + SIGKILL : 75);
+    };
+    return {fmt::format("{} of {}", signal == SIGKILL ? "SIGKILL" : "SIGTERM", name), inject,
+            signal != SIGKILL};
   }
 
-  /// Most faults come in training, and some while the workers start.
-  void await_moment(Fault fault) {
-    if (!job) job.emplace(scratch.path(), command(arguments), throttled());
-    if (fault < Fault::kill_in_save && random() % 4 == 0) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(random() % 600));
-    } else {
-      ASSERT_TRUE(reaches(last_step("disk/run") + 1 + random() % 12, "disk/run")) << job->output();
-      std::this_thread::sleep_for(std::chrono::milliseconds(random() % 50));
+  /// The step after which the job has last started training, once it has.
+  std::int64_t await_training() const {
+    const std::size_t step = last_step("disk/run") + 1;
+    EXPECT_TRUE(reaches(step, "disk/run")) << job->output();
+    return read_events(RunFolder(disk / "run")).starts.back().step;
+  }
+
+  /// Trains the unbroken run, and then another through `usual` faults, or its share of those that are asked
+  /// for. They are dealt like cards, so that a short drill has the first kinds.
+  void run_through(const std::vector<Fault>& kinds, int usual, const Words& task) {
+    const int runs = static_cast<int>(drilled_tasks().size()) + 2;
+    const int faults = (setting("LOCKSTEP_DRILL_FAULTS", usual * runs) + runs - 1) / runs;
+    arguments = task + Words{fmt::format("max_duration={}ba", 100 + 40 * faults)};
+    train(arguments + workers(2) + Words{"save_folder=expected", "save_interval=1000ba"});
+    arguments = arguments + Words{"save_interval=3ba", "save_num_checkpoints_to_keep=1",
+                                  "--max-restarts=1000", "--hang-timeout=6"};
+    std::vector<Fault> deck;
+    for (int card = 0; card < faults; ++card) deck.push_back(kinds[card % kinds.size()]);
+    std::shuffle(deck.begin(), deck.end(), random);
+
+    std::int64_t finished = 0;  // by the last fault, if that must lose none of it
+    int redone = 0;
+    for (const Fault& fault : deck) {
+      start_job(with_slow_io(3) + Words{lockstep_program()});
+      const bool hits_start_up = fault.may_hit_start_up && random() % 4 == 0;
+      if (!hits_start_up) {
+        ASSERT_NO_FATAL_FAILURE(expect_to_go_on_after(std::exchange(finished, 0), redone));
+        ASSERT_TRUE(reaches(last_step("disk/run") + random() % 12, "disk/run")) << job->output();
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(random() % (hits_start_up ? 600 : 50)));
+      ASSERT_TRUE(eventually([&] { return worker(0) && worker(1); })) << job->output();
+      const auto step = static_cast<std::int64_t>(last_step("disk/run"));
+      std::cout << "after step " << step << ": " << fault.name << '\n' << std::flush;
+      if (!hits_start_up) finished = step;
+      if (!fault.loses_no_step) finished = 0;
+      ASSERT_NO_FATAL_FAILURE(fault.inject());
     }
-    ASSERT_TRUE(eventually([&] { return job->worker(0) && job->worker(1); })) << job->output();
+    start_job(with_slow_io(3) + Words{lockstep_program()});
+    expect_to_go_on_after(finished, redone);
+    std::cout << faults << " faults; after " << redone
+              << " of those that must lose no step, one was done again\n";
+    job->send(SIGTERM);
+    expect_end(job, 75);
+    arguments.emplace_back("save_interval=1000ba");
   }
 
-  void inject(Fault fault) {
-    const pid_t worker =
-        job->worker(fault == Fault::kill_in_save ? 0 : static_cast<int>(random() % 2)).value();
-    switch (fault) {
-      case Fault::kill_in_save:
-        ASSERT_TRUE(eventually([&] { return is_saving(); }));
-        [[fallthrough]];
-      case Fault::kill_worker:
-        return expect_restart_after([&] { ::kill(worker, SIGKILL); });
-      case Fault::freeze_worker:
-        return expect_restart_after([&] { ::kill(worker, SIGSTOP); });
-      case Fault::kill_launcher:
-        job->send(SIGKILL);
-        return expect_end(128 + SIGKILL);
-      case Fault::terminate:
-        job->send(SIGTERM);
-        return expect_end(75);
-      case Fault::fill_disk:
-        eventually([&] {
-          fill_disk(disk);
-          return !is_running(job->pid());
-        });
-        EXPECT_THAT(job->output(), HasSubstr("No space left on device"));
-        expect_end(::testing::AnyOf(1, 2));
-        fs::remove(disk / "ballast");
-    }
+  void expect_to_go_on_after(std::int64_t finished, int& redone) const {
+    const std::int64_t start = await_training();
+    ASSERT_GE(start, finished - 1)
+        << job->output();  // one rank may have logged the step that another has in flight
+    redone += start < finished ? 1 : 0;
   }
 
-  const int faults = setting("LOCKSTEP_DRILL_FAULTS", 8);
+  void expect_nothing_left() const {
+    EXPECT_TRUE(fs::is_empty("/dev/shm"));
+    for (const auto& [name, content] : contents(disk))
+      EXPECT_THAT(name, Not(::testing::ContainsRegex("partial|removed|rescued|set-aside")));
+  }
+  void expect_bit_identical() const {
+    // final/ may be the best step's, so the last checkpoint stands for the rest.
+    EXPECT_TRUE(contents(disk / "run/final") == contents(scratch / "expected/final"));
+    const std::int64_t last = checkpoints("expected").back();
+    EXPECT_TRUE(contents(RunFolder(disk / "run").checkpoint(last)) ==
+                contents(RunFolder(scratch / "expected").checkpoint(last)));
+    expect_same_rows(disk / "run", scratch / "expected", 0);
+  }
+
   const fs::path disk = scratch / "disk";
+  const ScopedVariable threads{"OMP_NUM_THREADS", "1"};
   std::mt19937 random{static_cast<unsigned>(setting("LOCKSTEP_DRILL_SEED", 17))};
   Words arguments;
-  std::optional<Job> job;
+  std::optional<Job> job;  ///< node 0's launcher
 };
 
-TEST_F(Drill, ARunUnderRandomFaultsEndsBitIdenticalToAnUnbrokenOne) {
-  if (!mount_small_disk(disk, 32 << 20) || !mount_small_disk("/dev/shm", 32 << 20))
-    GTEST_SKIP() << "mounting a small disk needs root";
-  const Words run = workers(2) + Words{"max_duration=" + std::to_string(50 + 25 * faults) + "ba",
-                                       "save_best={metric: eval/loss}"};
-  train(run + Words{"save_folder=expected"});
-  arguments = run + Words{"save_folder=disk/run", "save_interval=3ba", "save_num_checkpoints_to_keep=1",
-                          "--max-restarts=20", "--hang-timeout=6"};
-
-  // Dealt like cards, so that a short drill has every kind too.
-  std::vector<Fault> deck(faults);
-  for (int card = 0; card < faults; ++card) deck[card] = static_cast<Fault>(card % fault_names.size());
-  std::shuffle(deck.begin(), deck.end(), random);
-  for (const Fault fault : deck) {
-    ASSERT_NO_FATAL_FAILURE(await_moment(fault));
-    std::cout << "after step " << last_step("disk/run") << ": " << fault_names.at(static_cast<int>(fault))
-              << '\n'
-              << std::flush;
-    ASSERT_NO_FATAL_FAILURE(inject(fault));
+class DrillOnOneNode : public Drill, public ::testing::WithParamInterface<std::string> {
+ protected:
+  void start_job(const Words& program) override {
+    if (!job)
+      job.emplace(scratch.path(), command(arguments + workers(2) + Words{"save_folder=disk/run"}), program);
   }
-  if (!job) job.emplace(scratch.path(), command(arguments));
-  expect_end(0);
+  std::optional<pid_t> worker(int rank) const override { return job->worker(rank); }
 
-  // final/ is the best step's, so the last checkpoint stands for the rest.
-  EXPECT_TRUE(contents(disk / "run/final") == contents(scratch / "expected/final"));
-  const std::int64_t last = checkpoints("expected").back();
-  EXPECT_TRUE(contents(RunFolder(disk / "run").checkpoint(last)) ==
-              contents(RunFolder(scratch / "expected").checkpoint(last)));
+  void kill_in_a_save() {
+    ASSERT_TRUE(eventually([&] {
+      std::error_code none;
+      return std::ranges::any_of(fs::directory_iterator(disk / "run/checkpoints", none),
+                                 [](const fs::path& path) { return path.extension() == ".partial"; });
+    }));
+    signal_to_rank(0, SIGKILL).inject();
+  }
+  void run_out_of_space() {
+    eventually([&] {
+      fill_disk(disk);
+      return !is_running(job->pid()) || count_in_output("No space left on device") > 0;
+    });
+    EXPECT_THAT(job->output(), HasSubstr("No space left on device"));
+    job->send(SIGTERM);
+    expect_end(job, ::testing::AnyOf(1, 2, 75));
+    fs::remove(disk / "ballast");
+  }
+};
+
+TEST_P(DrillOnOneNode, EndsBitIdenticalToAnUnbrokenRun) {
+  random.discard(GetParam().size());  // so that the tasks get other faults
+  const std::vector<Fault> kinds{signal_to_rank(0, SIGKILL),
+                                 signal_to_rank(1, SIGKILL),
+                                 {"SIGKILL of rank 0 in a save", [this] { kill_in_a_save(); }, true, false},
+                                 signal_to_launcher("the launcher", job, SIGKILL),
+                                 signal_to_launcher("the launcher", job, SIGTERM),
+                                 {"a full disk", [this] { run_out_of_space(); }, false, false},
+                                 signal_to_rank(0, SIGSTOP),
+                                 signal_to_rank(1, SIGSTOP)};
+  const int usual = GetParam() == drilled_tasks().front() ? static_cast<int>(kinds.size()) : 1;
+  ASSERT_NO_FATAL_FAILURE(
+      run_through(kinds, usual, tasks().at(GetParam()) + Words{"save_best={metric: eval/loss}"}));
+  start_job({lockstep_program()});
+  expect_end(job, 0);
+  expect_bit_identical();
+  expect_nothing_left();
+}
+
+INSTANTIATE_TEST_SUITE_P(Tasks, DrillOnOneNode, ::testing::ValuesIn(drilled_tasks()),
+                         [](const auto& it) { return it.param; });
+
+/// An elastic job of launchers on loopback, each with one worker and a run folder of its own.
+class DrillOnNodes : public Drill {
+ protected:
+  void start_node(std::optional<Job>& node, const std::string& folder, const Words& program) const {
+    const std::string settings = fmt::format("last_call_timeout=0,is_host={}", &node == &job);
+    const Words meet{"--nnodes=2:3", fmt::format("--rdzv-endpoint=127.0.0.1:{}", port.port),
+                     "--rdzv-conf=" + settings};
+    node.emplace(scratch.path(), command(arguments + meet + Words{"save_folder=disk/" + folder}), program);
+  }
+  void start_job(const Words& program) override {
+    if (!job) start_node(job, "run", program);
+    if (!second) start_node(second, "second", program);
+  }
+  std::optional<pid_t> worker(int rank) const override { return (rank == 0 ? job : second)->worker(rank); }
+
+  std::vector<Fault> faults_of_nodes() {
+    std::vector<Fault> kinds{signal_to_launcher("node 0", job, SIGKILL),
+                             signal_to_rank(0, SIGKILL),
+                             signal_to_launcher("node 1", second, SIGKILL),
+                             signal_to_launcher("node 1", second, SIGTERM),
+                             signal_to_rank(1, SIGKILL),
+                             signal_to_rank(0, SIGSTOP)};
+    for (Fault& fault : kinds) fault.loses_no_step = true;
+    return kinds;
+  }
+  void finish() {
+    expect_end(second, 75);
+    start_job({lockstep_program()});
+    expect_end(job, 0);
+    expect_end(second, 0);
+    expect_nothing_left();
+  }
+
+  const BoundSocket port = reserve_port("127.0.0.1", 0);
+  std::optional<Job> second;
+};
+
+TEST_F(DrillOnNodes, EndsBitIdenticalWhereEachLostNodeComesBack) {
+  ASSERT_NO_FATAL_FAILURE(
+      run_through(faults_of_nodes(), 5, causal("llama") + Words{"save_best={metric: eval/loss}"}));
+  finish();
+  expect_bit_identical();
+}
+
+// Another number of workers rounds differently, which plain SGD does not amplify.
+TEST_F(DrillOnNodes, KeepsItsLossesWhileAThirdNodeComesAndGoes) {
+  const auto visit = [this](int signal) {
+    const auto inject = [this, signal] {
+      std::optional<Job> third;
+      expect_restart_after([&] { start_node(third, "third", {lockstep_program()}); });
+      await_training();
+      expect_restart_after(signal_to_launcher("", third, signal).inject);
+    };
+    return Fault{fmt::format("a third node, until its {}", signal == SIGKILL ? "SIGKILL" : "SIGTERM"), inject,
+                 true, false};
+  };
+  const std::vector<Fault> kinds{visit(SIGKILL), visit(SIGTERM), faults_of_nodes().at(0),
+                                 faults_of_nodes().at(1)};
+  ASSERT_NO_FATAL_FAILURE(run_through(kinds, 2, causal("gpt2") + Words{"optimizer={name: sgd, lr: 0.001}"}));
+  finish();
   expect_same_run("disk/run", "expected");
-  EXPECT_TRUE(fs::is_empty("/dev/shm"));
-  for (const auto& [name, content] : contents(disk / "run")) {
-    EXPECT_THAT(name, Not(::testing::ContainsRegex("partial|removed|set-aside")));
-  }
 }
 
 }  // namespace

@@ -180,6 +180,30 @@ TEST_F(Faults, ARankThatIsSteadilySlowerIsNamed) {
   EXPECT_THAT(job.output(), ::testing::ContainsRegex("warning: rank 1 \\([^)]*\\) is steadily slower"));
 }
 
+TEST_F(Faults, AJobThatWaitsForTheTokenCacheNamesAStoppedHolderAndGoesOn) {
+  std::string rows = read_file(scratch / "train.tsv");
+  const std::string body = rows.substr(rows.find('\n') + 1);
+  for (int copy = 0; copy < 5000; ++copy) rows += body;
+  scratch.write("train.tsv", rows);
+  const Words arguments{"job.yaml", "token_cache=tokens", "max_duration=1ba"};
+  Job holder(scratch.path(), arguments + Words{"save_folder=first"}, {worker_program()});
+  const auto is_building = [&] {
+    std::error_code none;
+    return std::ranges::any_of(fs::directory_iterator(scratch / "tokens", none), [&](const fs::path& path) {
+      return path.extension() == ".lock" && fs::file_size(path, none) > 0 && !none;
+    });
+  };
+  while (is_running(holder.pid()) && !is_building()) std::this_thread::yield();
+  holder.send(SIGSTOP);
+  const Outcome waiter = Job(scratch.path(), arguments, {worker_program()}).wait();
+  EXPECT_EQ(waiter.status, 0) << waiter.output;
+  EXPECT_THAT(waiter.output, AllOf(HasSubstr(fmt::format("Waiting for pid {} on", holder.pid())),
+                                   HasSubstr("has stopped while")));
+  holder.send(SIGCONT);
+  EXPECT_EQ(holder.wait().status, 0);
+  EXPECT_TRUE(weights("first") == weights());
+}
+
 TEST_F(Faults, ATimeLimitSavesAndStopsInTime) {
   const Outcome limited = attempt(endless + workers(2) + Words{"time_limit=3s"});
   EXPECT_EQ(limited.status, 75);

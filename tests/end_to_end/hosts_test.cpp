@@ -1,40 +1,9 @@
-#include "common/text.hpp"
-#include "tests/end_to_end/training.hpp"
-#include "tests/support/test_hosts.hpp"
+#include "tests/end_to_end/hosts.hpp"
+
+#include <csignal>
 
 namespace lockstep::test {
 namespace {
-
-class Hosts : public Training {
- protected:
-  void SetUp() override {
-    if (const auto obstacle = TestHosts::obstacle()) GTEST_SKIP() << *obstacle;
-    hosts.emplace(3);
-    // Each host has a disk of its own. Only host 0 has the model and the run folder.
-    for (const std::string host : {"1", "2"}) {
-      for (const std::string name : {"job.yaml", "train.tsv", "dev.tsv"})
-        scratch.write("host" + host + "/" + name, read_file(scratch / name));
-    }
-  }
-
-  Job& start(int host, const Words& arguments, const Words& program = {lockstep_program()}) {
-    const fs::path folder = host == 0 ? scratch.path() : scratch / ("host" + std::to_string(host));
-    return jobs.emplace_back("/", arguments, hosts->on(host, folder) + program);
-  }
-  void expect_all_to_end(int status) {
-    for (Job& job : jobs) {
-      const Outcome outcome = job.wait();
-      EXPECT_EQ(outcome.status, status) << outcome.output;
-      EXPECT_THAT(job.leftovers(), ::testing::IsEmpty());
-    }
-    jobs.clear();
-  }
-  Words remote_shell() const { return {"env", "PRTE_MCA_plm_ssh_agent=" + hosts->remote_shell()}; }
-
-  const Words meet{"--nnodes=2", "--rdzv-endpoint=host0"};
-  std::optional<TestHosts> hosts;
-  std::list<Job> jobs;
-};
 
 TEST_F(Hosts, ThatMeetByRendezvousGiveTheRunOfOneProcess) {
   train({"save_folder=expected"});
@@ -95,7 +64,7 @@ TEST_F(Hosts, TheDoctorShowsTheInterfaceThatReachesTheMaster) {
                     ::testing::ContainsRegex("rank 1: host1.*uses eth0 10.77.0.2")));
 }
 
-TEST_F(Hosts, NameTheRankWhoseConfigOrDataDiffers) {
+TEST_F(Hosts, NameTheRankWhoseDataDiffers) {
   const auto errors = [&](const Words& on_host_one) {
     for (const int host : {0, 1, 2}) {
       start(host, command(Words{"--nnodes=3", "--master-addr=host0", "--node-rank=" + std::to_string(host)} +
@@ -107,13 +76,61 @@ TEST_F(Hosts, NameTheRankWhoseConfigOrDataDiffers) {
     expect_all_to_end(2);
     return outcome.errors();
   };
-  EXPECT_THAT(errors({"seed=1"}),
-              ElementsAre(HasSubstr("rank 1 (host1) differs from rank 0 (host0): seed is 1, not 17")));
   EXPECT_THAT(errors({"train_loader.path=dev.tsv"}),
               ElementsAre(HasSubstr(
                   "rank 1 (host1) differs from rank 0 (host0): the data in train_loader.path is 7 rows")));
   EXPECT_THAT(errors({"train_loader.path=absent.tsv"}),
               ElementsAre(AllOf(HasSubstr("rank 1 (host1"), HasSubstr("absent.tsv"))));
+}
+
+TEST_F(Hosts, TurnAwayNewcomersThatDifferWithoutStoppingTheWorkers) {
+  const Words arguments = command(
+      {"--nnodes=1:2", "--rdzv-endpoint=host0", "--rdzv-conf=last_call_timeout=0", "max_duration=100000ep"});
+  const Job& first = start(0, arguments);
+  ASSERT_TRUE(reaches(1));
+  const auto expect_turned_away = [&](const Words& more, const std::string& reason) {
+    const Outcome outcome = start(1, arguments + more).wait();
+    jobs.pop_back();
+    EXPECT_EQ(outcome.status, 2) << outcome.output;
+    EXPECT_THAT(outcome.errors(), ElementsAre(AllOf(HasSubstr("turned this node away"), HasSubstr(reason))));
+  };
+  expect_turned_away({"seed=1"}, "seed is 1 on host1");
+  expect_turned_away({"train_loader.path=dev.tsv"}, "the data in train_loader.path is 7 rows");
+  fs::remove(scratch / "host1/train.tsv");
+  expect_turned_away({}, "train.tsv");
+  EXPECT_THAT(first.output(), Not(::testing::ContainsRegex("Stopping|Restarting")));
+
+  start(2, arguments);
+  ASSERT_TRUE(first.prints("Resuming") && reaches(last_step() + 2)) << first.output();
+  EXPECT_THAT(first.output(), HasSubstr("Rank 0 of 2"));
+  first.send(SIGTERM);
+  expect_all_to_end(75);
+}
+
+TEST_F(Hosts, HandTheLastStepToANodeZeroThatComesBackWithOrWithoutItsDisk) {
+  const ScopedVariable threads("OMP_NUM_THREADS", "1");
+  const Words run{"max_duration=40ep", "save_interval=7ba"};
+  train(run + workers(2) + Words{"save_folder=expected"});
+  const Words arguments = command(run + meet + Words{"--max-restarts=1"});
+  const Job& survivor = start(1, arguments);
+  std::size_t step = 0;
+  for (const bool keeps_disk : {true, false}) {
+    start(0, arguments, throttled());
+    ASSERT_TRUE(reaches(step + 20));
+    if (step > 0) {
+      EXPECT_THAT(jobs.back().output(), AllOf(HasSubstr("which host1 kept"), Not(HasSubstr("again"))));
+    }
+    jobs.back().send(SIGKILL);
+    jobs.back().wait();
+    ASSERT_TRUE(eventually([&] { return jobs.back().leftovers().empty() && !survivor.worker(1); }));
+    jobs.pop_back();
+    step = last_step();
+    if (!keeps_disk) fs::remove_all(scratch / "run");
+  }
+  EXPECT_TRUE(start(0, arguments).prints("which host1 kept"));
+  expect_all_to_end(0);
+  EXPECT_TRUE(weights() == weights("expected"));
+  EXPECT_FALSE(fs::exists(scratch / "host1/run/.rescued"));
 }
 
 TEST_F(Hosts, AnElasticJobKeepsItsLossesWhenAHostIsCutOffAndReturns) {

@@ -56,7 +56,13 @@ TEST_F(Init, TellsRowsForEmbeddingsFromARerankersAndAClassifiers) {
     EXPECT_EQ(config.task, TaskKind::contrastive) << rows;
     EXPECT_EQ(config.model.pretrained_model_name, "sentence-transformers/all-MiniLM-L6-v2");
   }
-  EXPECT_EQ(starter("p.csv", "text1,text2,human\na,b,0\nc,d,1\n").train_loader.read.label_column, "human");
+  EXPECT_EQ(starter("p.csv", "text1,text2,human_match\na,b,0\nc,d,1\n").train_loader.read.label_column,
+            "human_match");
+  for (const std::string name : {"is_negative", "distance", "not_relevant", "cluster"}) {
+    scratch.write("asks.csv", fmt::format("text1,text2,{}\na,b,0\nc,d,1\n", name));
+    EXPECT_THAT(Job(scratch.path(), {"init", "asks.csv", "task=contrastive"}).wait().errors(),
+                ElementsAre(HasSubstr("'" + name + "' is `0`")));
+  }
   for (const char* rows : {"query,passage,label\na,b,0\n", "query,document,relevant\na,b,true\n"})
     EXPECT_EQ(starter("p.csv", rows).model.problem_type, ProblemType::reranking) << rows;
   for (const char* rows : {"sentence1,sentence2,label\na,b,entailment\n", "premise,hypothesis,label\na,b,0\n",

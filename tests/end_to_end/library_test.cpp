@@ -33,6 +33,39 @@ save_folder: run
   const Words awkward = worker("awkward_worker");
 };
 
+TEST_F(Library, ARankWhoseWeightsDifferByOneBitIsNamedBeforeTheNextSave) {
+  const Outcome outcome = attempt(awkward + workers(3) + Words{"user.at.drift=6"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.errors(), ElementsAre(::testing::ContainsRegex(
+                                    "rank 2 \\([^)]*\\) has drifted: after step 6 its weights differ")));
+  EXPECT_THAT(checkpoints(), ElementsAre(3));
+  EXPECT_THAT(
+      attempt(awkward + workers(2) + Words{"user.at.drift=5", "save_interval=never", "save_folder=unsaved"})
+          .errors(),
+      ElementsAre(HasSubstr("either may be the wrong one")));
+  EXPECT_FALSE(fs::exists(scratch / "unsaved/final"));
+}
+
+TEST_F(Library, ASurvivorSavesBuffersAndCallbacksOnlyWhileTheyAreRankZeros) {
+  const Words arguments =
+      awkward + workers(2) + Words{"user.normalises=true", "user.at.crash=8", "--max-restarts=1"};
+  train(arguments + Words{"save_folder=expected"});
+  scratch.write("crash", "");
+  EXPECT_THAT(train(arguments), HasSubstr("Resuming after step 8"));
+  EXPECT_TRUE(weights() == weights("expected"));
+  expect_same_run("run", "expected");
+  scratch.write("crash", "");
+  EXPECT_THAT(train(arguments + Words{"user.at.forget=1", "save_folder=other"}),
+              HasSubstr("doing step 7 again"));
+  expect_same_run("other", "expected");
+}
+
+TEST_F(Library, ALossThatIsNotFiniteNamesItsRow) {
+  const Outcome outcome = attempt(awkward + workers(2) + Words{"user.broken_row=13"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("The loss of row 13 is"), Not(HasSubstr("Try a lower"))));
+}
+
 TEST_F(Library, TheExampleLearnsTheSameOnOneAndTwoWorkersAndResumesBitForBit) {
   fs::copy(source_path("examples/own_model/spirals.yaml"), scratch / "job.yaml",
            fs::copy_options::overwrite_existing);

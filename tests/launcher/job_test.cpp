@@ -145,12 +145,11 @@ TEST_F(Coordination, DoesNotStopAJobThatIsFinishingForANewNode) {
   EXPECT_EQ(take<Finish>(2).at(0).status, 0);
 }
 
-TEST_F(Coordination, TurnsAwayALateNodeWithAnotherConfig) {
-  for (const int id : {0, 1}) join(id);
-  coordinator.advance(30);
-  EXPECT_FALSE(coordinator.admit(2, {"1", "job", "", "host2", 1, -1, 2, 3, "", "other"}));
-  EXPECT_THAT(take<Finish>(2).at(0).error, HasSubstr("the config on host2"));
-  EXPECT_TRUE(take<Stop>(0).empty());
+TEST_F(Coordination, TurnsAwayANodeWithAnotherConfigAndGoesOnWaiting) {
+  ASSERT_TRUE(coordinator.admit(0, {"1", "job", "", "host0", 1, -1, 2, 3, "", {{"seed", "17"}}}));
+  EXPECT_FALSE(coordinator.admit(2, {"1", "job", "", "host2", 1, -1, 2, 3, "", {{"seed", "1"}}}));
+  EXPECT_THAT(take<Finish>(2).at(0).error, HasSubstr("seed is 1 on host2"));
+  EXPECT_FALSE(coordinator.is_finished());
 }
 
 TEST_F(Coordination, GivesUpWhenTooFewNodesAreLeftForTooLong) {

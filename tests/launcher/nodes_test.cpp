@@ -4,9 +4,11 @@
 #include <list>
 #include <thread>
 
+#include "common/line_socket.hpp"
 #include "common/sockets.hpp"
 #include "common/text.hpp"
 #include "launcher/job/protocol.hpp"
+#include "launcher/net/uplink.hpp"
 #include "tests/launcher/scripts.hpp"
 
 // Several launchers on loopback, each standing for a node.
@@ -75,8 +77,16 @@ TEST_F(Nodes, TurnStrangersAwayWithoutDisturbingTheJob) {
         encode(launcher::Report(launcher::Leaving{SIGTERM}))}) {
     EXPECT_EQ(knock(bytes), "");
   }
-  EXPECT_THAT(knock(encode(launcher::Report(launcher::Hello{"0.0.1", "none", "token", "old", 1, -1, 2, 2}))),
-              HasSubstr("version is 0.0.1 on old"));
+  const std::string hello =
+      encode(launcher::Report(launcher::Hello{"0.0.1", "none", "token", "old", 1, -1, 2, 2}));
+  EXPECT_EQ(knock(hello), "");
+  constexpr std::chrono::seconds patience{60};
+  LineSocket proved("127.0.0.1", std::stoi(port), Secret(test_secret), launcher::launcher_channel, patience);
+  proved.send(hello);
+  proved.receive(patience);  // a ping
+  EXPECT_THAT(proved.receive(patience).value_or(""), HasSubstr("version is 0.0.1 on old"));
+  EXPECT_THAT(run(Words{"run"} + fixed(2, 1) + Words{"--no-python", "true"}).errors(),
+              ElementsAre(HasSubstr("the program of the role default is true")));
   const std::vector<std::pair<Words, std::string>> cases{
       {fixed(2, 1) + Words{"--rdzv-id=other"}, "--rdzv-id is 'other'"},
       {fixed(3, 1), "--nnodes is 3"},

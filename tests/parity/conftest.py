@@ -24,6 +24,7 @@ SMALL_FILES = [
 @pytest.fixture(autouse=True)
 def own_token_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LOCKSTEP_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("LOCKSTEP_SECRET", "the secret of the tests")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 // A user's worker with all that makes a module hard to train in parallel, and a callback that tells what it
 // sees.
+#include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include <torch/nn/module.h>
@@ -53,27 +55,34 @@ struct Network : torch::nn::Module, lockstep::Objective {
   at::Tensor passes = register_buffer("passes", at::zeros({}, at::kLong));
 };
 
-/// Writes each event's number to events-RANK. The last rank asks for things at the given steps.
+/// Writes each event's number to events-RANK. At the given steps the last rank asks for things, changes a
+/// weight's last bit or forgets its state, and rank 0 dies if there is a file called `crash`.
 struct Witness : lockstep::Callback {
   explicit Witness(lockstep::UserKeys& user)
       : save_at(user.integer("at.save", 0)),
         evaluate_at(user.integer("at.evaluate", 0)),
-        stop_at(user.integer("at.stop", 0)) {}
+        stop_at(user.integer("at.stop", 0)),
+        drift_at(user.integer("at.drift", 0)),
+        crash_at(user.integer("at.crash", 0)),
+        forget_at(user.integer("at.forget", 0)) {}
 
   void on(Event event, lockstep::Run& run) override {
     std::ofstream("events-" + std::to_string(run.rank()), std::ios::app) << static_cast<int>(event) << ' ';
     if (event != Event::step_end) return;
     seen.push_back('\xff');
     run.log("steps \"seen\"", static_cast<double>(seen.size()));
+    if (run.rank() == 0 && run.step() == crash_at && std::filesystem::remove("crash")) std::raise(SIGKILL);
     if (run.rank() != run.world_size() - 1) return;
     if (run.step() == save_at) run.request_save();
     if (run.step() == evaluate_at) run.request_evaluation();
     if (run.step() == stop_at) run.request_stop();
+    if (run.step() == drift_at) run.parameters().front().tensor.data().view(at::kInt)[0][0].add_(1);
+    if (run.step() == forget_at) seen.clear();
   }
   std::string state() const override { return seen; }
   void restore(const std::string& state) override { seen = state; }
 
-  std::int64_t save_at, evaluate_at, stop_at;
+  std::int64_t save_at, evaluate_at, stop_at, drift_at, crash_at, forget_at;
   std::string seen;
 };
 
@@ -82,10 +91,14 @@ struct Witness : lockstep::Callback {
 int main(int argc, char** argv) {
   lockstep::run_worker(argc, argv, [](lockstep::UserKeys& user) {
     const auto network = std::make_shared<Network>(user.number("dropout", 0), user.flag("normalises", false));
-    const auto points = [](std::int64_t count) { return lockstep::tensor_dataset({at::randn({count, 4})}); };
+    const auto points = [](std::int64_t count, std::int64_t broken = -1) {
+      const at::Tensor rows = at::randn({count, 4});
+      if (broken >= 0) rows[broken].fill_(NAN);
+      return lockstep::tensor_dataset({rows});
+    };
     return lockstep::Experiment{.module = network,
                                 .objective = network,
-                                .train = points(user.integer("rows", 24)),
+                                .train = points(user.integer("rows", 24), user.integer("broken_row", -1)),
                                 .eval = {{"near", points(5)}},
                                 .test = points(7),
                                 .callbacks = {std::make_shared<Witness>(user)},

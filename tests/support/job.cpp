@@ -12,7 +12,6 @@
 #include <thread>
 
 #include <spdlog/fmt/fmt.h>
-#include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 
 #include "common/build_info.hpp"
@@ -36,10 +35,6 @@ Words Outcome::errors() const {
 std::string lockstep_program() { return build_path("bin/lockstep"); }
 std::string worker_program() { return build_path("bin/lockstep-worker"); }
 std::string mpirun_program() { return matching_mpirun(); }
-
-std::string shell_word(const std::string& text) {
-  return "'" + boost::replace_all_copy(text, "'", "'\\''") + "'";
-}
 
 Words with_slow_io(int milliseconds) {
   // LD_PRELOAD cannot hold a path with a space.
@@ -65,6 +60,7 @@ Job::Job(const fs::path& folder, const Words& arguments, const Words& program) {
   if (count_gpus() > 0) ::setenv("CUDA_VISIBLE_DEVICES", "-1", 1);  // the GPU tests hand them back
   ::setenv("HF_HUB_OFFLINE", "1", 1);
   ::setenv("HF_HUB_CACHE", (scratch_ / "hub").c_str(), 1);
+  ::setenv("LOCKSTEP_SECRET", test_secret, 1);
   ::setenv("WANDB_MODE", "offline", 1);
   ::setenv("LOCKSTEP_CACHE", (scratch_ / "cache").c_str(), 1);
   ::setenv("OMP_WAIT_POLICY", "passive", 1);  // tests run side by side, so idle threads must not spin

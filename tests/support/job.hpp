@@ -6,9 +6,13 @@
 #include <map>
 #include <vector>
 
+#include "common/text.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep::test {
+
+/// Every Job's LOCKSTEP_SECRET.
+inline constexpr const char* test_secret = "the secret of the tests";
 
 using Words = std::vector<std::string>;
 Words operator+(Words first, const Words& second);
@@ -25,9 +29,6 @@ struct Outcome {
 std::string lockstep_program();
 std::string worker_program();
 std::string mpirun_program();
-
-/// Quoted for a script.
-std::string shell_word(const std::string& text);
 
 /// An `env` command under which a job's writes to a checkpoint or to a download, each take that long.
 Words with_slow_io(int milliseconds);

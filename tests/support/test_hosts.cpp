@@ -78,6 +78,12 @@ Words TestHosts::on(int host, const fs::path& folder) const {
   return enter(*std::next(holders_.begin(), host + 1)) + Words{"env", "--chdir", folder};
 }
 
+void TestHosts::add_name(int host, const std::string& name) const {
+  for (std::size_t each = 0; each + 1 < holders_.size(); ++each)
+    File::append(scratch_ / fmt::format("hosts-{}", each))
+        .write(fmt::format("10.77.0.{} {}\n", host + 1, name));
+}
+
 void TestHosts::set_cable(int host, bool plugged_in) const {
   // The link stays up, so the host's packets just vanish.
   configure(holders_.front(),

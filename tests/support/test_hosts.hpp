@@ -20,6 +20,8 @@ class TestHosts {
   Words on(int host, const fs::path& folder) const;
   /// A program that mpirun can use in place of ssh.
   std::string remote_shell() const { return scratch_ / "ssh"; }
+  /// From now on, all hosts resolve `name` to that one.
+  void add_name(int host, const std::string& name) const;
   void set_cable(int host, bool plugged_in) const;
 
  private:

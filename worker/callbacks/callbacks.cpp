@@ -3,6 +3,14 @@
 #include "worker/engine/best.hpp"
 
 namespace lockstep {
+namespace {
+
+void add_users_callbacks(TrainingRun& run) {
+  for (int place = 0; const auto& callback : run.plan.workload.callbacks)
+    run.callbacks.add(std::to_string(place++), callback, /*heard_after_steps=*/true);
+}
+
+}  // namespace
 
 void add_callbacks(TrainingRun& run) {
   const Config& config = run.config;
@@ -19,8 +27,12 @@ void add_callbacks(TrainingRun& run) {
                   make_early_stopping(stopping, rows_behind(stopping.monitor, config, run.plan.workload)));
   }
   callbacks.add("", make_phase_times(run));
-  for (int place = 0; const auto& callback : run.plan.workload.callbacks)
-    callbacks.add(std::to_string(place++), callback, /*heard_after_steps=*/true);
+  add_users_callbacks(run);
+}
+
+void add_training_callbacks(TrainingRun& run) {
+  if (run.config.model.lisa.enabled) run.callbacks.add("", make_lisa(run));
+  add_users_callbacks(run);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,8 @@ namespace lockstep {
 
 /// Those that the config asks for, and then the workload's own.
 void add_callbacks(TrainingRun& run);
+/// Only those that may change what is trained, for a replay.
+void add_training_callbacks(TrainingRun& run);
 
 /// Those that only add to rank 0's row of metrics: the rate, the speed, the memory and the time left.
 void add_step_monitors(TrainingRun& run);

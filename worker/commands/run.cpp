@@ -5,6 +5,7 @@
 #include <boost/scope/defer.hpp>
 
 #include "common/activity.hpp"
+#include "common/addresses.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/report/report.hpp"
@@ -13,33 +14,24 @@
 #include "worker/checkpoint/staged_folder.hpp"
 #include "worker/engine/consistency_check.hpp"
 #include "worker/engine/precision.hpp"
+#include "worker/engine/rescue.hpp"
 #include "worker/engine/trainer.hpp"
 #include "worker/ops/autograd.hpp"
 
 namespace lockstep {
 namespace {
 
-std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
-                                           const Config& config, bool trains) {
-  return make_replicated_store(
-      workload.tensors, *process.group,
-      {.device = process.device,
-       .execution = process.device.execution(),
-       .trains = trains,
-       .shards_optimizer = trains && config.optimizer.shard,
-       .sent_gradient_type = config.gradient_dtype == GradientDtype::bf16 ? at::kBFloat16 : at::kFloat});
-}
-
 /// Returns where the run has got to, and whether that is its end.
 std::pair<Progress, bool> load_and_train(const RunPlan& plan, const Process& process,
                                          const JobHistory& history, ParameterStore& store,
-                                         std::optional<MetricsLogger>& logger) {
+                                         std::optional<MetricsLogger>& logger,
+                                         std::optional<StatusFile>& status) {
   const Device& device = process.device;
   const std::int64_t model_bytes = device.tensor_bytes();
   TrainingRun run(plan, process, store, logger);
   const std::int64_t resting_bytes = device.tensor_bytes();
   add_callbacks(run);
-  run.load(history);
+  run.load(history, status);
   const bool completed = train(run);
   log::debug("tensors: {} bytes of weights and gradients, {} bytes of optimizer state, and at most {} more",
              model_bytes, resting_bytes - model_bytes, device.peak_tensor_bytes() - resting_bytes);
@@ -93,16 +85,15 @@ bool test_final(const RunPlan& plan, const Process& process, const Progress& pro
   return scores.has_value();
 }
 
-}  // namespace
-
-int run_training(const Config& config, const RunOptions& options, Process& process,
-                 const MakeWorkload& make) {
+/// Rank 0 has the run folder's lock, and the `status`.
+int train_in_folder(const Config& config, const RunOptions& options, Process& process,
+                    const MakeWorkload& make, std::optional<StatusFile>& status) {
   Group& group = *process.group;
   const RunFolder folder(config.save_folder);
   const bool is_rank_zero = group.is_rank_zero();
-  const std::optional<File> lock =
-      is_rank_zero ? std::optional(folder.lock(options.history.launch())) : std::nullopt;
+  collect_rescues(config, process);
   const RunPlan plan = plan_privately(config, options, process, make);
+  if (status) status->change([&](RunStatus& it) { it.total_steps = plan.timeline.total_steps(); });
   if (plan.finished && !group.any(is_rank_zero && owes_test(plan, folder))) {
     if (is_rank_zero) tidy_finished_run(folder);
     group.barrier();
@@ -114,10 +105,10 @@ int run_training(const Config& config, const RunOptions& options, Process& proce
   activity::enter("loading the weights");
   const std::unique_ptr<ParameterStore> store = make_store(plan.workload, process, config, !plan.finished);
   std::optional<MetricsLogger> logger;
-  if (plan.finished && is_rank_zero) logger.emplace(plan, group.size());
-  const auto [progress, is_trained] = plan.finished
-                                          ? std::pair(plan.start.state.progress, true)
-                                          : load_and_train(plan, process, options.history, *store, logger);
+  if (plan.finished && is_rank_zero) logger.emplace(plan, group.size(), *status);
+  const auto [progress, is_trained] =
+      plan.finished ? std::pair(plan.start.state.progress, true)
+                    : load_and_train(plan, process, options.history, *store, logger, status);
   const bool completed = is_trained && test_final(plan, process, progress, *store, logger);
   if (!completed && is_rank_zero) {
     const bool acts_again = config.save_overwrite || !config.autoresume || !options.resume.empty();
@@ -132,6 +123,42 @@ int run_training(const Config& config, const RunOptions& options, Process& proce
   return completed ? exit_done : exit_stopped;
 }
 
+}  // namespace
+
+std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
+                                           const Config& config, bool trains) {
+  return make_replicated_store(
+      workload.tensors, *process.group,
+      {.device = process.device,
+       .execution = process.device.execution(),
+       .trains = trains,
+       .shards_optimizer = trains && config.optimizer.shard,
+       .sent_gradient_type = config.gradient_dtype == GradientDtype::bf16 ? at::kBFloat16 : at::kFloat});
+}
+
+int run_training(const Config& config, const RunOptions& options, Process& process,
+                 const MakeWorkload& make) {
+  const std::vector<std::string> hosts = process.group->gather_texts(host_name());
+  const RunFolder folder(config.save_folder);
+  std::optional<File> lock;
+  std::optional<StatusFile> status;
+  if (process.group->is_rank_zero()) {
+    lock = folder.lock(options.history.launch());
+    status.emplace(folder, StatusFile::Writer::rank_zero);
+    status->change([&](RunStatus& it) {
+      for (const std::string& host : hosts) it.ranks.push_back({static_cast<int>(it.ranks.size()), host});
+    });
+  }
+  try {
+    const int exit_status = train_in_folder(config, options, process, make, status);
+    if (status) status->end(exit_status);
+    return exit_status;
+  } catch (const std::exception& error) {
+    if (status) status->end(exit_failure, split(error.what(), '\n').front());
+    throw;
+  }
+}
+
 void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
   Group& group = *process.group;
   check_consistency(group, shared_keys(config));
@@ -143,9 +170,8 @@ void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
           config.load_path);
   }
   settle_batch_size(config, group.size(), config.global_train_batch_size);
-  FileSet record{{"", group.is_rank_zero() ? read_record(config.load_path) : ""}};
-  group.broadcast_files(record);
-  const std::optional<RunState> trained = parse_run_state(record.at(""), config.load_path);
+  const std::string record = group.broadcast_text(group.is_rank_zero() ? read_record(config.load_path) : "");
+  const std::optional<RunState> trained = parse_run_state(record, config.load_path);
   settle_inference_precision(config, process.device, trained);
   const Workload workload = make_agreed_workload(
       make, {.config = config, .process = process, .start = {}, .evaluating = true, .trained = trained});

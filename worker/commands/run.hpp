@@ -4,6 +4,10 @@
 
 namespace lockstep {
 
+/// The store that the config asks for. One that never `trains` has no gradients.
+std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
+                                           const Config& config, bool trains);
+
 /// The one place that builds a run from a config. Trains it, and returns the exit status.
 int run_training(const Config& config, const RunOptions& options, Process& process, const MakeWorkload& make);
 

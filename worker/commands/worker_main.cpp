@@ -12,8 +12,10 @@
 #include "worker/commands/doctor.hpp"
 #include "worker/commands/dry_run.hpp"
 #include "worker/commands/init.hpp"
+#include "worker/commands/inspect.hpp"
 #include "worker/commands/predict.hpp"
 #include "worker/commands/run.hpp"
+#include "worker/engine/briefing.hpp"
 #include "worker/tasks/user_module/workload.hpp"
 #include "worker/tasks/workload.hpp"
 #include "worker/trackers/trial_row.hpp"
@@ -23,7 +25,8 @@ namespace {
 
 constexpr const char* usage = R"(Usage: lockstep-worker CONFIG [key=value ...] [--resume CHECKPOINT] [--debug]
        lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N]
-       lockstep-worker CONFIG [key=value ...] --prepare | --eval | --track ROW
+       lockstep-worker CONFIG [key=value ...] --prepare | --eval | --track ROW | --check FILE
+       lockstep-worker CONFIG [key=value ...] --inspect STEP [--replay] [--json]
        lockstep-worker MODEL INPUT [key=value ...] --predict FILE [--overwrite]
        lockstep-worker DATA [key=value ...] --init FILE
        lockstep-worker --doctor
@@ -35,10 +38,21 @@ torchrun --no-python. Alone, it is a job of one worker.
 struct WorkerArguments {
   std::vector<std::string> positional;
   RunOptions options;
-  enum class Mode { train, dry_run, prepare, evaluate, predict, track, init } mode = Mode::train;
-  std::string file;         ///< of --predict, --track or --init
+  enum class Mode {
+    train,
+    dry_run,
+    prepare,
+    evaluate,
+    predict,
+    track,
+    init,
+    check,
+    inspect
+  } mode = Mode::train;
+  std::string file;         ///< of --predict, --track, --init or --check
   bool overwrites = false;  ///< that of --predict, whatever it holds
   int world_size = 1;
+  InspectOptions inspection;
 };
 
 using Mode = WorkerArguments::Mode;
@@ -68,6 +82,17 @@ WorkerArguments parse(const std::vector<std::string>& words) {
     } else if (flag == "--predict" || flag == "--track" || flag == "--init") {
       arguments.mode = flag == "--track" ? Mode::track : flag == "--init" ? Mode::init : Mode::predict;
       arguments.file = value();
+    } else if (flag == "--check") {
+      arguments.mode = Mode::check;
+      arguments.file = value();
+    } else if (flag == "--inspect") {
+      arguments.mode = Mode::inspect;
+      arguments.inspection.step = parse_integer(value()).value_or(0);
+      if (arguments.inspection.step < 1) throw InputError("--inspect needs a step, from 1");
+    } else if (*word == "--replay") {
+      arguments.inspection.replays = true;
+    } else if (*word == "--json") {
+      arguments.inspection.prints_json = true;
     } else if (flag == "--resume") {
       arguments.options.resume = value();
       if (arguments.options.resume.empty()) throw InputError("--resume needs a checkpoint");
@@ -111,23 +136,26 @@ int work(const std::vector<std::string>& words, bool is_own, const MakeWorkload&
     return exit_done;
   }
   const auto [config, notices] = load(arguments, is_own);
+  const Mode mode = arguments.mode;
+  const bool is_lone = mode == Mode::check || mode == Mode::inspect;
   // Without our launcher, all ranks write to one console.
-  const bool quiet =
-      place.rank > 0 && !environment_variable(heartbeat_variable) && config.log_level == log::Level::info;
+  const bool quiet = (is_lone || (place.rank > 0 && !environment_variable(heartbeat_variable))) &&
+                     config.log_level == log::Level::info;
   log::set_level(arguments.options.debug ? log::Level::debug
                  : quiet                 ? log::Level::warning
                                          : config.log_level);
   if (place.rank == 0) {
     for (const std::string& notice : notices) log::warning("{}", notice);
   }
-  const Mode mode = arguments.mode;
   if (mode != Mode::dry_run && mode != Mode::prepare && mode != Mode::track)
-    process.set_up(config, place, arguments.options.debug);
+    process.set_up(config, is_lone ? RankEnvironment{} : place, arguments.options.debug);
   if (mode == Mode::train) return run_training(config, arguments.options, process, make);
   if (mode == Mode::dry_run) dry_run(config, arguments.options, make, arguments.world_size);
   if (mode == Mode::prepare) prepare(config, make);
   if (mode == Mode::evaluate) run_evaluation(config, process, make);
   if (mode == Mode::predict) predict(config, process.device, arguments.file, arguments.overwrites);
+  if (mode == Mode::check) check_against_briefing(arguments.file, config, process, make);
+  if (mode == Mode::inspect) inspect_step(config, arguments.inspection, process, make);
   if (mode == Mode::track) track_trial(config, arguments.file);
   return exit_done;
 }

@@ -1,6 +1,6 @@
 # Without LibTorch.
 lockstep_library(token_store
-  SOURCES batch_partitioner.cpp batch_plan.cpp cache_entry.cpp corpus.cpp corpus_pass.cpp corpus_reader.cpp
+  SOURCES batch_partitioner.cpp batch_plan.cpp build_turn.cpp cache_entry.cpp corpus.cpp corpus_pass.cpp corpus_reader.cpp
           data_sets.cpp documents.cpp encoder_pool.cpp file_stamps.cpp label_stats.cpp labels.cpp
           permutation.cpp report.cpp row_schema.cpp selection.cpp synthetic.cpp targets.cpp
           token_cache.cpp token_store.cpp

@@ -11,23 +11,6 @@
 namespace lockstep {
 namespace {
 
-/// A data file's text must neither end the line, which in --dry-run is a YAML comment, nor steer the
-/// terminal.
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(text[at]);
-    const bool starts_control =
-        byte == 0xC2 && at + 1 < text.size() && static_cast<unsigned char>(text[at + 1]) < 0xA0;
-    if (starts_control || byte < 0x20 || byte == 0x7F) {
-      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[starts_control ? ++at : at]));
-    } else {
-      shown += text[at];
-    }
-  }
-  return shown;
-}
-
 std::string percent(std::int64_t part, std::int64_t whole) {
   return fmt::format("{:.1f}%", 100 * static_cast<double>(part) / static_cast<double>(whole));
 }
@@ -59,6 +42,21 @@ std::string describe_classes(const TokenStore& store, const LabelScheme& labels)
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    const bool starts_control =
+        byte == 0xC2 && at + 1 < text.size() && static_cast<unsigned char>(text[at + 1]) < 0xA0;
+    if (starts_control || byte < 0x20 || byte == 0x7F) {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[starts_control ? ++at : at]));
+    } else {
+      shown += text[at];
+    }
+  }
+  return shown;
+}
 
 void report_rows(const LoaderConfig& loader, const TokenStore& store, const LabelScheme& labels,
                  const std::vector<MixtureComponent>& mix) {

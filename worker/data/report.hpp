@@ -7,6 +7,10 @@
 // What was read, in words.
 namespace lockstep {
 
+/// With its control characters spelled out. A data file's text must neither end the line, which in --dry-run
+/// is a YAML comment, nor steer the terminal.
+std::string printable(std::string_view text);
+
 /// Logs a loader's files, rows, skipped rows, columns, class counts or supervised tokens, and lengths.
 void report_rows(const LoaderConfig& loader, const TokenStore& store, const LabelScheme& labels,
                  const std::vector<MixtureComponent>& mix = {});

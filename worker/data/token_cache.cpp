@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include "common/activity.hpp"
 #include "common/addresses.hpp"
@@ -13,12 +12,13 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
+#include "worker/data/build_turn.hpp"
 
 namespace lockstep {
 namespace {
 
 /// Raise it when the same files and settings come to give other arrays.
-constexpr int cache_format = 7;
+constexpr int cache_format = 8;
 constexpr std::chrono::days kept_unused{30};
 /// For an unfinished entry whose lock says nothing, as one of another host may not.
 constexpr std::chrono::days kept_unfinished{1};
@@ -106,26 +106,6 @@ void make_folder(const fs::path& folder, bool is_private) {
   if (is_someone_elses(folder)) throw Failure("{} belongs to another user", folder.string());
 }
 
-/// The turn to build one entry. Without it a build is still right, but may be done twice.
-class Turn {
- public:
-  explicit Turn(const fs::path& path) : lock_(File::append(path)) {
-    constexpr int polls_before_notice = 40;
-    for (int poll = 0; !lock_.try_lock(); ++poll) {
-      if (poll == polls_before_notice)
-        log::info("Waiting for another process to tokenise the data; it holds {}", path.string());
-      activity::tick();
-      std::this_thread::sleep_for(std::chrono::milliseconds(25));
-    }
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { ::unlink(lock_.path().c_str()); }
-
- private:
-  File lock_;
-};
-
 }  // namespace
 
 TokenCache::TokenCache(const Config& config) : is_chosen_(!config.token_cache.empty()) {
@@ -141,7 +121,7 @@ CacheEntry TokenCache::open(const CacheKey& key, const Build& build) const {
     bool writable = false;
     try {
       make_folder(*folder, !is_chosen_);
-      const Turn turn(*folder / (name + ".lock"));
+      const BuildTurn turn(*folder / (name + ".lock"));
       writable = true;
       if (auto entry = find(folders_, name, damage)) return *entry;
       if (!damage.empty()) log::warning("the token cache is damaged, as {}; making that part again", damage);

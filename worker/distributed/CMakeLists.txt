@@ -1,6 +1,6 @@
 lockstep_library(distributed
   SOURCES gloo_group.cpp group.cpp nccl_group.cpp rendezvous.cpp
-  PUBLIC lockstep::common torch
+  PUBLIC lockstep::link torch
   PRIVATE lockstep::device $<BUILD_INTERFACE:lockstep_gloo_headers>)
 
 if(LOCKSTEP_WITH_MPI)

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include <ATen/ops/from_blob.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "common/activity.hpp"
@@ -54,10 +55,12 @@ class GlooGroup final : public Group {
     const auto options = ProcessGroupGloo::Options::create(collective_timeout);
     options->devices.push_back(ProcessGroupGloo::createDeviceForHostname(rendezvous.address));
     backend_ = c10::make_intrusive<ProcessGroupGloo>(rendezvous.store, rank(), size(), options);
+    prove_connections();
   }
 
   const Rendezvous* rendezvous() const override { return &rendezvous_; }
   std::string backend() const override { return "Gloo"; }
+  bool is_rank_zero_alive() override { return rendezvous_.client->is_served(); }
 
   // Gloo is given only host tensors, so a GPU's take the way through the host's memory.
   Wait all_reduce_async(const at::Tensor& tensor) override {
@@ -78,6 +81,25 @@ class GlooGroup final : public Group {
   }
 
  private:
+  /// Gloo takes whoever connects to its port first for a peer. An all-to-all sends each rank's part straight
+  /// over its own connection, so each pair of ranks can prove the key there.
+  void prove_connections() {
+    const auto claim = [](int from, int to) { return fmt::format("from {} to {}", from, to); };
+    std::string proofs;
+    for (int peer = 0; peer < size(); ++peer) proofs += rendezvous_.key.sign(claim(rank(), peer));
+    at::Tensor sent = at::from_blob(proofs.data(), {std::ssize(proofs)}, at::kByte).clone();
+    at::Tensor received = sent.new_zeros(sent.sizes());
+    std::vector<std::int64_t> equal_parts;
+    track(backend_->alltoall_base(received, sent, equal_parts, equal_parts))();
+    const std::string_view all(static_cast<const char*>(received.const_data_ptr()), proofs.size());
+    const std::size_t length = proofs.size() / size();
+    for (int peer = 0; peer < size(); ++peer) {
+      if (!rendezvous_.key.has_signed(claim(peer, rank()), all.substr(peer * length, length)))
+        throw Failure("a process without the secret has connected in place of rank {}, and was told nothing",
+                      peer);
+    }
+  }
+
   Rendezvous rendezvous_;
   c10::intrusive_ptr<c10d::Backend> backend_;
 };

@@ -18,25 +18,25 @@ class SingleRank final : public Group {
   void broadcast_from(int /*rank*/, const at::Tensor& /*tensor*/) override {}
 };
 
-std::int64_t broadcast_count(Group& group, std::int64_t count) {
+std::int64_t broadcast_count(Group& group, std::int64_t count, int rank = 0) {
   const at::Tensor value = at::zeros({1}, at::kLong).fill_(count);
-  group.broadcast(value);
+  group.broadcast_from(rank, value);
   return value.item<std::int64_t>();
 }
 
 // A collective that is given up on may still write, so its tensor owns its memory.
 char* letters_of(const at::Tensor& bytes) { return static_cast<char*>(bytes.data_ptr()); }
 
-std::string broadcast_text(Group& group, const std::string& text) {
-  const std::int64_t size = broadcast_count(group, std::ssize(text));
+}  // namespace
+
+std::string Group::broadcast_text(const std::string& text, int rank) {
+  const std::int64_t size = broadcast_count(*this, std::ssize(text), rank);
   if (size == 0) return {};
   const at::Tensor bytes = at::zeros({size}, at::kByte);
   text.copy(letters_of(bytes), size);
-  group.broadcast(bytes);
+  broadcast_from(rank, bytes);
   return {letters_of(bytes), bytes.nbytes()};
 }
-
-}  // namespace
 
 // Gloo's own all-gather goes through a second buffer of the whole size.
 void Group::all_gather(const at::Tensor& tensor) {
@@ -48,8 +48,8 @@ void Group::broadcast_files(FileSet& files) {
   entries.resize(broadcast_count(*this, std::ssize(entries)));
   files.clear();
   for (auto& [name, content] : entries) {
-    name = broadcast_text(*this, name);
-    files[name] = broadcast_text(*this, content);
+    name = broadcast_text(name);
+    files[name] = broadcast_text(content);
   }
 }
 

@@ -32,6 +32,8 @@ class Group {
   virtual const Rendezvous* rendezvous() const { return nullptr; }
   /// What carries the device's tensors; empty if nothing does.
   virtual std::string backend() const { return {}; }
+  /// After a LostPeer: whether rank 0's process still answers. It is no collective.
+  virtual bool is_rank_zero_alive() { return true; }
 
   /// Starts to replace `tensor` by its sum over all ranks.
   [[nodiscard]] virtual Wait all_reduce_async(const at::Tensor& tensor) = 0;
@@ -43,6 +45,8 @@ class Group {
   /// Fills each rank's equal slice of `tensor` from that rank.
   virtual void all_gather(const at::Tensor& tensor);
   void broadcast(const at::Tensor& tensor) { broadcast_from(0, tensor); }
+  /// That rank's text.
+  std::string broadcast_text(const std::string& text, int rank = 0);
   void broadcast_files(FileSet& files);
   /// Every rank's text, by rank.
   std::vector<std::string> gather_texts(const std::string& own);

@@ -9,6 +9,7 @@
 
 #include "common/activity.hpp"
 #include "common/errors.hpp"
+#include "common/secret.hpp"
 #include "common/sockets.hpp"
 #include "common/text.hpp"
 
@@ -91,12 +92,14 @@ RankEnvironment meet_through_mpi(RankEnvironment place) {
     BoundSocket store = listen_on(place.master_addr, 0);
     place.master_port = store.port;
     place.store_fd = store.socket.release();
-    publish("rank-0", fmt::format("{} {}", place.master_addr, place.master_port));
+    place.secret = Secret::random().text();  // so that the hosts need share no file
+    publish("rank-0", fmt::format("{} {} {}", place.master_addr, place.master_port, place.secret));
   } else {
     publish(fmt::format("rank-{}", place.rank), join(describe_host(), " "));
     const std::vector<std::string> words = await_words("rank-0");
     place.master_addr = words.at(0);
     place.master_port = std::stoi(words.at(1));
+    place.secret = words.at(2);
   }
   MPI_Finalize();
   return place;

@@ -59,6 +59,7 @@ class NcclGroup final : public Group {
 
   const Rendezvous* rendezvous() const override { return host_->rendezvous(); }
   std::string backend() const override { return "NCCL"; }
+  bool is_rank_zero_alive() override { return host_->is_rank_zero_alive(); }
 
   Wait all_reduce_async(const at::Tensor& tensor) override {
     if (tensor.is_cpu()) return host_->all_reduce_async(tensor);

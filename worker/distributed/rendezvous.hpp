@@ -3,15 +3,18 @@
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
 #include "common/rank_environment.hpp"
+#include "common/rank_store.hpp"
 
 namespace lockstep {
 
 struct Rendezvous {
-  c10::intrusive_ptr<c10d::Store> store;  ///< with no keys of any earlier attempt
+  std::shared_ptr<StoreClient> client;
+  c10::intrusive_ptr<c10d::Store> store;  ///< the same, for c10d; on rank 0 it keeps the server
   std::string address;                    ///< where this rank's peers can reach it
+  Secret key;                             ///< which rank 0 has drawn for this meeting
 };
 
-/// Waits until all ranks have reached the store, which rank 0 hosts unless torchrun does.
+/// Waits until all ranks have proved the secret to rank 0's store, which then stops listening.
 Rendezvous meet(const RankEnvironment& place);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 lockstep_library(engine
-  SOURCES best.cpp callback_list.cpp checkpointer.cpp consistency_check.cpp evaluation.cpp metrics_logger.cpp
-          outcomes.cpp passes.cpp plan.cpp precision.cpp process_setup.cpp signals.cpp step.cpp step_passes.cpp
-          time_limit.cpp timeline.cpp trainer.cpp training_run.cpp update.cpp
+  SOURCES best.cpp briefing.cpp callback_list.cpp checkpointer.cpp consistency_check.cpp evaluation.cpp metrics_logger.cpp
+          outcomes.cpp passes.cpp plan.cpp precision.cpp process_setup.cpp replicas.cpp rescue.cpp row_losses.cpp
+          signals.cpp standby.cpp step.cpp step_passes.cpp time_limit.cpp timeline.cpp trainer.cpp training_run.cpp update.cpp
   PUBLIC lockstep::checkpoint lockstep::data lockstep::device lockstep::distributed lockstep::optim
-         lockstep::telemetry lockstep::trackers)
+         lockstep::telemetry lockstep::trackers
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json)

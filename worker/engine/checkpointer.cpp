@@ -6,6 +6,17 @@
 
 namespace lockstep {
 
+std::optional<Snapshot> advance(Snapshot& last, const Progress& progress, TrainingState state,
+                                bool owes_evaluation) {
+  if (progress.step == last.state.progress.step) return std::nullopt;
+  last.state.owes_evaluation = owes_evaluation;
+  last.state.progress = progress;
+  last.state.callbacks = std::move(state.callbacks);
+  Snapshot snapshot = last;
+  snapshot.optimizer_state = std::move(state.optimizer);
+  return snapshot;
+}
+
 Checkpointer::Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsLogger& logger,
                            Snapshot snapshot)
     : config_(plan.config),
@@ -13,11 +24,12 @@ Checkpointer::Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsL
       best_data_(rows_behind(config_.save_best.metric, config_, plan.workload)),
       folder_(config_.save_folder),
       total_steps_(plan.timeline.total_steps()),
+      has_peers_(plan.training.partitioner.world_size > 1),
       limit_(limit),
       logger_(logger),
       snapshot_(std::move(snapshot)),
       evaluate_(config_.eval_interval, plan.timeline, snapshot_.state.progress),
-      save_(config_.save_interval, plan.timeline, snapshot_.state.progress),
+      save_(config_.save_interval.every, plan.timeline, snapshot_.state.progress),
       writer_(folder_, config_.save_num_checkpoints_to_keep, [this] { logger_.sync(); }) {
   snapshot_.optimizer_state = {};  // each save brings its own
 }
@@ -26,7 +38,8 @@ Requests Checkpointer::due(const Progress& progress) {
   writer_.check();
   const bool late = progress.step < total_steps_ && is_out_of_time();
   if (late) log::info("Stopping for time_limit");
-  return {.stop = late, .save = save_.fires(progress), .evaluate = evaluate_.fires(progress)};
+  const bool saves = save_.fires(progress) || (config_.save_interval.by_clock && clock_.is_due(seconds()));
+  return {.stop = late, .save = saves, .evaluate = evaluate_.fires(progress)};
 }
 
 // A save may have to wait for the one before it.
@@ -47,27 +60,27 @@ bool Checkpointer::evaluation(const Progress& progress, const Scores& scores) {
   return best.has_value();
 }
 
-std::optional<Snapshot> Checkpointer::advance(const Progress& progress, TrainingState state,
-                                              bool owes_evaluation) {
-  if (progress.step == snapshot_.state.progress.step) return std::nullopt;
-  snapshot_.state.owes_evaluation = owes_evaluation;
-  snapshot_.state.progress = progress;
-  snapshot_.state.callbacks = std::move(state.callbacks);
-  Snapshot snapshot = snapshot_;
-  snapshot.optimizer_state = std::move(state.optimizer);
-  return snapshot;
+double Checkpointer::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+}
+
+void Checkpointer::begin_save() {
+  save_began_ = seconds();
+  writer_.wait();
 }
 
 void Checkpointer::save(const Progress& progress, TrainingState state) {
-  auto snapshot = advance(progress, std::move(state), false);
-  if (!snapshot) return;
-  if (progress.step == total_steps_) return writer_.write_now(*snapshot);
-  writer_.start(std::move(*snapshot));
+  if (auto snapshot = advance(snapshot_, progress, std::move(state), false)) {
+    // A step that another rank rescues names the best one, which must be on the disk by then.
+    const bool is_best = snapshot_.state.best && snapshot_.state.best->step == progress.step;
+    progress.step == total_steps_ || (is_best && has_peers_) ? writer_.write_now(*snapshot)
+                                                             : writer_.start(std::move(*snapshot));
+  }
+  clock_.note_save(save_began_, seconds());
 }
 
 void Checkpointer::save_to_stop(const Progress& progress, TrainingState state, bool owes_evaluation) {
-  await_save();
-  if (const auto snapshot = advance(progress, std::move(state), owes_evaluation))
+  if (const auto snapshot = advance(snapshot_, progress, std::move(state), owes_evaluation))
     writer_.write_now(*snapshot);
 }
 

@@ -3,6 +3,7 @@
 #include "worker/checkpoint/checkpoint_writer.hpp"
 #include "worker/engine/metrics_logger.hpp"
 #include "worker/engine/plan.hpp"
+#include "worker/engine/save_clock.hpp"
 #include "worker/engine/time_limit.hpp"
 
 namespace lockstep {
@@ -12,6 +13,10 @@ struct TrainingState {
   OptimizerState optimizer;
   std::map<std::string, std::string> callbacks;
 };
+
+/// Moves the record of `last` to this step, and returns what to write. Nothing if it is there already.
+std::optional<Snapshot> advance(Snapshot& last, const Progress& progress, TrainingState state,
+                                bool owes_evaluation);
 
 /// Rank 0's side of training: the clock, the intervals and the saved models.
 class Checkpointer {
@@ -30,8 +35,8 @@ class Checkpointer {
   void step(const StepReport& report, const Progress& progress, const Metrics& row);
   /// Returns whether it is the best so far.
   bool evaluation(const Progress& progress, const Scores& scores);
-  /// Until the last checkpoint is on the disk.
-  void await_save() { writer_.wait(); }
+  /// Waits until the last checkpoint is on the disk.
+  void begin_save();
   /// In the background.
   void save(const Progress& progress, TrainingState state);
   /// Returns once the checkpoint is on the disk.
@@ -40,20 +45,23 @@ class Checkpointer {
   void finish(const Progress& progress);
 
  private:
-  /// Moves the snapshot's record to this step, and returns what to write. Nothing if that is saved already.
-  std::optional<Snapshot> advance(const Progress& progress, TrainingState state, bool owes_evaluation);
+  double seconds() const;
 
   const Config& config_;
   ModelStorage& storage_;
   std::string best_data_;
   RunFolder folder_;
   std::int64_t total_steps_;
+  bool has_peers_;
   TimeLimit limit_;
   double longest_step_ = 0;
   MetricsLogger& logger_;
   Snapshot snapshot_;
   Trigger evaluate_;
   Trigger save_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  SaveClock clock_;
+  double save_began_ = 0;
   CheckpointWriter writer_;
 };
 

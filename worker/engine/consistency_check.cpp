@@ -17,6 +17,18 @@ std::string value_of(const Facts& facts, const std::string& name) {
 
 }  // namespace
 
+std::string describe_differences(const Facts& found, const Facts& expected) {
+  Facts all = expected;
+  all.insert(found.begin(), found.end());
+  std::vector<std::string> differences;
+  for (const auto& [name, unused] : all) {
+    if (value_of(found, name) != value_of(expected, name))
+      differences.push_back(
+          fmt::format("{} is {}, not {}", name, value_of(found, name), value_of(expected, name)));
+  }
+  return join(differences, "; ");
+}
+
 void check_consistency(std::span<const RankFacts> ranks) {
   std::map<Facts, int> votes;
   for (const RankFacts& rank : ranks) ++votes[rank.facts];
@@ -24,17 +36,8 @@ void check_consistency(std::span<const RankFacts> ranks) {
   const auto usual =
       std::ranges::max_element(ranks, {}, [&](const RankFacts& it) { return votes.at(it.facts); });
   const auto odd = std::ranges::find_if(ranks, [&](const RankFacts& it) { return it.facts != usual->facts; });
-
-  Facts all = usual->facts;
-  all.insert(odd->facts.begin(), odd->facts.end());
-  std::vector<std::string> differences;
-  for (const auto& [name, unused] : all) {
-    const std::string theirs = value_of(odd->facts, name);
-    const std::string expected = value_of(usual->facts, name);
-    if (theirs != expected) differences.push_back(fmt::format("{} is {}, not {}", name, theirs, expected));
-  }
   throw InputError("rank {} ({}) differs from rank {} ({}): {}", odd - ranks.begin(), odd->host,
-                   usual - ranks.begin(), usual->host, join(differences, "; "));
+                   usual - ranks.begin(), usual->host, describe_differences(odd->facts, usual->facts));
 }
 
 void check_consistency(Group& group, const Facts& own) {

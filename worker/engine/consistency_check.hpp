@@ -15,6 +15,9 @@ struct RankFacts {
   Facts facts;
 };
 
+/// "a is 1, not 2; ...". Empty if they are the same.
+std::string describe_differences(const Facts& found, const Facts& expected);
+
 /// Throws an InputError that names the first rank which differs from most ranks, or in a tie from rank 0.
 void check_consistency(std::span<const RankFacts> ranks);
 

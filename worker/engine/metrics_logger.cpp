@@ -2,6 +2,7 @@
 
 #include "common/log.hpp"
 #include "common/report/report.hpp"
+#include "worker/engine/row_losses.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,8 +26,10 @@ fs::path try_writing_report(const RunFolder& folder) {
   }
 }
 
-MetricsLogger::MetricsLogger(const RunPlan& plan, int world_size)
-    : folder_(plan.config.save_folder),
+MetricsLogger::MetricsLogger(const RunPlan& plan, int world_size, StatusFile& status)
+    : config_(plan.config),
+      status_(status),
+      folder_(plan.config.save_folder),
       classes_(plan.workload.outcomes.target_classes()),
       print_(plan.config.console_log_interval, plan.timeline, plan.start.state.progress),
       metrics_(folder_.metrics(), plan.start.state.progress.step, plan.start.state.owes_evaluation),
@@ -40,6 +43,13 @@ void MetricsLogger::step(const StepReport& report, const Progress& progress, con
   metrics_.write(report.step, row);
   trackers_.log(report.step, row);
   console_.step(report, print_.fires(progress));
+  status_.change([&](RunStatus& status) { status.seconds_left = console_.seconds_left(report.step); });
+  if (const std::optional<double> usual = spikes_.judge(report)) {
+    const LossSpike spike{report.step, report.loss, inspect_command(config_, report.step)};
+    log::info("The loss jumped to {:.4f} in step {}, from about {:.4f}. To see its rows: {}", spike.loss,
+              spike.step, *usual, spike.command);
+    events_.write_spike(spike);
+  }
 }
 
 void MetricsLogger::evaluation(std::int64_t step, const Scores& scores, const std::string& kind) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "common/run_status.hpp"
 #include "worker/engine/evaluation.hpp"
 #include "worker/engine/plan.hpp"
 #include "worker/telemetry/console.hpp"
 #include "worker/telemetry/metrics_file.hpp"
+#include "worker/telemetry/spike_detector.hpp"
 #include "worker/trackers/trackers.hpp"
 
 namespace lockstep {
@@ -13,7 +15,7 @@ namespace lockstep {
 class MetricsLogger {
  public:
   /// The run folder must be ready.
-  MetricsLogger(const RunPlan& plan, int world_size);
+  MetricsLogger(const RunPlan& plan, int world_size, StatusFile& status);
 
   void step(const StepReport& report, const Progress& progress, const Metrics& row);
   void evaluation(std::int64_t step, const Scores& scores, const std::string& kind);
@@ -26,6 +28,8 @@ class MetricsLogger {
   void close(std::int64_t step, bool finished);
 
  private:
+  const Config& config_;
+  StatusFile& status_;
   RunFolder folder_;
   std::vector<std::string> classes_;
   Trigger print_;
@@ -33,6 +37,7 @@ class MetricsLogger {
   EventLog events_;
   Trackers trackers_;
   Console console_;
+  SpikeDetector spikes_;
 };
 
 /// Returns the report's path, or warns and returns an empty one.

@@ -4,7 +4,6 @@
 #include "common/log.hpp"
 #include "common/random.hpp"
 #include "common/text.hpp"
-#include "worker/engine/consistency_check.hpp"
 #include "worker/engine/precision.hpp"
 
 namespace lockstep {
@@ -12,10 +11,9 @@ namespace {
 
 /// Gives every rank the record of rank 0's checkpoint, if it has one.
 void share_record(Group& group, ResumePoint& start) {
-  FileSet record{{"", start.kind == ResumePoint::Kind::fresh ? "" : format_run_state(start.state)}};
-  group.broadcast_files(record);
-  if (!group.is_rank_zero() && !record.at("").empty())
-    start.state = *parse_run_state(record.at(""), "rank 0's checkpoint");
+  const std::string record =
+      group.broadcast_text(start.kind == ResumePoint::Kind::fresh ? "" : format_run_state(start.state));
+  if (!group.is_rank_zero() && !record.empty()) start.state = *parse_run_state(record, "rank 0's checkpoint");
 }
 
 ResumePoint agree_on_start(Config& config, const RunOptions& options, Process& process, int world_size) {
@@ -81,9 +79,7 @@ std::int64_t count_steps(const WorkloadData& data, const BatchPlan& plan, std::i
 
 }  // namespace
 
-// Each rank reads the data itself, perhaps from its own node's copy.
-Workload make_agreed_workload(const MakeWorkload& make, const WorkloadRequest& request) {
-  Workload workload = make(request);
+Facts facts_of(const Workload& workload) {
   const WorkloadData& data = workload.data;
   Facts facts;
   const auto add = [&](const NamedData& set, const std::string& fingerprint) {
@@ -99,7 +95,13 @@ Workload make_agreed_workload(const MakeWorkload& make, const WorkloadRequest& r
   for (const Parameter& parameter : workload.tensors.trained) weights += parameter.value.numel();
   facts["the number of weights"] = std::to_string(weights);
   facts["the number of callbacks"] = std::to_string(workload.callbacks.size());
-  check_consistency(*request.process.group, facts);
+  return facts;
+}
+
+// Each rank reads the data itself, perhaps from its own node's copy.
+Workload make_agreed_workload(const MakeWorkload& make, const WorkloadRequest& request) {
+  Workload workload = make(request);
+  check_consistency(*request.process.group, facts_of(workload));
   return workload;
 }
 

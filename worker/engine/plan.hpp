@@ -1,6 +1,7 @@
 #pragma once
 
 #include "worker/data/batch_source.hpp"
+#include "worker/engine/consistency_check.hpp"
 #include "worker/engine/timeline.hpp"
 #include "worker/engine/workload.hpp"
 
@@ -11,6 +12,9 @@ struct RunOptions {
   bool debug = false;
   JobHistory history;
 };
+
+/// What tells one rank's data and model from another's.
+Facts facts_of(const Workload& workload);
 
 /// A collective. Every rank must have read the same data.
 Workload make_agreed_workload(const MakeWorkload& make, const WorkloadRequest& request);

@@ -67,7 +67,8 @@ void Process::set_up(const Config& config, const RankEnvironment& place, bool de
   // oneDNN compiles a kernel for each new shape, and nearly every packed batch has one.
   at::globalContext().setUserEnabledMkldnn(false);
   keep_backward_on_this_thread();
-  device = Device(config, place.local_rank, debug);
+  local_rank = place.local_rank;
+  device = Device(config, local_rank, debug);
   const Gpu* const gpu = device.gpu();
   if (gpu != nullptr) {
     const std::vector<int> near = pin_near(fs::path("/sys/bus/pci/devices") / gpu->facts().pci_address);

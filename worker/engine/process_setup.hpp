@@ -9,6 +9,7 @@ namespace lockstep {
 struct Process {
   Device device;
   std::unique_ptr<Group> group;
+  int local_rank = 0;
 
   /// Sets up LibTorch, takes a device, meets the other ranks, and shares out the cores. If it fails, the
   /// connections stay open for as long as this lives.

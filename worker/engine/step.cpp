@@ -118,6 +118,7 @@ void end_step(TrainingRun& run, const Status& status) {
   const Metrics& row =
       run.callbacks.fire(Event::step_end, row_with_terms(*run.plan.workload.objective, report, status));
   if (run.checkpointer) run.checkpointer->step(report, run.next, row);
+  if (run.standby) run.standby->step(report.step, row);
   run.progress = run.next;
   run.requests = status.requests;
   if (run.progress.step % run.callbacks.steps_per_epoch() == 0) run.callbacks.fire(Event::epoch_end);

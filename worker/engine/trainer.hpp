@@ -8,4 +8,7 @@ namespace lockstep {
 /// the end.
 bool train(TrainingRun& run);
 
+/// Trains a run that has only read its start on to `step`, with no evaluation and nothing written.
+void replay(TrainingRun& run, std::int64_t step);
+
 }  // namespace lockstep

@@ -6,6 +6,8 @@
 #include "common/text.hpp"
 #include "worker/checkpoint/folder_setup.hpp"
 #include "worker/engine/best.hpp"
+#include "worker/engine/briefing.hpp"
+#include "worker/engine/rescue.hpp"
 #include "worker/ops/pooled_memory.hpp"
 
 namespace lockstep {
@@ -33,21 +35,69 @@ Schedule make_schedule(const Config& config, const Timeline& timeline) {
 /// The most checkpoints that will be on the disk at once, as far as that is known.
 std::int64_t most_checkpoints(const Config& config, const Timeline& timeline) {
   const std::int64_t best = config.save_best.metric.empty() ? 0 : 1;
-  if (!config.save_interval) return best;
+  const Interval& interval = config.save_interval.every;
+  if (!interval) return best;
   const std::int64_t keep = config.save_num_checkpoints_to_keep;
-  if (config.save_interval->unit == TimeUnit::seconds) return best + std::max<std::int64_t>(1, keep + 1);
-  const std::int64_t period = std::max<std::int64_t>(1, timeline.steps_for(*config.save_interval));
+  if (interval->unit == TimeUnit::seconds) return best + std::max<std::int64_t>(1, keep + 1);
+  const std::int64_t period = std::max<std::int64_t>(1, timeline.steps_for(*interval));
   const std::int64_t saves = std::min<std::int64_t>((timeline.total_steps() + period - 1) / period, 1 << 20);
   return best + (keep < 0 ? saves : std::min(saves, keep + 1));
 }
 
-/// Fills the snapshot's tensors and its record, and only then touches the run folder.
-void load_first_state(const RunPlan& plan, Snapshot& snapshot) {
+void say_what_is_redone(const RunFolder& folder, const ResumePoint& start) {
+  const std::int64_t first = start.state.progress.step + 1;
+  const std::int64_t last = last_logged_step(folder.metrics());
+  if (last < first || start.overwrites) return;
+  const std::string steps =
+      first == last ? fmt::format("step {}", last) : fmt::format("steps {} to {}", first, last);
+  if (start.kind == ResumePoint::Kind::chosen) return log::info("Doing {} again", steps);
+  log::warning(
+      "doing {} again, as {}", steps,
+      first == 1 ? "there is no checkpoint" : fmt::format("the newest checkpoint is of step {}", first - 1));
+}
+
+/// The first change to the run folder. Returns the run's lineage.
+std::string prepare_folder(const RunPlan& plan, Snapshot& snapshot) {
+  const Config& config = plan.config;
+  const ResumePoint& start = plan.start;
+  const Workload& workload = plan.workload;
+  const RunFolder folder(config.save_folder);
+  std::int64_t left_out = 0;
+  for (const NamedTensor& frozen : workload.tensors.frozen)
+    left_out += workload.tensors.saves_frozen ? 0 : static_cast<std::int64_t>(frozen.tensor.nbytes());
+  check_space(folder, snapshot, most_checkpoints(config, plan.timeline), left_out);
+  std::string lineage = settle_lineage(folder, start);
+  prepare_run_folder(start, config);
+  say_what_is_redone(folder, start);
+  const std::int64_t step = start.state.progress.step;
+  if (step > 0 && !fs::exists(folder.checkpoint(step))) {
+    // A run that starts from another folder's checkpoint must find it here after a kill.
+    snapshot.state.best = start.state.best;
+    save_checkpoint(folder, snapshot, -1);
+  }
+  bring_best_along(start, folder);
+  snapshot.state.best = inherit_best(config.save_best, start.state.best, folder,
+                                     rows_behind(config.save_best.metric, config, workload));
+  activity::note_checkpoint(step);
+  return lineage;
+}
+
+}  // namespace
+
+Snapshot view_state(const RunPlan& plan, const ParameterStore& store,
+                    std::vector<NamedTensor> optimizer_state) {
+  Snapshot snapshot{{}, store.model_tensors(), {std::move(optimizer_state)}, {}, store.auxiliary_tensors()};
+  plan.workload.storage->choose_weights(snapshot);
+  return snapshot;
+}
+
+void read_first_state(const RunPlan& plan, Snapshot& snapshot) {
   const Config& config = plan.config;
   const ResumePoint& start = plan.start;
   const Timeline& timeline = plan.timeline;
   const Workload& workload = plan.workload;
   ModelStorage& storage = *workload.storage;
+  snapshot.files = storage.files();
   snapshot.state = {
       .progress = start.state.progress,
       .owes_evaluation = start.state.owes_evaluation,
@@ -69,30 +119,13 @@ void load_first_state(const RunPlan& plan, Snapshot& snapshot) {
     load_checkpoint(start.folder, snapshot);
     log::info("Resuming after step {} from {}", start.state.progress.step, start.folder.string());
   }
-  const RunFolder folder(config.save_folder);
-  std::int64_t left_out = 0;
-  for (const NamedTensor& frozen : workload.tensors.frozen)
-    left_out += workload.tensors.saves_frozen ? 0 : static_cast<std::int64_t>(frozen.tensor.nbytes());
-  check_space(folder, snapshot, most_checkpoints(config, timeline), left_out);
-  prepare_run_folder(start, config);
-  const std::int64_t step = start.state.progress.step;
-  if (step > 0 && !fs::exists(folder.checkpoint(step))) {
-    // A run that starts from another folder's checkpoint must find it here after a kill.
-    snapshot.state.best = start.state.best;
-    save_checkpoint(folder, snapshot, -1);
-  }
-  bring_best_along(start, folder);
-  snapshot.state.best = inherit_best(config.save_best, start.state.best, folder,
-                                     rows_behind(config.save_best.metric, config, workload));
-  activity::note_checkpoint(step);
 }
 
-}  // namespace
-
-TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& process, ParameterStore& parameter_store,
+TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& own_process, ParameterStore& parameter_store,
                          std::optional<MetricsLogger>& metrics_logger)
     : plan(run_plan),
       config(plan.config),
+      process(own_process),
       group(*process.group),
       device(process.device),
       store(parameter_store),
@@ -109,7 +142,7 @@ TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& process, Parame
   check_memory(group, device.host_budget());
 }
 
-void TrainingRun::load(const JobHistory& history) {
+void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& status) {
   callbacks.move_to(progress);
   callbacks.fire(Event::before_load);
   const bool resuming = progress.step > 0;
@@ -118,19 +151,33 @@ void TrainingRun::load(const JobHistory& history) {
   for (const at::Tensor& buffer : whole_state) {
     if (resuming) buffer.zero_();
   }
+  Snapshot snapshot = view_state(
+      plan, store, group.is_rank_zero() ? optimizer.name(whole_state) : std::vector<NamedTensor>{});
+  std::string lineage;
   if (group.is_rank_zero()) {
-    Snapshot snapshot{plan.workload.storage->files(),
-                      store.model_tensors(),
-                      {optimizer.name(whole_state)},
-                      {},
-                      store.auxiliary_tensors()};
-    load_first_state(plan, snapshot);
+    read_first_state(plan, snapshot);
+    lineage = prepare_folder(plan, snapshot);
     history.mark_prepared(RunFolder(config.save_folder));
-    logger.emplace(plan, group.size());
-    checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, std::move(snapshot));
+    write_briefing(plan.workload, device, snapshot);
+    logger.emplace(plan, group.size(), *status);
+    checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, snapshot);
   }
   store.broadcast_loaded();
   if (resuming) store.scatter_state(whole_state, optimizer.state());
+  if (group.size() > 1 && store.is_whole_on_each_rank()) {
+    if (auto appointed = Standby::appoint(plan, process, std::move(snapshot), lineage))
+      standby.emplace(std::move(*appointed));
+  }
+  callbacks.restore(plan.start.state.callbacks);
+  callbacks.fire(Event::after_load);
+}
+
+void TrainingRun::load_to_replay() {
+  callbacks.move_to(progress);
+  callbacks.fire(Event::before_load);
+  Snapshot snapshot = view_state(plan, store, optimizer.name(optimizer.state()));
+  read_first_state(plan, snapshot);
+  store.broadcast_loaded();
   callbacks.restore(plan.start.state.callbacks);
   callbacks.fire(Event::after_load);
 }

@@ -2,6 +2,7 @@
 
 #include "worker/engine/checkpointer.hpp"
 #include "worker/engine/loss_scaler.hpp"
+#include "worker/engine/standby.hpp"
 #include "worker/optim/optimizer.hpp"
 #include "worker/optim/schedule.hpp"
 
@@ -11,14 +12,16 @@ namespace lockstep {
 struct TrainingRun {
   /// A collective. It refuses what can be known to fail, and loads and writes nothing. The store and the
   /// logger outlive it, for the test of final/.
-  TrainingRun(const RunPlan& run_plan, const Process& process, ParameterStore& parameter_store,
+  TrainingRun(const RunPlan& run_plan, const Process& own_process, ParameterStore& parameter_store,
               std::optional<MetricsLogger>& metrics_logger);
   TrainingRun(const TrainingRun&) = delete;
   TrainingRun& operator=(const TrainingRun&) = delete;
 
   /// A collective: gives every rank its weights and its optimizer's and callbacks' state. Rank 0 then
-  /// prepares the run folder, and gets its logger and its checkpointer.
-  void load(const JobHistory& history);
+  /// prepares the run folder, and gets its logger and its checkpointer. Only it has a `status`.
+  void load(const JobHistory& history, std::optional<StatusFile>& status);
+  /// The same for a job of one rank that writes nothing.
+  void load_to_replay();
 
   bool is_over() const { return progress.ended_early || progress.step == schedule.total_steps; }
   /// In the step under way, for parameters with that peak rate.
@@ -26,6 +29,7 @@ struct TrainingRun {
 
   const RunPlan& plan;
   const Config& config;
+  const Process& process;
   Group& group;
   const Device& device;
 
@@ -39,13 +43,23 @@ struct TrainingRun {
   CallbackList callbacks;
   std::optional<MetricsLogger>& logger;      ///< only rank 0 has one
   std::optional<Checkpointer> checkpointer;  ///< likewise
+  std::optional<Standby> standby;            ///< at most two other ranks have one
 
   Progress progress;  ///< after the last complete step, and so what a checkpoint would hold
   Progress next;      ///< what that will be after the step under way
   Requests requests;  ///< what all ranks have agreed to do before the next step
+  /// The callbacks', while an evaluation is under way, which a rescued step would do again.
+  std::optional<std::map<std::string, std::string>> states_before_evaluation;
   std::chrono::steady_clock::time_point step_began;
   std::chrono::steady_clock::duration
       logging_time{};  ///< of the last step, which the next one reports as its own
 };
+
+/// Views of all that a checkpoint holds of this rank's model, and of the `optimizer_state`.
+Snapshot view_state(const RunPlan& plan, const ParameterStore& store,
+                    std::vector<NamedTensor> optimizer_state);
+
+/// On rank 0: fills such a snapshot from the plan's start.
+void read_first_state(const RunPlan& plan, Snapshot& snapshot);
 
 }  // namespace lockstep

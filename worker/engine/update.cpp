@@ -4,22 +4,55 @@
 
 #include "common/activity.hpp"
 #include "common/log.hpp"
+#include "common/text.hpp"
 #include "worker/engine/passes.hpp"
+#include "worker/engine/row_losses.hpp"
 #include "worker/engine/step.hpp"
 #include "worker/optim/clipping.hpp"
 
 namespace lockstep {
 namespace {
 
-[[noreturn]] void fail_as_non_finite(Group& group, const Status& status, std::int64_t step) {
+constexpr const char* advice_on_divergence = "Try a lower optimizer.lr, a warm-up or gradient clipping";
+
+/// Says which rows are to blame, if some are.
+std::string blame_rows(const TrainingRun& run) {
+  try {
+    const std::vector<RowLoss> rows =
+        compute_row_losses(run.plan, run.next.step, run.next.adapted.micro_batch_tokens);
+    const auto broken =
+        std::ranges::count_if(rows, [](const RowLoss& row) { return !std::isfinite(row.loss); });
+    const std::string first = run.plan.workload.data.describe(rows.front().row).place;
+    if (broken == 0)
+      return fmt::format("Each row's loss is finite, and {} adds the most, with {:.4g}. {}", first,
+                         rows.front().loss, advice_on_divergence);
+    if (broken > 1 && broken == std::ssize(rows))
+      return fmt::format("None of the {} rows has a finite loss. {}", broken, advice_on_divergence);
+    return fmt::format("The loss of {} is {}{}. Check {} first", first, rows.front().loss,
+                       broken > 1 ? fmt::format(", as is that of {}", counted(broken - 1, "more row")) : "",
+                       broken > 1 ? "those rows" : "that row");
+  } catch (const std::exception& error) {  // which must not hide the failure itself
+    log::debug("{}", error.what());
+    return advice_on_divergence;
+  }
+}
+
+[[noreturn]] void fail_as_non_finite(const TrainingRun& run, const Status& status) {
+  std::string blame = run.group.is_rank_zero() ? blame_rows(run) : advice_on_divergence;
+  try {
+    blame = run.group.broadcast_text(blame);
+  } catch (const LostPeer& gone) {
+    log::debug("{}", gone.what());
+  }
   fail_together(
-      group,
+      run.group,
       Failure(
           "non-finite values in step {}: the loss is {} and the gradient norm {}. The update was not made, "
-          "and the checkpoints are as they were. Try a lower optimizer.lr, a warm-up or gradient "
-          "clipping; --debug finds the op",
-          step, status.terms.front(),
-          std::reduce(status.gradient_norms.begin(), status.gradient_norms.end())));
+          "and the checkpoints are as they were.\n       {}.\n       --debug finds the op, and this shows "
+          "the rows: {} --replay",
+          run.next.step, status.terms.front(),
+          std::reduce(status.gradient_norms.begin(), status.gradient_norms.end()), blame,
+          inspect_command(run.config, run.next.step)));
 }
 
 /// Clips, and says how each segment is updated.
@@ -52,7 +85,7 @@ void update_weights(TrainingRun& run, const Status& status) {
   const bool overflowed =
       !std::ranges::all_of(status.gradient_norms, [](double it) { return std::isfinite(it); });
   if (!std::isfinite(status.terms.front()) || (overflowed && !LossScaler::can_shrink(scaling)))
-    fail_as_non_finite(run.group, status, run.next.step);
+    fail_as_non_finite(run, status);
   run.store.share_buffers();
   activity::enter("the update", run.next.step);
   if (overflowed) {

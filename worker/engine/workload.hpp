@@ -18,6 +18,13 @@ struct NamedData {
   std::shared_ptr<const Dataset> data;
 };
 
+/// A training row, for people.
+struct RowText {
+  std::string place;     ///< its file, and its line or row there
+  std::string text{};    ///< as the model reads it
+  std::string target{};  ///< its label, if it has one
+};
+
 struct WorkloadData {
   NamedData train;  ///< without data in an evaluation
   std::vector<MixtureComponent> mix;
@@ -31,9 +38,13 @@ struct WorkloadData {
   std::function<std::int64_t(const BatchPlan&, std::int64_t tokens)> steps_for_tokens;
   /// For --dry-run: some training rows, as lines of text. May be unset.
   std::function<std::vector<std::string>(std::span<const std::int64_t> rows)> show;
+  std::function<RowText(std::int64_t row)> describe = [](std::int64_t row) {
+    return RowText{"row " + std::to_string(row)};
+  };
 };
 
-/// How a model gets its first weights, and what its saved folders hold. Only rank 0 calls it.
+/// How a model gets its first weights, and what its saved folders hold. But for choose_weights(), only rank 0
+/// calls it.
 class ModelStorage {
  public:
   virtual ~ModelStorage() = default;
@@ -46,8 +57,10 @@ class ModelStorage {
   virtual void download() {}
   /// For a run with no checkpoint, or for an evaluation. `tensors` are ParameterStore::model_tensors().
   virtual void load_first_weights(std::span<const NamedTensor> tensors) = 0;
-  /// Gives the snapshot the form of this model's checkpoints, and loads what those leave out. It comes after
-  /// load_first_weights(), or before the checkpoint at `start` is read.
+  /// Says which tensors a checkpoint holds, if they are not ParameterStore::model_tensors().
+  virtual void choose_weights(Snapshot& /*snapshot*/) const {}
+  /// Gives the snapshot the other files of this model's checkpoints, and loads what those leave out. It comes
+  /// after load_first_weights(), or before the checkpoint at `start` is read.
   virtual void prepare_checkpoints(Snapshot& /*snapshot*/, const ResumePoint& /*start*/) {}
   /// Turns a checkpoint's snapshot into final/'s.
   virtual void prepare_final(Snapshot& /*snapshot*/) {}
@@ -77,6 +90,8 @@ struct Workload {
   std::function<double(std::int64_t step, std::int64_t total_steps)> rate_factor;
   CostModel cost;
   Callbacks callbacks;
+  /// Set if Objective::losses() cannot give them: each sample's loss in a step that one rank has whole.
+  std::function<at::Tensor(const Step&)> sample_losses{};
 };
 
 struct WorkloadRequest {
@@ -86,7 +101,8 @@ struct WorkloadRequest {
   bool resuming = false;
   bool evaluating = false;  ///< the model in load_path, with no training
   bool debug = false;
-  std::optional<RunState> trained{};  ///< the record of the model that is evaluated, if it has one
+  std::optional<RunState> trained{};     ///< the record of the model that is evaluated, if it has one
+  const FileSet* model_files = nullptr;  ///< a checkpoint's, in place of those at `start`
 };
 
 /// A collective.

@@ -32,8 +32,8 @@ class ParameterStore {
   virtual const FlatParameters& local() const = 0;
   /// The part of local() that this rank updates, and keeps optimizer state for.
   virtual Slice updated_slice() const = 0;
-  /// Whether rank 0 alone has all that a checkpoint holds, and so can save one when its peers are gone.
-  virtual bool is_whole_on_rank_zero() const = 0;
+  /// Whether each rank has all that a checkpoint holds, and so can save one when its peers are gone.
+  virtual bool is_whole_on_each_rank() const = 0;
 
   // A step, in this order.
 

@@ -33,7 +33,7 @@ class ReplicatedStore final : public ParameterStore {
 
   const FlatParameters& local() const override { return parameters_; }
   Slice updated_slice() const override { return shards_.own(); }
-  bool is_whole_on_rank_zero() const override { return !shards_.is_split(); }
+  bool is_whole_on_each_rank() const override { return !shards_.is_split(); }
 
   void train_only(const std::vector<bool>& blocks) override {
     for (const Segment& segment : parameters_.segments()) {

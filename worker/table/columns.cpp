@@ -122,8 +122,10 @@ Positions usual_labels(std::span<const std::string> names, const ColumnChoice& c
   for (const std::string_view key : choice.has_word_lists ? Keys(tag_keys) : Keys()) {
     if (Positions tags = with_key(names, std::array{key}, taken); !tags.empty()) return tags;
   }
-  for (const Keys keys :
-       {Keys(label_keys), choice.has_candidates ? Keys() : lesser_label_keys, Keys(match_keys)}) {
+  // A score beside a positive may only say how the matches were filtered.
+  const bool has_positive = choice.has_candidates && std::ranges::count(names, "positive", column_key) > 0;
+  for (const Keys keys : {Keys(label_keys), choice.has_candidates ? Keys() : lesser_label_keys,
+                          has_positive ? Keys() : match_keys}) {
     Positions found = with_key(names, keys, taken);
     std::erase_if(found, [&](std::size_t column) {
       return choice.has_candidates &&

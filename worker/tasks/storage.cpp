@@ -66,9 +66,12 @@ class LoraStorage final : public PretrainedStorage {
       : PretrainedStorage(std::move(origin), std::move(model), /*needs_all=*/false),
         named_base_(std::move(named_base)) {}
 
-  void prepare_checkpoints(Snapshot& snapshot, const ResumePoint& start) override {
+  void choose_weights(Snapshot& snapshot) const override {
     snapshot.weights_file = file_names::adapter_weights;
     snapshot.weights = adapter_tensors();
+  }
+
+  void prepare_checkpoints(Snapshot& snapshot, const ResumePoint& start) override {
     const bool is_fresh = start.kind == ResumePoint::Kind::fresh;
     const std::string commit = is_fresh ? this->commit() : start.state.model_commit;
     std::string base = is_fresh ? named_base_ : load_base_again(start);

@@ -34,6 +34,7 @@ struct TaskParts {
   bool needs_stored_head = true;   ///< false if a model without this head can be evaluated too
   FileSet files{};                 ///< that the saved model has beside config.json, or in place of its own
   std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};  ///< see CostModel
+  std::function<at::Tensor(const Step&)> sample_losses{};                                ///< see Workload
 };
 
 /// How strongly a file suggests a task to `lockstep init`, weakest first.

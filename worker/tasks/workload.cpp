@@ -4,6 +4,7 @@
 
 #include "common/activity.hpp"
 #include "common/addresses.hpp"
+#include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/data/selection.hpp"
 #include "worker/prompts/row_format.hpp"
@@ -60,6 +61,25 @@ std::vector<std::string> show_rows(const Task& task, const Inputs& inputs,
   return lines;
 }
 
+RowText describe_row(const Task& task, const Inputs& inputs, std::int64_t row) {
+  const TokenStore& store = *inputs.data.train;
+  const Tokenizer& tokenizer = inputs.model.tokenizer;
+  const std::span<const std::int32_t> ids = store.ids(row);
+  const TokenMarks marks = task.marks(store, row, inputs.model.architecture);
+  RowText described{store.place(row), "", task.has_labels() ? show_targets(store, row, inputs.labels) : ""};
+  try {
+    std::size_t start = 0;
+    for (const std::size_t end : marks.text_starts) {
+      if (end > start) described.text += tokenizer.decode(ids.subspan(start, end - start), false) + " || ";
+      start = end;
+    }
+    described.text += tokenizer.decode(ids.subspan(start), /*skip_special=*/false);
+  } catch (const InputError&) {  // a decoder that is not supported
+    described.text = show_tokens(ids, tokenizer, marks);
+  }
+  return described;
+}
+
 WorkloadData make_data(const TaskContext& context, const TaskParts& parts) {
   const Config& config = context.config;
   const Inputs& inputs = context.inputs;
@@ -80,6 +100,7 @@ WorkloadData make_data(const TaskContext& context, const TaskParts& parts) {
   if (parts.has_stored_lengths)
     data.steps_for_tokens = std::bind_front(steps_for_tokens, std::cref(*sets.train));
   data.show = std::bind_front(show_rows, std::cref(task_of(config.task)), std::cref(inputs));
+  data.describe = std::bind_front(describe_row, std::cref(task_of(config.task)), std::cref(inputs));
   return data;
 }
 
@@ -110,7 +131,11 @@ Workload make_task_workload(const WorkloadRequest& request) {
   const Config& config = origin->config;
   ModelSource& source = origin->source;
   Group& group = *request.process.group;
-  if (group.is_rank_zero()) source = open_model_source(config, request.start);
+  if (request.model_files != nullptr) {
+    source.files = *request.model_files;
+  } else if (group.is_rank_zero()) {
+    source = open_model_source(config, request.start);
+  }
   group.broadcast_files(source.files);
 
   activity::enter("reading the data");
@@ -135,7 +160,8 @@ Workload make_task_workload(const WorkloadRequest& request) {
                     .outcomes = parts.outcomes,
                     .rate_factor = {},
                     .cost = cost_of(parts, config),
-                    .callbacks = {}};
+                    .callbacks = {},
+                    .sample_losses = parts.sample_losses};
   // A resumed run has its classes from the checkpoint, and only the record says who chose their order.
   workload.data.schema.sorted_classes |= request.start.state.reading.sorted_classes;
   if (!request.evaluating) task.extend(workload, context, parts);

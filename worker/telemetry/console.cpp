@@ -13,11 +13,6 @@ namespace {
 /// The bar's speed forgets a step in about this time.
 constexpr double memory_seconds = 20;
 
-std::string clock_time(double seconds) {
-  const std::int64_t whole = std::llround(seconds);
-  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
 bool is_detail(std::string_view name) {
   return name.find('/') != std::string_view::npos || name == "loss_min" || name == "loss_max" ||
          name == "loss_std";
@@ -63,6 +58,8 @@ Console::Console(std::int64_t total_steps, std::int64_t steps_per_epoch, const C
 void Console::step(const StepReport& report, bool due) {
   since_line_.add(report);
   since_start_.add(report);
+  // The first step pays for warming up, and says little about the others.
+  recent_.add(report, since_start_.steps == 2 ? 0 : std::exp(-report.seconds / memory_seconds));
   if (bar_) draw(report);
   if (due || since_start_.steps == 1) print(report);
 }
@@ -71,13 +68,15 @@ std::string Console::position(std::string_view kind, std::int64_t step) const {
   return fmt::format("{} {:>{}}/{}", kind, step, std::to_string(total_steps_).size(), total_steps_);
 }
 
+double Console::seconds_left(std::int64_t step, const Window& window) const {
+  return window.seconds / window.steps * static_cast<double>(total_steps_ - step);
+}
+
 std::string Console::time_left(std::int64_t step, const Window& window) const {
-  return clock_time(window.seconds / window.steps * static_cast<double>(total_steps_ - step)) + " left";
+  return format_duration(seconds_left(step, window)) + " left";
 }
 
 void Console::draw(const StepReport& report) {
-  // The first step pays for warming up, and says little about the others.
-  recent_.add(report, since_start_.steps == 2 ? 0 : std::exp(-report.seconds / memory_seconds));
   const auto step = static_cast<double>(report.step);
   ProgressText text{position("step", report.step),
                     step / static_cast<double>(total_steps_),
@@ -126,7 +125,8 @@ void Console::finish(std::int64_t step, const fs::path& model, const fs::path& r
   }
   if (const Window& all = since_start_; all.seconds > 0) {
     log::info("  speed      {:.1f} samples/s  {:.0f} tokens/s  ({} in {})", all.samples / all.seconds,
-              all.tokens / all.seconds, counted(std::llround(all.steps), "step"), clock_time(all.seconds));
+              all.tokens / all.seconds, counted(std::llround(all.steps), "step"),
+              format_duration(all.seconds));
   }
   if (!report.empty()) log::info("  report     {}", report.string());
 }

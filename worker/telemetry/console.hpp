@@ -20,6 +20,8 @@ class Console {
   /// Counts the step, and prints it if `due` or if it is the first. A line has that step's loss, norm and
   /// rate, and the speed since the line before.
   void step(const StepReport& report, bool due);
+  /// After `step`, at the speed of the last steps.
+  double seconds_left(std::int64_t step) const { return seconds_left(step, recent_); }
   /// A line for each set, without the metrics of single classes and the loss's spread. `kind` starts it.
   void evaluation(std::int64_t step, const Metrics& metrics, const std::string& kind = "eval");
   /// Has the summary show this evaluation, which is of the model that is kept, and not the last.
@@ -39,6 +41,7 @@ class Console {
   };
 
   std::string position(std::string_view kind, std::int64_t step) const;
+  double seconds_left(std::int64_t step, const Window& window) const;
   std::string time_left(std::int64_t step, const Window& window) const;
   void draw(const StepReport& report);
   void print(const StepReport& report);

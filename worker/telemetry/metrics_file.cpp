@@ -19,6 +19,25 @@ bool is_of(const std::string& row, const std::string& kind) {
   return std::string_view(row).substr(std::min(row.size(), row.find(','))).starts_with(", \"" + kind + "/");
 }
 
+std::optional<std::int64_t> step_of(const std::string& row) {
+  if (!row.starts_with(row_start)) return std::nullopt;
+  return parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size()));
+}
+
+/// A step's evaluation follows its training row.
+std::pair<std::int64_t, bool> order_of(const std::string& row) {
+  return {step_of(row).value_or(0), !is_of(row, "train")};
+}
+
+/// The last complete row, and where it ends.
+std::pair<std::string, std::uintmax_t> last_row(const fs::path& path) {
+  std::ifstream rows(path, std::ios::binary);
+  std::string last;
+  std::uintmax_t end = 0;
+  for (std::string row; std::getline(rows, row) && !rows.eof(); last.swap(row)) end += row.size() + 1;
+  return {last, end};
+}
+
 }  // namespace
 
 MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step, bool redoes_evaluation)
@@ -27,8 +46,7 @@ MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step, bool redo
   std::ifstream rows(path, std::ios::binary);
   std::uintmax_t kept = 0;
   for (std::string row; last_step > 0 && std::getline(rows, row) && !rows.eof(); kept += row.size() + 1) {
-    if (!row.starts_with(row_start)) continue;
-    const auto step = parse_integer(row.substr(row_start.size(), row.find(',') - row_start.size()));
+    const std::optional<std::int64_t> step = step_of(row);
     const bool redone =
         step == last_step && (is_of(row, "test") || (redoes_evaluation && is_of(row, "eval")));
     if (step > last_step || redone) break;
@@ -36,8 +54,22 @@ MetricsFile::MetricsFile(const fs::path& path, std::int64_t last_step, bool redo
   fs::resize_file(path, kept);
 }
 
-void MetricsFile::write(std::int64_t step, const Metrics& row) {
-  file_.write(fmt::format("{}{}, {}}}\n", row_start, step, format_members(row)));
+void MetricsFile::write(std::int64_t step, const Metrics& row) { file_.write(format_row(step, row)); }
+
+std::string format_row(std::int64_t step, const Metrics& row) {
+  return fmt::format("{}{}, {}}}\n", row_start, step, format_members(row));
+}
+
+std::int64_t last_logged_step(const fs::path& path) { return step_of(last_row(path).first).value_or(0); }
+
+void append_missing_rows(const fs::path& path, const std::string& lines) {
+  File file = File::append(path);
+  const auto [last, end] = last_row(path);
+  fs::resize_file(path, end);
+  for (const std::string& row : split(lines, '\n')) {
+    if (order_of(row) > order_of(last)) file.write(row + "\n");
+  }
+  file.sync();
 }
 
 Metrics row_of(const StepReport& report) {
@@ -76,11 +108,6 @@ Metrics read_scores(const fs::path& path, std::int64_t step) {
   return scores;
 }
 
-bool ends_with_test(const fs::path& path) {
-  std::ifstream rows(path, std::ios::binary);
-  bool tested = false;
-  for (std::string row; std::getline(rows, row) && !rows.eof();) tested = is_of(row, "test");
-  return tested;
-}
+bool ends_with_test(const fs::path& path) { return is_of(last_row(path).first, "test"); }
 
 }  // namespace lockstep

@@ -11,6 +11,15 @@ Metrics row_of(const StepReport& report);
 /// `"name": value, ...`, with the shortest digits that read back as the same double.
 std::string format_members(const Metrics& metrics);
 
+/// A line of metrics.jsonl.
+std::string format_row(std::int64_t step, const Metrics& row);
+
+/// The step of the last complete row of a metrics.jsonl, or 0.
+std::int64_t last_logged_step(const fs::path& path);
+
+/// Adds those of the `lines` that come after the file's last complete row.
+void append_missing_rows(const fs::path& path, const std::string& lines);
+
 /// Whether the last row of this metrics.jsonl is a test's.
 bool ends_with_test(const fs::path& path);
 

@@ -83,14 +83,6 @@ Earlier read_earlier(const fs::path& path, std::int64_t last_step) {
   return earlier;
 }
 
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("/._-").find(static_cast<char>(letter)) != std::string::npos;
-  };
-  return std::ranges::all_of(text, is_plain) ? text : "'" + join(split(text, '\''), R"('\'')") + "'";
-}
-
 class Wandb : public Tracker {
  public:
   Wandb(const WandbRun& run, const WandbSettings& settings, const fs::path& path, Earlier earlier)
@@ -149,7 +141,7 @@ class Wandb : public Tracker {
       throw;
     }
     fs::remove(synced_mark());  // from a `wandb sync` during training
-    const std::string command = "wandb sync " + shell_word(fs::absolute(file_.path()).parent_path());
+    const std::string command = "wandb sync " + shell_word(fs::absolute(file_.path()).parent_path().string());
     if (!upload_) {
       log::info("W&B: the run is offline; to send it: {}", command);
     } else if (!upload_->finish(outcome, deadline)) {

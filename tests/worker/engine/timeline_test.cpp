@@ -3,6 +3,7 @@
 #include "tests/worker/data/loading.hpp"
 
 #include "worker/data/selection.hpp"
+#include "worker/engine/save_clock.hpp"
 
 namespace lockstep {
 namespace {
@@ -43,6 +44,18 @@ TEST_F(Timelines, ARunLastsUntilItsAmountIsReached) {
   EXPECT_EQ(lasting("20sp").total_steps(), 6);
   EXPECT_EQ(lasting("25sp").total_steps(), 8);
   EXPECT_EQ(lasting("5000000001tok").total_steps(), 300000001);
+}
+
+TEST(SaveClocks, WaitTenMinutesAfterAnySaveOrUntilItCostsUnderThreePercent) {
+  SaveClock clock;
+  EXPECT_FALSE(clock.is_due(599));
+  EXPECT_TRUE(clock.is_due(600));
+  clock.note_save(100, 110);
+  EXPECT_FALSE(clock.is_due(709));
+  EXPECT_TRUE(clock.is_due(710));
+  clock.note_save(940, 1000);
+  EXPECT_FALSE(clock.is_due(2999));
+  EXPECT_TRUE(clock.is_due(3001));
 }
 
 TEST_F(Timelines, AFractionIsRoundedDownButNotByBinaryError) {

@@ -60,7 +60,7 @@ TEST_F(ReplicatedStores, LeaveTheNormToRankZero) {
   step(*store);
   EXPECT_EQ(store->gradient_norm_terms().count_nonzero().item<std::int64_t>(), 0);
   EXPECT_THAT(store->updated_slice(), ::testing::FieldsAre(1, 2));
-  EXPECT_FALSE(store->is_whole_on_rank_zero());
+  EXPECT_FALSE(store->is_whole_on_each_rank());
 }
 
 TEST_F(ReplicatedStores, GiveNoGradientToABlockThatRests) {

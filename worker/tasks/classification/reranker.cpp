@@ -93,7 +93,7 @@ FileSet declare_scores(std::string& config_json, const OpenedModel& model, const
         has_sigmoid ? "torch.nn.modules.activation.Sigmoid" : "torch.nn.modules.linear.Identity";
   }
   config_json = dump_json(config, 2) + "\n";
-  if (!is_reranker) return {};
+  if (!labels.is_regression()) return {};
   const std::string name = "tokenizer_config.json";
   auto options = nlohmann::ordered_json::parse(model.files.contains(name) ? model.files.at(name) : "{}");
   options["model_max_length"] = model.max_length;

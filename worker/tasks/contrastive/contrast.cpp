@@ -90,10 +90,15 @@ LossPart rank_candidates(const ContrastInputs& inputs, std::span<const std::int6
   return sum;
 }
 
+at::Tensor similarities_of_pairs(const at::Tensor& vectors) {
+  const std::vector<at::Tensor> sides = vectors.chunk(2);
+  return sides[0].unsqueeze(1).bmm(sides[1].unsqueeze(2)).flatten();
+}
+
 LossPart order_by_grades(const ContrastInputs& inputs, std::span<const std::int64_t> samples,
                          const at::Tensor& slopes) {
   const std::vector<at::Tensor> sides = inputs.vectors.chunk(2);
-  const at::Tensor similarities = sides[0].unsqueeze(1).bmm(sides[1].unsqueeze(2)).flatten();
+  const at::Tensor similarities = similarities_of_pairs(inputs.vectors);
   const Cosent whole = cosent(similarities.mul(inputs.scale), inputs.texts.grades);
   const at::Tensor rows = upload(Indices(samples.begin(), samples.end()), slopes.device());
   const at::Tensor by_score = whole.slopes.index_select(0, rows).mul_(inputs.weight).to(at::kFloat);
@@ -133,6 +138,20 @@ LossPart contrast(const ContrastInputs& inputs, std::span<const std::int64_t> sa
                   const at::Tensor& slopes) {
   const at::NoGradGuard no_gradients;
   return (inputs.texts.grades.empty() ? rank_candidates : order_by_grades)(inputs, samples, slopes);
+}
+
+at::Tensor contrast_by_sample(const ContrastInputs& inputs) {
+  const TextSlots& texts = inputs.texts;
+  if (!texts.grades.empty()) {
+    const Cosent whole = cosent(similarities_of_pairs(inputs.vectors).mul(inputs.scale), texts.grades);
+    const at::Tensor sizes = whole.slopes.abs();
+    return sizes.div(sizes.mean().clamp_min(1e-300)).mul(whole.loss);
+  }
+  const at::Tensor unused = inputs.vectors.new_zeros(inputs.vectors.sizes());
+  std::vector<at::Tensor> parts;
+  for (std::int64_t sample = 0; sample < texts.samples; ++sample)
+    parts.push_back(contrast(inputs, {&sample, 1}, unused).loss.unsqueeze(0));
+  return at::cat(parts).mul(texts.samples);
 }
 
 }  // namespace lockstep

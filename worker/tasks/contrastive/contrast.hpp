@@ -30,6 +30,9 @@ struct ContrastInputs {
 LossPart contrast(const ContrastInputs& inputs, std::span<const std::int64_t> samples,
                   const at::Tensor& slopes);
 
+/// [samples], whose mean is that loss. Graded pairs share theirs by the size of their gradients.
+at::Tensor contrast_by_sample(const ContrastInputs& inputs);
+
 struct Cosent {
   at::Tensor loss;    ///< log(1 + the sum of e^(scores[i] - scores[j]) wherever grades[i] < grades[j])
   at::Tensor slopes;  ///< by each score

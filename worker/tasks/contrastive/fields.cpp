@@ -31,8 +31,8 @@ bool names_texts(std::string_view key, std::initializer_list<std::string_view> w
   if (key.ends_with('s') && !is_one_of(key, words)) key.remove_suffix(1);
   return std::ranges::any_of(words, [&](std::string_view word) {
     return key.starts_with(word) &&
-           is_one_of(key.substr(word.size()),
-                     {"", "passage", "document", "doc", "ctx", "context", "text", "sentence", "answer"});
+           is_one_of(key.substr(word.size()), {"", "passage", "document", "doc", "ctx", "context", "text",
+                                               "sentence", "answer", "example", "sample"});
   });
 }
 
@@ -44,8 +44,10 @@ std::optional<double> parse_grade(std::string_view label) {
   if (const auto flag = parse_flag(label)) return *flag;
   if (const auto number = parse_number(trim(label))) return number;
   const std::string word = table::column_key(label);
-  if (is_one_of(word, {"no", "n", "negative", "different", "irrelevant", "dissimilar", "mismatch"})) return 0;
-  if (is_one_of(word, {"yes", "y", "positive"})) return 1;
+  if (is_one_of(word, {"no", "n", "negative", "different", "irrelevant", "dissimilar", "mismatch", "bad",
+                       "wrong", "incorrect", "unrelated"}))
+    return 0;
+  if (is_one_of(word, {"yes", "y", "positive", "good", "correct", "related"})) return 1;
   for (const std::string_view negation : {"", "not", "non", "no"}) {
     if (word.starts_with(negation) &&
         is_one_of(word.substr(negation.size()),
@@ -56,9 +58,25 @@ std::optional<double> parse_grade(std::string_view label) {
 }
 
 /// Whether a label could have this value for a pair that is no match. Most counts and years could not.
-bool may_mean_mismatch(const Cell& cell) {
-  const double grade = parse_grade(cell.text).value_or(1);
-  return grade >= -1 && grade < highest_usual_grade && (grade < 1 || grade != std::round(grade));
+bool may_mean_mismatch(const std::string& value) {
+  const auto is_low = [](const std::string& label) {
+    const double grade = parse_grade(label).value_or(1);
+    return grade >= -1 && grade < highest_usual_grade && (grade < 1 || grade != std::round(grade));
+  };
+  if (!value.starts_with('[') || !value.ends_with(']')) return is_low(value);
+  return std::ranges::any_of(split(value.substr(1, value.size() - 2), ','), is_low);
+}
+
+bool has_any_of(std::string_view key, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts,
+                             [&](std::string_view part) { return key.find(part) != std::string_view::npos; });
+}
+
+/// Whether the name says that a higher value is a better match.
+bool rises_with_match(std::string_view key) {
+  return has_any_of(key, {"match", "relevan", "relat", "similar", "duplicate", "same", "paraphrase",
+                          "equivalent", "correct", "click", "select"}) &&
+         !has_any_of(key, {"no", "un", "mis", "dis", "irr", "inc", "neg", "rank"});
 }
 
 float grade_of(const FileSummary& file, std::string_view label) {
@@ -88,9 +106,34 @@ std::string text_of_item(const nlohmann::json& item, const std::string& column) 
   return (has_title ? title.get<std::string>() + " " : "") + item["text"].get<std::string>();
 }
 
-/// A delimited file has a list as JSON or Python write it.
-std::vector<std::string> texts_in(const Cell& cell, const std::string& column) {
+/// Whether an item of a list of documents says of itself that it is no match.
+bool is_marked_as_mismatch(const nlohmann::json& item, const std::string& column) {
+  if (!item.is_object()) return false;
+  std::string doubt;
+  for (const auto& [name, value] : item.items()) {
+    const std::string key = table::column_key(name);
+    const std::string label = value.is_string() ? value.get<std::string>() : value.dump();
+    const double grade = parse_grade(label).value_or(NAN);
+    if (is_label(key) && !key.starts_with("score") && (grade == 0 || grade == 1)) return grade == 0;
+    if (!is_one_of(key, {"text", "title"}) && is_watched(key) && (is_label(key) || may_mean_mismatch(label)))
+      doubt = fmt::format("'{}' is `{}`", name, excerpt(label));
+  }
+  if (doubt.empty()) return false;
+  throw BadRow(
+      "in an item of '{}', {}, which may mean that it is no match; give each item a `label` of 0 or 1, or "
+      "call the column "
+      "'positives' if all are matches",
+      column, doubt);
+}
+
+/// A delimited file has a list as JSON or Python write it. `mismatches`, if given, gets the items that are
+/// marked so.
+std::vector<std::string> texts_in(const Cell& cell, const std::string& column,
+                                  std::vector<std::string>* mismatches = nullptr) {
   const std::string& text = cell.text;
+  if ((text.starts_with("('") || text.starts_with("(\"")) && text.ends_with(')')) {
+    if (auto tuple = table::parse_list("[" + text.substr(1, text.size() - 2) + "]")) return *tuple;
+  }
   const std::string_view inside = text.starts_with('[') ? trim(std::string_view(text).substr(1)) : "";
   const bool may_be_list = inside.find_first_of("\"'{]") == 0;
   if (cell.kind != Cell::Kind::json && !may_be_list) return {text};
@@ -104,7 +147,9 @@ std::vector<std::string> texts_in(const Cell& cell, const std::string& column) {
   }
   if (!items.is_array()) items = nlohmann::json::array({items});
   std::vector<std::string> texts;
-  for (const nlohmann::json& item : items) texts.push_back(text_of_item(item, column));
+  for (const nlohmann::json& item : items)
+    (mismatches != nullptr && is_marked_as_mismatch(item, column) ? *mismatches : texts)
+        .push_back(text_of_item(item, column));
   return texts;
 }
 
@@ -129,7 +174,8 @@ void sort_by_labels(Candidates& candidates, const FileSummary& file, const std::
 
 bool is_negative(std::string_view key) {
   if (key.starts_with("hard")) key.remove_prefix(4);
-  return names_texts(key, {"neg", "negative", "rejected", "contradiction"});
+  return names_texts(key, {"neg", "negative", "rejected", "contradiction"}) ||
+         (names_texts(key, {"wrong", "incorrect"}) && !is_one_of(key, {"wrong", "incorrect"}));
 }
 
 bool is_positive(std::string_view key) { return names_texts(key, {"pos", "positive"}); }
@@ -140,7 +186,9 @@ bool is_watched(std::string_view key) {
   const std::string_view name = without_number(key);
   const bool is_id = (name.ends_with("id") && !name.ends_with("valid")) || name.ends_with("ids") ||
                      name.ends_with("idx") || name.ends_with("index");
-  return !is_id && !is_one_of(name, {"", "#", "row", "unnamed:", "indexlevel", "fold", "split"});
+  const bool chooses = has_any_of(name, {"positive", "correct", "gold", "label"}) && !name.ends_with("id") &&
+                       !name.ends_with("ids");
+  return (!is_id || chooses) && !is_one_of(name, {"", "#", "row", "unnamed:", "indexlevel", "fold", "split"});
 }
 
 std::string objection(const FileSummary& file, const RowShape& shape, const OtherField& field,
@@ -163,12 +211,16 @@ std::string objection(const FileSummary& file, const RowShape& shape, const Othe
   if (is_one_of(key, {"sentence3", "sent2", "text3", "textc", "sentencec"}))
     return "is a third text; if it is a negative, name all three in text_columns";
   if (!file.label_column.empty()) return {};
-  if (is_label(key) ? parse_grade(cell.text) == 1 : !may_mean_mismatch(cell)) return {};
+  const bool may_be_label = is_label(key) || is_one_of(key, {"grade", "rating", "judgement", "judgment"}) ||
+                            (rises_with_match(key) && parse_grade(cell.text));
+  if (may_be_label ? parse_grade(cell.text) == 1 : !may_mean_mismatch(cell.text)) return {};
   const bool has_negatives =
       file.text_columns.size() > 2 || std::ranges::any_of(file.columns, is_negative, table::column_key);
   if (has_negatives && !is_label(key)) return {};
-  return fmt::format("is `{}`, which may mean that this pair is no match; if so, name it in label_column",
-                     excerpt(cell.text));
+  return fmt::format(
+      "is `{}`, which may mean that this pair is no match; if higher values are better matches, name it in "
+      "label_column",
+      excerpt(cell.text));
 }
 
 std::string describe_columns(const FileSummary& file, const ReadRequest& request) {
@@ -191,8 +243,11 @@ std::string describe_columns(const FileSummary& file, const ReadRequest& request
 Candidates candidates_of(const FileSummary& file, const Row& row) {
   Candidates candidates;
   for (std::size_t at = 1; at < row.texts.size(); ++at) {
-    append(at == 1 ? candidates.positives : candidates.negatives,
-           texts_in({row.text_kinds[at], row.texts[at]}, file.text_columns[at]));
+    const std::string& column = file.text_columns[at];
+    const bool is_unsorted = at == 1 && file.label_column.empty() && !is_positive(table::column_key(column));
+    append(
+        at == 1 ? candidates.positives : candidates.negatives,
+        texts_in({row.text_kinds[at], row.texts[at]}, column, is_unsorted ? &candidates.negatives : nullptr));
   }
   if (row.label_list) {
     sort_by_labels(candidates, file, *row.label_list);
@@ -219,7 +274,8 @@ bool have_grades(const FileSummary& file, std::span<const Row> rows) {
          std::ranges::any_of(rows, is_fraction);
 }
 
-std::string guess_label_column(std::span<const Row> rows) {
+std::string guess_label_column(const FileSummary& file, std::span<const Row> rows) {
+  if (is_positive(table::column_key(file.text_columns[1]))) return {};
   struct Values {
     std::size_t grades = 0;
     bool has_mismatch = false;
@@ -230,7 +286,7 @@ std::string guess_label_column(std::span<const Row> rows) {
       if (is_negative(key)) return {};
       columns[name].grades +=
           std::abs(parse_grade(cell.text).value_or(INFINITY)) <= highest_usual_grade ? 1 : 0;
-      columns[name].has_mismatch |= may_mean_mismatch(cell);
+      columns[name].has_mismatch |= may_mean_mismatch(cell.text) && rises_with_match(key);
     }
   }
   std::erase_if(columns,

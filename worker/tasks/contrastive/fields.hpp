@@ -32,7 +32,8 @@ Candidates candidates_of(const FileSummary& file, const Row& row);
 /// Whether the labels of these first rows say how well two texts match, and are not classes.
 bool have_grades(const FileSummary& file, std::span<const Row> rows);
 
-/// The only column that could be the label of these first rows, if none has a usual name for one.
-std::string guess_label_column(std::span<const Row> rows);
+/// The only column that could be the label of these first rows, if none has a usual name for one. Its name
+/// must say that higher is better.
+std::string guess_label_column(const FileSummary& file, std::span<const Row> rows);
 
 }  // namespace lockstep::pair_fields

@@ -60,6 +60,22 @@ at::Tensor Contrastive::losses(const Batch& /*batch*/) {
   throw Failure("the contrastive loss is of a whole batch, and not of single samples");
 }
 
+at::Tensor Contrastive::sample_losses(const Step& step) const {
+  const TextSlots texts = slots_of(step.rows);
+  at::Tensor vectors;
+  for (const MicroBatch& micro : step.micro_batches) {
+    activity::tick();
+    const at::Tensor own = forward(micro.batch, /*with_heads=*/false).embeddings;
+    if (!vectors.defined()) vectors = own.new_zeros({texts.size(), model_->size()});
+    vectors.index_copy_(0, slots_in(texts, micro.batch, micro.places), own);
+  }
+  return contrast_by_sample({texts, vectors, scale_like(vectors), options_.both_directions});
+}
+
+at::Tensor Contrastive::scale_like(const at::Tensor& vectors) const {
+  return learns_scale() ? temperature().detach() : vectors.new_full({}, options_.scale);
+}
+
 at::Tensor Contrastive::outcomes(const Batch& batch) {
   return layout_.join({{"vector", forward(batch, /*with_heads=*/false).embeddings}});
 }
@@ -92,8 +108,8 @@ std::int64_t Contrastive::global_batch_bytes(std::span<const std::int64_t> rows)
 LossPart Contrastive::add_contrast(Passes& passes, const TextSlots& texts, const at::Tensor& vectors,
                                    std::span<const std::int64_t> samples, double weight,
                                    const at::Tensor& slopes) const {
-  const at::Tensor scale = learns_scale() ? temperature().detach() : vectors.new_full({}, options_.scale);
-  LossPart part = contrast({texts, vectors, scale, options_.both_directions, weight}, samples, slopes);
+  LossPart part =
+      contrast({texts, vectors, scale_like(vectors), options_.both_directions, weight}, samples, slopes);
   add_term(passes, "train/contrastive_loss", part.loss, contrastive_weight());
   return part;
 }

@@ -39,12 +39,16 @@ class Contrastive final : public Objective {
   double current_scale() const;
   /// What run() holds for a global batch of these rows, beside a micro-batch's activations.
   std::int64_t global_batch_bytes(std::span<const std::int64_t> rows) const;
+  /// Each sample's contrastive loss against the whole step, which this rank must have alone.
+  at::Tensor sample_losses(const Step& step) const;
 
  private:
   double contrastive_weight() const { return 1 - options_.alpha.value_or(0); }
   /// Its embeddings are the vectors that the loss compares.
   EmbedderOutput forward(const Batch& batch, bool with_heads) const;
   at::Tensor temperature() const;
+  /// What multiplies the similarities, on their device and without a gradient.
+  at::Tensor scale_like(const at::Tensor& vectors) const;
   TextSlots slots_of(std::span<const std::int64_t> rows) const;
   /// `weight` is the batch's share of the step.
   LossPart add_contrast(Passes& passes, const TextSlots& texts, const at::Tensor& vectors,

@@ -183,7 +183,8 @@ class ContrastiveTask final : public Task {
             // Any model has embeddings, so that it can be scored before it is trained for them.
             .needs_stored_head = opened.description.embedder().has_value(),
             .files = module_files(plan.modules, opened),
-            .global_batch_bytes = std::bind_front(&Contrastive::global_batch_bytes, objective)};
+            .global_batch_bytes = std::bind_front(&Contrastive::global_batch_bytes, objective),
+            .sample_losses = std::bind_front(&Contrastive::sample_losses, objective)};
   }
 
   TokenMarks marks(const TokenStore& store, std::int64_t row,
@@ -213,7 +214,7 @@ class ContrastiveTask final : public Task {
                                       "max_seq_len=", "global_train_batch_size=64"};
     if (count_candidates(file, rows).second > suggested_negatives)
       settings.push_back(fmt::format("contrastive.max_negatives={}", suggested_negatives));
-    const std::string label = file.label_column.empty() ? pair_fields::guess_label_column(rows) : "";
+    const std::string label = file.label_column.empty() ? pair_fields::guess_label_column(file, rows) : "";
     if (!label.empty()) settings.push_back("train_loader.label_column=" + label);
     return settings;
   }

@@ -30,6 +30,8 @@ class ReweightStorage final : public ModelStorage {
     }
   }
 
+  void choose_weights(Snapshot& snapshot) const override { inner_->choose_weights(snapshot); }
+
   void prepare_checkpoints(Snapshot& snapshot, const ResumePoint& start) override {
     inner_->prepare_checkpoints(snapshot, start);
   }

@@ -68,6 +68,11 @@ TEST_F(PairColumns, AListOfPositivesGivesARowForEach) {
   EXPECT_THAT(texts(R"({"query": "q", "pos": ["a", "b"], "neg": ["x", " ", "y"]})"), both);
   EXPECT_THAT(texts("query,positives,negatives\nq,\"['a', 'b']\",\"[\"\"x\"\", \"\"y\"\"]\"\n"), both);
   EXPECT_THAT(texts(R"({"query": "q", "docs": ["x", "a", "y", "b"], "labels": [0, 1, 0, 1]})"), both);
+  EXPECT_THAT(
+      texts(
+          R"({"query": "q", "docs": [{"text": "x", "label": 0}, {"text": "a", "is_selected": 1}, {"text": "y", "relevant": false}, "b"]})"),
+      both);
+  EXPECT_THAT(texts("query,positives,wrong_answer,negative_example\nq,\"('a', 'b')\",x,y\n"), both);
   EXPECT_THAT(texts("query,positive_1,positive_2,neg1,neg2\nq,a,b,x,y\n"), both);
   EXPECT_THAT(
       texts(
@@ -100,7 +105,13 @@ TEST_F(PairColumns, WhatMayNotBeAMatchIsNeverLearnedAsOne) {
            {"text1,text2,label\na,b,1\nc,d,\n", ":3: no label"},
            {"premise,hypothesis,label\na,b,0\n", "may be the class of an inference"},
            {"text1,text2,text3\na,b,c\n", "is a third text"},
-           {"anchor,positive,negative,score\na,b,c,0.5\n", "has negatives, but 'score' grades the pairs"},
+           {"anchor,positive,negative,label\na,b,c,0.5\n", "has negatives, but 'label' grades the pairs"},
+           {"anchor,positive,score\na,b,0.9\n", "'score' is `0.9`"},
+           {"text1,text2,judgement\na,b,good\nc,d,bad\n", "'judgement' is `bad`"},
+           {"text1,text2,grade\na,b,3\nc,d,1\n", "'grade' is `3`"},
+           {R"({"query": "q", "docs": ["a", "x"], "targets": [1, 0]})", "'targets' is"},
+           {R"({"query": "q", "docs": ["a", "x"], "positive_index": 0})", "'positive_index' is `0`"},
+           {R"({"query": "q", "docs": [{"text": "a", "score": 12.5}]})", "in an item of 'docs', 'score' is"},
            {R"({"query": "q", "pos": [12, 13]})", "neither a text nor an object"},
            {R"({"query": "q", "pos": "a", "neg": 13})", "'neg' is `13`, where a text should be"},
            {R"({"query": "q", "pos": "a", "neg": ["x"], "scores": [0.9, 0.1]})", "a teacher's scores"}})

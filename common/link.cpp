@@ -1,4 +1,4 @@
-#include "launcher/net/link.hpp"
+#include "common/link.hpp"
 
 #include <fcntl.h>
 
@@ -10,7 +10,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 
-namespace lockstep::launcher {
+namespace lockstep {
 
 namespace asio = boost::asio;
 using asio::ip::tcp;
@@ -18,8 +18,8 @@ using boost::system::error_code;
 
 namespace {
 
-constexpr std::size_t longest_first_line = 4 << 10;
-constexpr std::size_t longest_line = 32 << 20;
+constexpr std::size_t longest_unproved_line = 256;
+constexpr std::size_t longest_line = 256 << 20;  // it may hold a tokenizer's files
 constexpr std::size_t most_strangers = 256;
 
 void keep_from_workers(tcp::socket& socket) { ::fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC); }
@@ -34,7 +34,9 @@ tcp protocol_of(int socket) {
 }  // namespace
 
 struct Link::State : std::enable_shared_from_this<State> {
-  State(tcp::socket opened, std::size_t line_limit) : socket(std::move(opened)), limit(line_limit) {}
+  State(tcp::socket opened, Handshake proof) : socket(std::move(opened)), handshake(std::move(proof)) {}
+
+  bool is_proved() const { return handshake.state() == Handshake::State::proved; }
 
   void begin() {
     connected = true;
@@ -58,12 +60,25 @@ struct Link::State : std::enable_shared_from_this<State> {
     while (open && !bytes.empty()) {
       const std::size_t end = bytes.find('\n');
       line.append(bytes.substr(0, end));
-      if (line.size() > limit) return fail("it sent an oversized message");
+      if (line.size() > (is_proved() ? longest_line : longest_unproved_line))
+        return fail("it sent an oversized message");
       if (end == std::string_view::npos) return;
       bytes.remove_prefix(end + 1);
       const auto heard = handlers.heard;  // a copy, as it may replace itself
-      heard(std::exchange(line, {}));
+      is_proved() ? heard(std::exchange(line, {})) : shake_hands(std::exchange(line, {}));
     }
+  }
+
+  void shake_hands(std::string_view text) {
+    queued += handshake.hear(text);
+    if (is_proved()) queued += std::exchange(held_back, {});
+    write();
+    if (handshake.state() == Handshake::State::foreign)
+      return fail("what answers there is not this version of Lockstep");
+    if (handshake.state() != Handshake::State::refused) return;
+    open = false;  // and the socket closes once the refusal has left
+    std::exchange(handlers, {}).closed(std::string(other_secret));
+    write();
   }
 
   /// A write's error is left for the reader, which may still have the peer's last lines to take.
@@ -91,7 +106,7 @@ struct Link::State : std::enable_shared_from_this<State> {
   }
 
   tcp::socket socket;
-  std::size_t limit;
+  Handshake handshake;
   Handlers handlers;
   bool connected = false;
   bool open = true;
@@ -99,10 +114,12 @@ struct Link::State : std::enable_shared_from_this<State> {
   std::string line;
   std::string writing;
   std::string queued;
+  std::string held_back;  ///< until the other end has proved the secret
 };
 
-Link::Link(EventLoop& loop, const std::string& address, int port, Handlers handlers)
-    : state_(std::make_shared<State>(tcp::socket(loop), longest_line)) {
+Link::Link(EventLoop& loop, const std::string& address, int port, Handshake handshake, Handlers handlers)
+    : state_(std::make_shared<State>(tcp::socket(loop), std::move(handshake))) {
+  state_->queued = state_->handshake.opening();
   state_->handlers = std::move(handlers);
   const tcp::endpoint peer(asio::ip::make_address(address), static_cast<asio::ip::port_type>(port));
   state_->socket.async_connect(peer, [state = state_](error_code error) {
@@ -124,14 +141,11 @@ Link::~Link() {
 
 void Link::send(std::string_view line) {
   if (!state_->open) return;
-  state_->queued += line;
+  (state_->is_proved() ? state_->queued : state_->held_back) += line;
   state_->write();
 }
 
-void Link::trust(Handlers handlers) {
-  state_->handlers = std::move(handlers);
-  state_->limit = longest_line;
-}
+void Link::take_over(Handlers handlers) { state_->handlers = std::move(handlers); }
 
 std::string Link::own_address() const {
   error_code ignored;
@@ -146,19 +160,25 @@ std::string Link::peer_address() const {
 struct Gate::State {
   tcp::acceptor acceptor;
   asio::steady_timer pause;
+  Secret secret;
+  std::string channel;
   Greeter greet;
+  Refusal refused;
   std::list<std::unique_ptr<Link>> strangers{};
 };
 
-Gate::Gate(EventLoop& loop, Descriptor listening, Greeter greet) {
+Gate::Gate(EventLoop& loop, Descriptor listening, Secret secret, std::string channel, Greeter greet,
+           Refusal refused) {
   const tcp protocol = protocol_of(listening.get());
-  state_ = std::make_shared<State>(tcp::acceptor(loop, protocol, listening.release()),
-                                   asio::steady_timer(loop), std::move(greet));
+  state_ =
+      std::make_shared<State>(tcp::acceptor(loop, protocol, listening.release()), asio::steady_timer(loop),
+                              std::move(secret), std::move(channel), std::move(greet), std::move(refused));
   state_->acceptor.non_blocking(true);
   accept(state_);
 }
 
 Gate::~Gate() {
+  ::shutdown(state_->acceptor.native_handle(), SHUT_RDWR);  // as the launcher may have the socket too
   error_code ignored;
   std::ignore = state_->acceptor.close(ignored);
   state_->strangers.clear();
@@ -176,17 +196,22 @@ void Gate::accept(const std::shared_ptr<State>& state) {
     keep_from_workers(socket);
     auto& strangers = state->strangers;
     if (strangers.size() >= most_strangers) strangers.pop_front();
-    const auto link = std::make_shared<Link::State>(std::move(socket), longest_first_line);
+    const auto link = std::make_shared<Link::State>(
+        std::move(socket), Handshake(state->secret, state->channel, Handshake::Side::listener));
     const auto place = strangers.insert(strangers.end(), std::unique_ptr<Link>(new Link(link)));
     link->handlers = {[gate = state.get(), place](std::string_view line) {
                         std::unique_ptr<Link> known = std::move(*place);
                         gate->strangers.erase(place);
                         gate->greet(std::move(known), line);
                       },
-                      [gate = state.get(), place](const std::string&) { gate->strangers.erase(place); }};
+                      [gate = state.get(), place](const std::string& reason) {
+                        if (reason == Link::other_secret && gate->refused)
+                          gate->refused((*place)->peer_address());
+                        gate->strangers.erase(place);
+                      }};
     link->begin();
     accept(state);
   });
 }
 
-}  // namespace lockstep::launcher
+}  // namespace lockstep
