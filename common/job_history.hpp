@@ -29,6 +29,8 @@ class JobHistory {
   const std::string& launch() const { return launch_; }
   /// The newest checkpoint that an earlier attempt reported, or 0.
   std::int64_t saved_step() const { return saved_step_; }
+  /// The same for all workers of one launcher, and for no others.
+  std::string launcher() const { return std::to_string(started_at_); }
   /// Since the launcher started, or without one since this object was made.
   double age() const;
 

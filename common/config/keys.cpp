@@ -139,11 +139,11 @@ void declare_saving(Keys& keys, Config& c) {
       .free_on_resume();
   keys.add("save_overwrite", &c.save_overwrite, "false",
            "Start over, removing what Lockstep wrote in `save_folder` except the logs.")
-      .free_on_resume();
+      .per_node();
   keys.add("autoresume", &c.autoresume, "true",
            "Continue from the newest intact checkpoint in `save_folder`. With `false`, finding one is an "
            "error.")
-      .free_on_resume();
+      .per_node();
   keys.add("load_path", &c.load_path, "",
            "A checkpoint or a saved model to start from, if there is no run to continue; for `lockstep "
            "eval`, the one to evaluate.")

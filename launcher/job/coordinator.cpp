@@ -9,6 +9,10 @@ namespace {
 
 bool is_spare(const Member& member) { return member.node_rank < 0; }
 
+bool has_taken_step(const WorkerStatus& rank) { return rank.activity && rank.activity->timed_steps > 0; }
+
+bool is_own_error(const ProcessFailure& failure) { return !failure.lost_peer && !failure.message.empty(); }
+
 }  // namespace
 
 Coordinator::Coordinator(JobRules rules, Hooks hooks)
@@ -28,7 +32,7 @@ bool Coordinator::admit(int id, const Hello& hello) {
     turn_away(id, *objection);
     return false;
   }
-  members_.push_back({id, hello});
+  members_.push_back({.id = id, .hello = hello, .is_on_trial = rules_.training && has_started()});
   if (std::ssize(members_) > rules_.max_nodes) {
     tell(id, log::Level::warning, "the job has all its nodes; waiting as a spare");
   }
@@ -44,11 +48,18 @@ void Coordinator::receive(int id, const Report& report) {
   } else if (!member->running) {
     return;
   } else if (const auto* statuses = std::get_if<WorkerStatuses>(&report)) {
+    if (std::ranges::any_of(statuses->ranks, has_taken_step)) member->is_on_trial = false;
     return watchdog_.hear(id, statuses->ranks);
   } else if (const auto* trouble = std::get_if<Trouble>(&report)) {
     stop({.abandon = trouble->failed});
   } else if (const auto* ended = std::get_if<Ended>(&report)) {
     take_ended(*member, *ended);
+    const auto fault = std::ranges::find_if(ended->failures, is_own_error);
+    if (member->is_on_trial && fault != ended->failures.end()) {
+      turn_away(id, fmt::format("on {}, {}", member->hello.host, fault->message));
+      members_.erase(member);
+      ending_.has_turned_away = true;
+    }
   }
   decide();
 }
@@ -181,6 +192,8 @@ void Coordinator::stop(const Stop& order) {
 }
 
 void Coordinator::conclude() {
+  // An error that is the whole job's will come again.
+  if (ending_.has_turned_away && ending_.stop_signal == 0) return go_on({}, false);
   RunResult result = judge(ending_.failures, rules_, ending_.stop_signal != 0 || ending_.regrouping);
   if (result.finish.status == exit_bad_input) return finish(result.finish);
   const bool done = ending_.failures.empty() && !ending_.lost_node && !ending_.hang;

@@ -51,8 +51,9 @@ class Coordinator {
     std::int64_t saved_step = 0;
     bool has_begun = false;  ///< some node's workers are gone
     bool abandoned = false;
-    bool regrouping = false;  ///< it was stopped to change the nodes
-    int stop_signal = 0;      ///< it was stopped to end the job
+    bool has_turned_away = false;  ///< a newcomer that failed before its first step
+    bool regrouping = false;       ///< it was stopped to change the nodes
+    int stop_signal = 0;           ///< it was stopped to end the job
   };
 
   void take_ended(Member& member, const Ended& ended);

@@ -11,7 +11,8 @@ struct Member {
   Hello hello;
   int node_rank = -1;  ///< in the current attempt; -1 for a spare
   bool running = false;
-  int leaving = 0;  ///< the signal that it got
+  bool is_on_trial = false;  ///< it came after the start, and has not yet taken a step
+  int leaving = 0;           ///< the signal that it got
 
   /// "node 1 (node-b)".
   std::string describe() const;

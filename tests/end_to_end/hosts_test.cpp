@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "common/run_events.hpp"
+
 namespace lockstep::test {
 namespace {
 
@@ -100,9 +102,15 @@ TEST_F(Hosts, TurnAwayNewcomersThatDifferWithoutStoppingTheWorkers) {
   expect_turned_away({}, "train.tsv");
   EXPECT_THAT(first.output(), Not(::testing::ContainsRegex("Stopping|Restarting")));
 
-  start(2, arguments);
-  ASSERT_TRUE(first.prints("Resuming") && reaches(last_step() + 2)) << first.output();
-  EXPECT_THAT(first.output(), HasSubstr("Rank 0 of 2"));
+  // What shows only once it has joined costs the others a pause.
+  scratch.write("host1/train.tsv", read_file(scratch / "train.tsv"));
+  expect_turned_away({"max_memory=20kB"}, "max_memory is 20 kB");
+  expect_turned_away({"save_folder=/proc/run"}, "cannot write to save_folder");
+  start(2, arguments + Words{"save_overwrite=true"});
+  ASSERT_TRUE(eventually([&] {
+    return read_events(RunFolder(scratch / "run")).starts.back().world_size == 2;
+  })) << first.output();
+  ASSERT_TRUE(reaches(last_step() + 2));
   first.send(SIGTERM);
   expect_all_to_end(75);
 }
@@ -131,6 +139,34 @@ TEST_F(Hosts, HandTheLastStepToANodeZeroThatComesBackWithOrWithoutItsDisk) {
   expect_all_to_end(0);
   EXPECT_TRUE(weights() == weights("expected"));
   EXPECT_FALSE(fs::exists(scratch / "host1/run/.rescued"));
+}
+
+TEST_F(Hosts, KeepARescuedStepThroughCommandsThatAreRefused) {
+  const Words endless = meet + Words{"max_duration=100000ep", "save_interval=5ba"};
+  const auto refusal = [&](const Words& more) {
+    for (const int host : {0, 1}) start(host, command(endless + more));
+    const Outcome outcome = jobs.front().wait();
+    jobs.back().wait();
+    jobs.clear();
+    return join(outcome.errors());
+  };
+  start(1, command(endless));
+  start(0, command(endless), throttled());
+  ASSERT_TRUE(reaches(22));
+  jobs.back().send(SIGKILL);
+  for (Job& job : jobs) job.wait();
+  jobs.clear();
+  const std::vector<std::int64_t> before = checkpoints();
+  EXPECT_THAT(refusal({"seed=5", "save_num_checkpoints_to_keep=1"}), HasSubstr("other settings"));
+  EXPECT_THAT(checkpoints(), ::testing::IsSupersetOf(before));
+  const std::int64_t rescued = checkpoints().back();
+
+  // Whoever has deleted the folder may mean to start over.
+  fs::remove_all(scratch / "run");
+  EXPECT_THAT(refusal({}), HasSubstr("holds no run, but host1 keeps step"));
+  fs::copy(scratch / "host1/run/.rescued", scratch / "run/.rescued", fs::copy_options::recursive);
+  start(1, command(endless));
+  EXPECT_TRUE(start(0, command(endless)).prints(fmt::format("Resuming after step {} ", rescued)));
 }
 
 TEST_F(Hosts, AnElasticJobKeepsItsLossesWhenAHostIsCutOffAndReturns) {

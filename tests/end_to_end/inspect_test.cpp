@@ -35,10 +35,11 @@ TEST_F(Inspecting, OneWrongLabelInTenThousandRowsIsFoundByFollowingTheHint) {
   scratch.write("job.yaml",
                 "{model: {pretrained_model_name: bert}, max_seq_len: 40, train_loader: {path: rows.csv}, "
                 "global_train_batch_size: 32, max_duration: 2ep, optimizer: {lr: 2e-3}, save_folder: run}");
-  // So small a model misreads a row whenever attention drops its one telling word.
+  // So small a model now and then misreads a row under dropout, which is a spike too.
   const std::string hint = "To see its rows: lockstep ";
   Words first_rows;
-  for (const std::string& line : split(train({"model.model_config.attention_probs_dropout_prob=0"}), '\n')) {
+  for (const std::string& line :
+       split(train({"model.model_config={attention_probs_dropout_prob: 0, hidden_dropout_prob: 0}"}), '\n')) {
     if (line.find(hint) == std::string::npos) continue;
     const std::string words_to_type = line.substr(line.find(hint) + hint.size());
     const Words lines = split(Job(scratch.path(), split(words_to_type, ' ')).wait().output, '\n');
@@ -56,7 +57,7 @@ TEST_F(Inspecting, TakesTheNearestSavedWeightsAndChangesNothing) {
   const FileSet before = contents(scratch / "run");
   for (const auto& [step, weights_step] : {std::pair{1, 0}, {2, 5}, {9, 10}, {12, 10}})
     EXPECT_EQ(findings({fmt::format("--step={}", step)}).at("weights_step"), weights_step);
-  EXPECT_EQ(findings({"--step=9", "--replay"}).at("rows").size(), 8);
+  EXPECT_EQ(findings({"--step=9", "--replay"}).at("logged_loss"), steps().at(8).at("train/loss"));
   EXPECT_TRUE(contents(scratch / "run") == before);
   fs::remove_all(scratch / "run/checkpoints");
   EXPECT_EQ(findings({"--step=3"}).at("weights_step"), 12);

@@ -41,6 +41,7 @@ RunOptions choose_start(Config& config, const InspectOptions& options) {
 struct Findings {
   std::int64_t weights_step = 0;  ///< after which the weights are
   std::vector<RowLoss> rows;
+  std::optional<double> logged_loss{};
 };
 
 Findings score_with_saved_weights(const RunPlan& plan, const Process& process, std::int64_t step) {
@@ -91,6 +92,7 @@ std::string findings_as_json(const Findings& findings, const WorkloadData& data,
   return dump_json(nlohmann::ordered_json{{"step", step},
                                           {"weights_step", findings.weights_step},
                                           {"loss", sum_of_parts(findings)},
+                                          {"logged_loss", findings.logged_loss.value_or(NAN)},
                                           {"rows", rows}});
 }
 
@@ -98,8 +100,11 @@ std::string findings_as_text(const Findings& findings, const WorkloadData& data,
   constexpr std::size_t most_text = 300;
   const double loss = sum_of_parts(findings);
   std::string all = fmt::format(
-      "Step {} has {}. With the weights after step {}, its loss is {:.4f}.{}\n\n{:>10}  {:>6}  row", step,
-      counted(std::ssize(findings.rows), "row"), findings.weights_step, loss,
+      "Step {} has {}, and {}. With the weights after step {}, its loss is {:.4f}.{}\n\n{:>10}  {:>6}  row",
+      step, counted(std::ssize(findings.rows), "row"),
+      findings.logged_loss ? fmt::format("logged the loss {:.4f}", *findings.logged_loss)
+                           : "has not been finished",
+      findings.weights_step, loss,
       findings.weights_step == step - 1 ? "" : " --replay trains forward to the step's own.", "loss",
       "share");
   for (const RowLoss& row : findings.rows) {
@@ -121,8 +126,10 @@ void inspect_step(Config config, const InspectOptions& options, Process& process
   if (options.step > plan.timeline.total_steps())
     throw InputError("--step is {}, but the run has {}", options.step,
                      counted(plan.timeline.total_steps(), "step"));
-  const Findings findings =
+  Findings findings =
       (options.replays ? score_after_replay : score_with_saved_weights)(plan, process, options.step);
+  findings.logged_loss =
+      find_metric(read_scores(RunFolder(plan.config.save_folder).metrics(), options.step, "train"), "loss");
   std::puts(
       (options.prints_json ? findings_as_json : findings_as_text)(findings, plan.workload.data, options.step)
           .c_str());

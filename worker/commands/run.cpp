@@ -25,13 +25,15 @@ namespace {
 std::pair<Progress, bool> load_and_train(const RunPlan& plan, const Process& process,
                                          const JobHistory& history, ParameterStore& store,
                                          std::optional<MetricsLogger>& logger,
-                                         std::optional<StatusFile>& status) {
+                                         std::optional<StatusFile>& status,
+                                         const std::function<void()>& after_loading) {
   const Device& device = process.device;
   const std::int64_t model_bytes = device.tensor_bytes();
   TrainingRun run(plan, process, store, logger);
   const std::int64_t resting_bytes = device.tensor_bytes();
   add_callbacks(run);
   run.load(history, status);
+  after_loading();
   const bool completed = train(run);
   log::debug("tensors: {} bytes of weights and gradients, {} bytes of optimizer state, and at most {} more",
              model_bytes, resting_bytes - model_bytes, device.peak_tensor_bytes() - resting_bytes);
@@ -91,9 +93,10 @@ int train_in_folder(const Config& config, const RunOptions& options, Process& pr
   Group& group = *process.group;
   const RunFolder folder(config.save_folder);
   const bool is_rank_zero = group.is_rank_zero();
-  collect_rescues(config, process);
+  const std::function<void()> drop_rescue = collect_rescues(config, process);
   const RunPlan plan = plan_privately(config, options, process, make);
   if (status) status->change([&](RunStatus& it) { it.total_steps = plan.timeline.total_steps(); });
+  if (plan.finished) drop_rescue();
   if (plan.finished && !group.any(is_rank_zero && owes_test(plan, folder))) {
     if (is_rank_zero) tidy_finished_run(folder);
     group.barrier();
@@ -108,7 +111,7 @@ int train_in_folder(const Config& config, const RunOptions& options, Process& pr
   if (plan.finished && is_rank_zero) logger.emplace(plan, group.size(), *status);
   const auto [progress, is_trained] =
       plan.finished ? std::pair(plan.start.state.progress, true)
-                    : load_and_train(plan, process, options.history, *store, logger, status);
+                    : load_and_train(plan, process, options.history, *store, logger, status, drop_rescue);
   const bool completed = is_trained && test_final(plan, process, progress, *store, logger);
   if (!completed && is_rank_zero) {
     const bool acts_again = config.save_overwrite || !config.autoresume || !options.resume.empty();

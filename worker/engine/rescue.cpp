@@ -17,10 +17,14 @@ namespace {
 RunFolder rescue_folder(const RunFolder& run) { return RunFolder(run.root() / ".rescued"); }
 fs::path lineage_file(const RunFolder& folder) { return folder.root() / "logs/.lineage"; }
 
-std::string lineage_of(const RunFolder& folder) {
+fs::path launcher_file(const RunFolder& kept) { return kept.root() / "logs/.launcher"; }
+
+std::string text_or_nothing(const fs::path& path) {
   std::error_code absent;
-  return fs::exists(lineage_file(folder), absent) ? read_file(lineage_file(folder)) : "";
+  return fs::exists(path, absent) ? read_file(path) : "";
 }
+
+std::string lineage_of(const RunFolder& folder) { return text_or_nothing(lineage_file(folder)); }
 
 void write_lineage(const RunFolder& folder, const std::string& lineage) {
   fs::create_directories(lineage_file(folder).parent_path());
@@ -31,6 +35,7 @@ struct Rescue {
   std::int64_t step = 0;  ///< 0 if there is none that is intact
   std::string lineage{};
   std::string host{};
+  bool is_this_jobs = false;
 };
 
 Rescue find_rescue(const RunFolder& run) {
@@ -39,7 +44,8 @@ Rescue find_rescue(const RunFolder& run) {
   const std::vector<std::int64_t> steps = kept.checkpoint_steps();
   if (steps.empty() || !inspect(kept.checkpoint(steps.back()) / file_names::checkpoint_state).state)
     return {};
-  return {steps.back(), lineage_of(kept), host_name()};
+  return {steps.back(), lineage_of(kept), host_name(),
+          text_or_nothing(launcher_file(kept)) == JobHistory().launcher()};
 }
 
 bool has_reached(const RunFolder& run, std::int64_t step) {
@@ -55,7 +61,7 @@ bool continues(const RunFolder& run, const Rescue& rescue) {
 }
 
 /// Needs the folder's lock. After a kill it can be done again.
-void adopt_rescue(const RunFolder& run, std::int64_t step, std::int64_t keep) {
+void adopt_rescue(const RunFolder& run, std::int64_t step) {
   const RunFolder kept = rescue_folder(run);
   write_lineage(run, lineage_of(kept));
   append_missing_rows(run.metrics(), read_file(kept.metrics()));
@@ -64,8 +70,6 @@ void adopt_rescue(const RunFolder& run, std::int64_t step, std::int64_t keep) {
   sync_folder(run.root());
   fs::remove_all(kept.root());
   activity::note_checkpoint(step);
-  prune_checkpoints(run, parse_run_state(read_record(run.checkpoint(step)), run.checkpoint(step)).value(),
-                    keep);
 }
 
 /// A collective: copies the files of the `sender`'s rescue folder into rank 0's, piece by piece.
@@ -141,30 +145,33 @@ void save_rescue(const Config& config, const Snapshot& snapshot, const std::stri
   fs::create_directories(run.root() / "logs");
   File turn = File::append(run.root() / "logs/.rescuing");
   const bool is_rank_zeros = lineage_of(run) == lineage;
-  if (!turn.try_lock() || (is_rank_zeros && has_reached(run, step))) return;
+  if (!turn.try_lock()) return;
+  if (is_rank_zeros && has_reached(run, step)) return activity::note_checkpoint(step);
   fs::remove_all(kept.root());
   write_lineage(kept, lineage);
+  write_file_atomically(launcher_file(kept), JobHistory().launcher());
   write_file_atomically(kept.metrics(), rows);
   save_checkpoint(kept, snapshot, -1);
   if (std::optional<File> lock = is_rank_zeros ? std::optional(File::append(run.lock_file())) : std::nullopt;
       lock && lock->try_lock() && continues(run, {step, lineage})) {
-    adopt_rescue(run, step, config.save_num_checkpoints_to_keep);
+    adopt_rescue(run, step);
+    prune_checkpoints(run, snapshot.state, config.save_num_checkpoints_to_keep);
     return log::info("Rank 0 is gone. Saved {}", run.checkpoint(step).string());
   }
   log::info("Rank 0 is gone. Step {} is kept in {} on {}, and goes to rank 0 at the next start", step,
             kept.root().string(), host_name());
 }
 
-void collect_rescues(const Config& config, const Process& process) {
+std::function<void()> collect_rescues(const Config& config, const Process& process) {
   Group& group = *process.group;
   const RunFolder run(config.save_folder);
   const bool looks = process.local_rank == 0 || group.is_rank_zero();
   const Rescue own = looks ? find_rescue(run) : Rescue{};
   std::vector<Rescue> offers;
   for (const std::string& offer :
-       group.gather_texts(fmt::format("{} {} {}", own.step, own.lineage, own.host))) {
+       group.gather_texts(fmt::format("{} {} {} {}", own.step, own.lineage, own.host, own.is_this_jobs))) {
     const std::vector<std::string> words = split(offer, ' ');
-    offers.push_back({std::stoll(words.at(0)), words.at(1), words.at(2)});
+    offers.push_back({std::stoll(words.at(0)), words.at(1), words.at(2), words.at(3) == "true"});
   }
   std::string lineage;
   if (std::ranges::max(offers, {}, &Rescue::step).step > 0) {
@@ -173,6 +180,14 @@ void collect_rescues(const Config& config, const Process& process) {
       return group.is_rank_zero() && continues(run, offer) ? offer.step : 0;
     };
     const auto latest = std::ranges::max_element(offers, {}, worth);
+    if (worth(*latest) > 0 && latest != offers.begin() && latest->lineage != lineage_of(run) &&
+        !latest->is_this_jobs && !config.save_overwrite) {
+      throw InputError(
+          "save_folder '{0}' holds no run, but {1} keeps step {2} of an earlier job in its save_folder, as "
+          ".rescued; to continue from there, copy that folder to {3} on {4}, or start over with "
+          "save_overwrite=true",
+          run.root().string(), latest->host, latest->step, rescue_folder(run).root().string(), host_name());
+    }
     const int sender =
         std::stoi(group.broadcast_text(std::to_string(worth(*latest) > 0 ? latest - offers.begin() : -1)));
     if (sender > 0) send_rescue(group, sender, rescue_folder(run));
@@ -180,11 +195,13 @@ void collect_rescues(const Config& config, const Process& process) {
       if (sender > 0 && find_rescue(run).step != latest->step)
         throw Failure("the step that {} has kept was damaged on its way to rank 0", latest->host);
       log::info("Taking step {}, which {} kept when rank 0 was lost", latest->step, latest->host);
-      adopt_rescue(run, latest->step, config.save_num_checkpoints_to_keep);
+      adopt_rescue(run, latest->step);  // and prunes nothing, as the config is not checked yet
     }
     lineage = group.broadcast_text(group.is_rank_zero() ? lineage_of(run) : "");
   }
-  if (looks) clear_rescue(run, own, lineage);
+  return [=] {
+    if (looks) clear_rescue(run, own, lineage);
+  };
 }
 
 }  // namespace lockstep

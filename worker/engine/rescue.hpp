@@ -18,7 +18,9 @@ void save_rescue(const Config& config, const Snapshot& snapshot, const std::stri
                  const std::string& rows);
 
 /// A collective at a job's start, with rank 0 holding the lock: the latest step that any node has kept
-/// becomes one of rank 0's checkpoints, if it continues that run or rank 0 has none.
-void collect_rescues(const Config& config, const Process& process);
+/// becomes one of rank 0's checkpoints, if it continues that run. If rank 0 has no run, it takes a step that
+/// was kept under a launcher which is still running, and refuses to guess about another. Returns what removes
+/// this node's copy, to be called once the job has its state.
+[[nodiscard]] std::function<void()> collect_rescues(const Config& config, const Process& process);
 
 }  // namespace lockstep

@@ -24,6 +24,8 @@ std::optional<Standby> Standby::appoint(const RunPlan& plan, const Process& proc
   // Only rank 0 has seen how private the model is.
   withhold_permissions(static_cast<fs::perms>(std::stoi(notes.at("withheld"))));
   snapshot.state = parse_run_state(notes.at("record"), "rank 0's record").value();
+  // So that it also saves the step that the job began at, which its node may lack.
+  snapshot.state.progress = {};
   return Standby(plan, std::move(snapshot), notes.at("lineage"));
 }
 

@@ -92,8 +92,8 @@ std::string format_members(const Metrics& metrics) {
   return text;
 }
 
-Metrics read_scores(const fs::path& path, std::int64_t step) {
-  const std::string start = fmt::format("{}{}, \"eval/", row_start, step);
+Metrics read_scores(const fs::path& path, std::int64_t step, const std::string& kind) {
+  const std::string start = fmt::format("{}{}, \"{}/", row_start, step, kind);
   std::ifstream rows(path, std::ios::binary);
   std::string row;
   while (std::getline(rows, row) && !row.starts_with(start)) {
@@ -102,7 +102,7 @@ Metrics read_scores(const fs::path& path, std::int64_t step) {
   Metrics scores;
   if (!rows || !members.is_object()) return scores;
   for (const auto& [name, value] : members.items()) {
-    if (name.starts_with("eval/"))
+    if (name.starts_with(kind + "/"))
       scores.push_back({name.substr(name.find('/') + 1), value.is_number() ? value.get<double>() : NAN});
   }
   return scores;

@@ -23,8 +23,9 @@ void append_missing_rows(const fs::path& path, const std::string& lines);
 /// Whether the last row of this metrics.jsonl is a test's.
 bool ends_with_test(const fs::path& path);
 
-/// The evaluation of this step in a metrics.jsonl, without `eval/` before the names. Empty if it has none.
-Metrics read_scores(const fs::path& path, std::int64_t step);
+/// The evaluation of this step in a metrics.jsonl, or its row of another `kind`, without `eval/` before the
+/// names. Empty if it has none.
+Metrics read_scores(const fs::path& path, std::int64_t step, const std::string& kind = "eval");
 
 /// metrics.jsonl: one JSON object per step and per evaluation.
 class MetricsFile {
