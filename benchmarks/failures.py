@@ -31,12 +31,16 @@ def find_worker(launcher: psutil.Process, rank: int) -> psutil.Process:
 
 def seconds_lost(command: list[str], kills: list[int], log: Path) -> list[float]:
     """Kills a worker as soon as each of these steps is done."""
-    threads = {"OMP_NUM_THREADS": str(max(1, cores() // WORKERS))}
+    variables = {
+        "OMP_NUM_THREADS": str(max(1, cores() // WORKERS)),
+        # Otherwise torchrun's restarted workers read the dead ones' addresses, and never meet.
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+    }
     process = psutil.Popen(
         command,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env=os.environ | threads,
+        env=os.environ | variables,
         text=True,
     )
     first_ends: dict[int, float] = {}

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from references import language, tagging
 from transformers import (
     AutoModelForCausalLM,
@@ -148,6 +149,10 @@ def main() -> None:
             train_dataset=load(args.train),
             data_collator=collate,
             callbacks=[timer],
+        )
+        # On several CPU workers the Trainer resumes onto "cpu:0", a place that torch.load lacks.
+        torch.serialization.register_package(
+            0, lambda _: None, lambda storage, place: storage if place == "cpu:0" else None
         )
         checkpoint = get_last_checkpoint(args.folder) if args.folder else None
         loss = trainer.train(resume_from_checkpoint=checkpoint).training_loss
