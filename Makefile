@@ -121,7 +121,7 @@ bench-endurance: programs
 	$(IN) peers python benchmarks/endurance.py
 
 bench-memory: programs
-	$(IN) peers python benchmarks/memory.py
+	$(IN) peers python benchmarks/memory.py --data "$(DATA)" $(PARTS)
 
 bench-tokenizer: configured
 	$(IN) build cmake --build --preset conda -j $(JOBS) --target tokenizer_probe

@@ -1,53 +1,165 @@
-"""What activation checkpointing and a sharded optimizer save, as the tensor allocator counts it."""
+"""What the memory savers save, and how well --dry-run foresees it."""
 
-import argparse
+import json
 import re
-import tempfile
+import shutil
+import subprocess
+import time
 from pathlib import Path
+from typing import Any
 
-from runs import describe_machine, run_lockstep
+import torch
+from runs import RECIPE, SST2, Run, lockstep_command, run_lockstep
+from safetensors.torch import save_file
+from study import Study, main
+from transformers import LlamaConfig, LlamaForCausalLM
 
-REPORT = re.compile(r"(\d+) bytes of optimizer state, and at most (\d+) more")
+BERT = "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+COUNTS = re.compile(r"(\d+) bytes of weights and gradients, (\d+) bytes of opt.*at most (\d+) more")
+ESTIMATE = re.compile(r"Memory estimate per worker: ([\d.]+) ([kMG])B")
+ONE_STEP = {"max_duration": "1ba", "log_level": "debug", "save_overwrite": "true"}
+CHECKPOINTING = {"model.gradient_checkpointing": "true"}
+LORA = {"model.lora.rank": 16}
+NF4 = {"model.quantization": "nf4"}
+LLAMA_3_8B = {
+    "vocab_size": 128256,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "dtype": "bfloat16",
+}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="google-bert/bert-base-uncased")
-    parser.add_argument("--batch", type=int, default=16)
-    parser.add_argument("--length", type=int, default=256)
-    args = parser.parse_args()
+def measure(workers: int, settings: dict[str, Any]) -> tuple[Run, list[int], float]:
+    """A step, rank 0's bytes of weights, optimizer state and the rest, and their estimated sum."""
+    command = lockstep_command("train", RECIPE, ONE_STEP | settings)
+    plan = subprocess.check_output(
+        [*command, "--dry-run", f"--nproc-per-node={workers}"], text=True, stderr=subprocess.STDOUT
+    )
+    number, unit = ESTIMATE.findall(plan)[0]
+    run = run_lockstep(Path("run"), workers, ONE_STEP | settings, RECIPE)
+    counts = COUNTS.findall(Path("run/logs/attempt-0/rank-0.log").read_text())[0]
+    shutil.rmtree("run")
+    return run, [int(it) for it in counts], float(number) * {"k": 1e3, "M": 1e6, "G": 1e9}[unit]
 
-    full = {"max_seq_len": args.length}
-    short = {"max_seq_len": 16}
-    cases: dict[str, tuple[int, dict[str, object]]] = {
-        "plain": (1, {**full}),
-        "model.gradient_checkpointing": (1, {**full, "model.gradient_checkpointing": "true"}),
-        "two workers, 16 tokens": (2, {**short}),
-        "the same with optimizer.shard": (2, {**short, "optimizer.shard": "true"}),
+
+def write_rows(name: str, row: dict[str, Any], other: dict[str, Any]) -> str:
+    Path(name).write_text("".join(json.dumps(it) + "\n" for it in [row, row | other] * 4))
+    return name
+
+
+def savers(study: Study) -> bool:
+    """One step of 8 rows of 128 tokens, as the tensor allocator counts it."""
+    text, other = "word " * 200, "other " * 200
+    labelled = write_rows("labelled.jsonl", {"text": text, "label": 0}, {"label": 1})
+    plain = write_rows("plain.jsonl", {"text": "word " * 126 + "end"}, {})
+    tagged = write_rows(
+        "tagged.jsonl", {"tokens": text.split(), "ner_tags": ["O", "B-X"] * 100}, {}
+    )
+    pairs = write_rows(
+        "pairs.jsonl", {"anchor": text, "positive": text}, {"anchor": other, "positive": other}
+    )
+
+    def task(name: str, model: str, rows: str) -> dict[str, Any]:
+        return {"task": name, "model.pretrained_model_name": model, "train_loader.path": rows}
+
+    bert, llama = task("classification", BERT, labelled), task("causal_lm", SMOLLM, plain)
+    more = write_rows("more.jsonl", {"text": "more " * 126 + "end"}, {})
+    twins = {"train_loader.path": f"[{plain}, {more}]"}
+    cases: dict[str, tuple[int, dict[str, Any]]] = {
+        "bert-base, `classification`": (1, bert),
+        "with checkpointing": (1, bert | CHECKPOINTING),
+        "with `optimizer.shard`, on two workers": (2, bert | {"optimizer.shard": "true"}),
+        "with `adamw_8bit`": (1, bert | {"optimizer.name": "adamw_8bit"}),
+        "bert-base, `token_classification`": (1, task("token_classification", BERT, tagged)),
+        "bert-base, `mlm`": (1, task("mlm", BERT, plain)),
+        "MiniLM, `contrastive`": (1, task("contrastive", MINILM, pairs)),
+        "SmolLM2-135M, `causal_lm`": (1, llama),
+        "with LoRA": (1, llama | LORA),
+        "with LoRA and checkpointing": (1, llama | LORA | CHECKPOINTING),
+        "with LoRA, checkpointing and NF4": (1, llama | LORA | CHECKPOINTING | NF4),
+        "SmolLM2-135M, `reweight` with LoRA": (
+            1,
+            llama | LORA | twins | {"task": "reweight", "val_loader.path": plain},
+        ),
     }
-    print(f"{args.model}, {args.batch} x {args.length} tokens; {describe_machine()}\n")
-    print("| | Activations | Optimizer state, by rank | Peak resident memory |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = Path(scratch) / "rows.tsv"
-        lines = [f"{'word ' * args.length}\t{row % 2}\n" for row in range(args.batch)]
-        rows.write_text("text\tlabel\n" + "".join(lines))
-        common = {
-            "model.pretrained_model_name": args.model,
-            "train_loader.path": rows,
-            "global_train_batch_size": args.batch,
-            "device_train_microbatch_size": args.batch,
-            "max_duration": "1ba",
-            "save_interval": "never",
-            "log_level": "debug",
-        }
-        for number, (name, (workers, settings)) in enumerate(cases.items()):
-            folder = Path(scratch) / f"run-{number}"
-            run = run_lockstep(folder, workers, common | settings)
-            logs = sorted(folder.glob("logs/*/rank-*.log"))
-            sizes = [[int(it) / 1e6 for it in REPORT.findall(log.read_text())[0]] for log in logs]
-            states = ", ".join(f"{state:.0f} MB" for state, _ in sizes)
-            print(f"| {name} | {sizes[0][1]:.0f} MB | {states} | {run.peak_bytes / 1e6:.0f} MB |")
+    print("| MB | Weights and gradients | Optimizer state | Activations | In all | Estimate |")
+    errors = []
+    for name, (workers, settings) in cases.items():
+        _, counts, estimate = measure(
+            workers, settings | {"global_train_batch_size": study.scaled(8)}
+        )
+        errors.append(estimate / sum(counts) - 1)
+        sizes = " | ".join(f"{it / 1e6:,.0f}" for it in [*counts, sum(counts)])
+        print(f"| {name} | {sizes} | {errors[-1]:+.0%} |", flush=True)
+    return max(map(abs, errors)) <= 0.1
+
+
+def write_random_llama(folder: Path, config: LlamaConfig) -> None:
+    """A file for each tensor, so that the model is never in memory here either."""
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        shapes = {name: it.shape for name, it in LlamaForCausalLM(config).state_dict().items()}
+    pool = (torch.randn(1 << 24) * 0.02).bfloat16()
+    for name, shape in shapes.items():
+        values = pool.roll(len(name)).repeat(-(-shape.numel() // pool.numel()))[: shape.numel()]
+        tensor = values.view(shape) if len(shape) == 2 else torch.ones(shape).bfloat16()
+        save_file({name: tensor}, folder / f"{name}.safetensors", {"format": "pt"})
+    index = {"weight_map": {name: f"{name}.safetensors" for name in shapes}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def large(study: Study) -> bool:
+    """LoRA on a row of 64 tokens, with random weights of Llama-3-8B's shape."""
+    layers = {"num_hidden_layers": study.scaled(32)}
+    write_random_llama(Path("llama"), LlamaConfig(**(LLAMA_3_8B | layers)))
+    settings: dict[str, Any] = {
+        "task": "causal_lm",
+        "model.pretrained_model_name": "llama",
+        "tokenizer_name": "bytes",
+        "train_loader.path": write_rows("rows.jsonl", {"text": "word " * 12 + "end"}, {}),
+        "max_seq_len": 64,
+        "global_train_batch_size": 1,
+        "save_interval": "1ba",
+        "save_dtype": "bf16",
+    }
+    fits = True
+    for name, more, limit in [("bf16", {}, 18e9), ("NF4", NF4, 7.5e9)]:
+        began = time.monotonic()
+        run, counts, estimate = measure(1, settings | LORA | CHECKPOINTING | more)
+        print(
+            f"{name}: {run.peak_bytes / 1e9:.2f} GB resident, {sum(counts) / 1e9:.2f} of tensors, "
+            f"estimated {estimate / 1e9:.1f}; the step took {run.step_seconds[0]:.0f} s "
+            f"of {time.monotonic() - began:.0f}",
+            flush=True,
+        )
+        fits = fits and run.peak_bytes < limit
+    return fits
+
+
+def accuracy(study: Study) -> bool:
+    """MiniLM's accuracy after a third of an epoch of SST-2, with AdamW in 32 and in 8 bits."""
+    settings = {
+        "model.pretrained_model_name": study.model or MINILM,
+        "train_loader.path": "data/sst2/train.tsv",
+        "eval_loader.path": "data/sst2/dev.tsv",
+        "optimizer.lr": 5e-5,
+        "max_duration": f"{study.scaled(700)}ba",
+        "eval_interval": "1dur",
+        "save_interval": "never",
+    }
+    scores = []
+    for name in ("adamw", "adamw_8bit"):
+        run = run_lockstep(Path(name), 1, settings | {"optimizer.name": name}, SST2)
+        scores.append(run.evaluation["eval/accuracy"])
+        print(f"{name}: {scores[-1]:.2%}, after {sum(run.step_seconds):.0f} s of steps", flush=True)
+    return scores[1] >= scores[0] - 0.01
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [savers, large, accuracy])

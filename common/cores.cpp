@@ -31,17 +31,25 @@ std::optional<int> cgroup_quota() {
     const int cores = std::max(1, static_cast<int>(*quota / *period));
     tightest = std::min(tightest.value_or(cores), cores);
   };
-  const fs::path root = "/sys/fs/cgroup";
-  consider(first_line(root / "cpu/cpu.cfs_quota_us"), first_line(root / "cpu/cpu.cfs_period_us"));
-  const std::string own = first_line("/proc/self/cgroup");
-  for (fs::path group = own.starts_with("0::/") ? own.substr(4) : "";; group = group.parent_path()) {
-    const std::vector<std::string> limit = split(first_line(root / group / "cpu.max"), ' ');
+  consider(first_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
+           first_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+  for (const fs::path& group : own_cgroups()) {
+    const std::vector<std::string> limit = split(first_line(group / "cpu.max"), ' ');
     if (limit.size() == 2) consider(limit[0], limit[1]);
-    if (!group.has_relative_path()) return tightest;
   }
+  return tightest;
 }
 
 }  // namespace
+
+std::vector<fs::path> own_cgroups() {
+  const std::string own = first_line("/proc/self/cgroup");
+  std::vector<fs::path> groups;
+  for (fs::path group = own.starts_with("0::/") ? own.substr(4) : "";; group = group.parent_path()) {
+    groups.push_back("/sys/fs/cgroup" / group);
+    if (!group.has_relative_path()) return groups;
+  }
+}
 
 Cores Cores::detect() {
   Cores cores{.physical = {}, .quota = cgroup_quota()};

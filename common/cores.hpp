@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+/// The folders of this process's cgroup and of those above it, in version 2.
+std::vector<std::filesystem::path> own_cgroups();
+
 /// The processors that this process may use.
 struct Cores {
   std::vector<std::vector<int>> physical;  ///< each physical core's logical CPUs, within the affinity mask

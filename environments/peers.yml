@@ -16,6 +16,7 @@ dependencies:
       - tensorboard==2.22.0
       - wandb==0.32.0
       - peft==0.19.1
+      - bitsandbytes==0.51.0
       - seqeval==1.2.2
       - sentence-transformers==6.3.0
       - datasets==5.2.0

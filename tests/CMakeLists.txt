@@ -17,8 +17,8 @@ add_subdirectory(worker/tokenizer)
 add_subdirectory(worker/trackers)
 
 lockstep_test(common
-  SOURCES common/config_test.cpp common/loaders_test.cpp common/network_test.cpp common/placement_test.cpp
-          common/secret_test.cpp
+  SOURCES common/config_test.cpp common/host_memory_test.cpp common/loaders_test.cpp common/network_test.cpp
+          common/placement_test.cpp common/secret_test.cpp
   LIBRARIES lockstep::common)
 lockstep_test(report
   SOURCES common/report/charts_test.cpp common/report/report_test.cpp common/run_events_test.cpp
@@ -36,7 +36,8 @@ lockstep_test(worker
           worker/parameters/buckets_test.cpp worker/tasks/classification/scores_test.cpp worker/ops/ops_test.cpp
           worker/tasks/token_classification/tags_test.cpp worker/tasks/row_fields_test.cpp
           worker/ops/attention_test.cpp worker/ops/fused_kernels_test.cpp worker/ops/vocabulary_loss_test.cpp
-          worker/ops/gpu_attention_test.cpp worker/ops/gpu_kernels_test.cpp worker/device/device_test.cpp
+          worker/ops/gpu_attention_test.cpp worker/ops/gpu_kernels_test.cpp worker/ops/quantization_test.cpp
+          worker/device/device_test.cpp
           worker/optim/optimizer_test.cpp worker/engine/timeline_test.cpp worker/engine/best_test.cpp
           worker/engine/loss_scaler_test.cpp worker/engine/outcomes_test.cpp worker/parameters/replicated_store_test.cpp
   LIBRARIES lockstep::trainer)
@@ -53,7 +54,8 @@ endforeach()
 lockstep_test(end_to_end
   SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
           end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
-          end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
+          end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/frozen_weights_test.cpp
+          end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp

@@ -23,6 +23,9 @@ constexpr auto choice_names(GradientDtype /*any*/) { return name_list("fp32", "b
 enum class SaveDtype { fp32, bf16, fp16 };
 constexpr auto choice_names(SaveDtype /*any*/) { return name_list("fp32", "bf16", "fp16"); }
 
+enum class Quantization { none, nf4 };
+constexpr auto choice_names(Quantization /*any*/) { return name_list("none", "nf4"); }
+
 enum class ModelName { automatic, hf_bert, hf_causal_lm, mosaic_bert, flex_bert };
 constexpr auto choice_names(ModelName /*any*/) {
   return name_list("auto", "hf_bert", "hf_causal_lm", "mosaic_bert", "flex_bert");
@@ -40,9 +43,9 @@ constexpr auto choice_names(ProblemType /*any*/) {
                    "reranking");
 }
 
-enum class OptimizerName { adamw, decoupled_adamw, adam, sgd, adagrad };
+enum class OptimizerName { adamw, adamw_8bit, decoupled_adamw, adam, sgd, adagrad };
 constexpr auto choice_names(OptimizerName /*any*/) {
-  return name_list("adamw", "decoupled_adamw", "adam", "sgd", "adagrad");
+  return name_list("adamw", "adamw_8bit", "decoupled_adamw", "adam", "sgd", "adagrad");
 }
 
 enum class SchedulerName {

@@ -26,6 +26,7 @@ struct ModelConfig {
   std::vector<std::string> labels;
   ProblemType problem_type{};
   bool gradient_checkpointing{};
+  Quantization quantization{};
   std::map<std::string, std::string> model_config;  ///< each value is JSON text
   std::int64_t resize_embeddings{};
   LoraConfig lora{};

@@ -19,9 +19,10 @@ void declare_run(Keys& keys, Config& c) {
   keys.add("task", &c.task, "classification",
            "See [Tasks](tasks.md). `classification` covers regression too.");
   keys.add("device", &c.device, "auto", "`auto` is a GPU if the CUDA build sees one.").per_node();
-  keys.add("precision", &c.precision, "auto",
-           "The matrix products' operands: `tf32` has 19 bits, `amp_` 16. Weights and their updates stay "
-           "fp32. `auto` is `amp_bf16` on GPUs that have it, else `fp32`; a resumed run keeps its own.");
+  keys.add(
+      "precision", &c.precision, "auto",
+      "The matrix products' operands: `tf32` has 19 bits, `amp_` 16. Trained weights and their updates stay "
+      "fp32. `auto` is `amp_bf16` on GPUs that have it, else `fp32`; a resumed run keeps its own.");
   const auto scaled = [&c] { return c.precision == Precision::amp_fp16; };
   keys.add("loss_scale.initial", &c.loss_scale.initial, "65536", "The loss is multiplied by this at first.")
       .between(1, 1e30)
@@ -71,6 +72,8 @@ void declare_model(Keys& keys, ModelConfig& m) {
   keys.add("model.gradient_checkpointing", &m.gradient_checkpointing, "false",
            "Keep only each block's input, and compute the block again in backward.")
       .free_on_resume();
+  keys.add("model.quantization", &m.quantization, "none",
+           "`nf4` keeps the blocks' frozen matrices [in 4 bits](memory.md#frozen-weights), as QLoRA does.");
   keys.add("model.model_config", &m.model_config, "",
            "Overrides of config.json, such as `{hidden_dropout_prob: 0}`.");
 }
@@ -213,6 +216,7 @@ bool serves_prediction(const std::string& name) {
                                            "tokenizer_name",
                                            "max_seq_len",
                                            "model.revision",
+                                           "model.quantization",
                                            "device_train_microbatch_size",
                                            "seed",
                                            "causal_lm.template",

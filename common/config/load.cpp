@@ -38,6 +38,8 @@ void check_model(const Config& c, ConfigUse use, const Require& require) {
     require(!model.model_config.contains(key), "model.model_config",
             fmt::format("cannot set {}; use model.labels, model.num_labels or model.problem_type", key));
   }
+  require(model.quantization == Quantization::none || model.lora.enabled || use == ConfigUse::evaluate,
+          "model.quantization", "is for frozen weights, so training with it needs model.lora");
   std::set<std::string> distinct;
   for (const std::string& label : model.labels) distinct.insert(lowercase(trim(label)));
   require(distinct.size() == model.labels.size(), "model.labels", "names a class twice");

@@ -11,7 +11,7 @@ void declare_optimizer(Keys& keys, OptimizerConfig& o) {
   keys.add("optimizer.lr", &o.lr, "2.0e-5", "The peak learning rate.").at_least(0);
   keys.add("optimizer.betas", &o.betas, "[0.9, 0.999]", "The decay of the two moments.")
       .between(0, 1)
-      .only_with("optimizer.name: adamw, decoupled_adamw or adam", [&o] { return o.is_adam(); });
+      .only_with("optimizer.name: adamw, adamw_8bit, decoupled_adamw or adam", [&o] { return o.is_adam(); });
   keys.add("optimizer.eps", &o.eps, "1.0e-8", "Added to the denominator.")
       .at_least(1e-30)
       .only_with("an optimizer.name other than sgd", [&o] { return o.name != OptimizerName::sgd; });

@@ -65,12 +65,13 @@ std::string precision_of(const Choices& choices) {
   return tf32 ? "tf32" : "fp32";
 }
 
-/// Ours by their own names, and PyTorch's AdamW, whose fused form computes the same.
+/// Ours by their own names, PyTorch's AdamW, whose fused form computes the same, and bitsandbytes'.
 std::optional<std::string> optimizer_of(const Choice& choice) {
   std::string name;
   read_value({choice.name, &name, "", ""}, choice.value, choice.origin);
   name = lowercase(name);
   if (name.empty() || name == "adamw_torch" || name == "adamw_torch_fused") return "adamw";
+  if (name == "adamw_bnb_8bit") return "adamw_8bit";
   return parse_choice<OptimizerName>(name) ? std::optional(name) : std::nullopt;
 }
 

@@ -79,8 +79,9 @@ class Drill : public Language {
 
   /// The step after which the job has last started training, once it has.
   std::int64_t await_training() const {
-    const std::size_t step = last_step("disk/run") + 1;
-    EXPECT_TRUE(reaches(step, "disk/run")) << job->output();
+    // The first new rows may be those of a rescued step, which come before the start is recorded.
+    for (int round = 0; round < 2; ++round)
+      EXPECT_TRUE(reaches(last_step("disk/run") + 1, "disk/run")) << job->output();
     return read_events(RunFolder(disk / "run")).starts.back().step;
   }
 

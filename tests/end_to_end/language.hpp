@@ -105,6 +105,10 @@ save_folder: run
         {"lora_views",
          views() + Words{"model.lora.rank=2", "tokenizer.special_tokens.additional_special_tokens=[<a>]"}},
         {"lora_reweight", reweighted() + chatml() + Words{"model.lora.rank=2"}},
+        {"qlora", causal("llama") + Words{"model.lora.rank=2", "model.quantization=nf4"}},
+        {"qlora_reweight", reweighted() + chatml() + Words{"model.lora.rank=2", "model.quantization=nf4"}},
+        {"adamw_8bit", causal("llama") + Words{"optimizer.name=adamw_8bit", "model.use_pretrained=false",
+                                               "model.model_config.intermediate_size=200"}},
         {"lisa", causal("llama") + Words{"model.lisa={layers: 1, interval: 2}"}},
         {"reweight", reweighted() + Words{"model.lisa={layers: 1, interval: 3}",
                                           "reweight={outer_iterations: 2, tau: 2}"}}};

@@ -41,6 +41,21 @@ TEST_F(MemorySavers, AShardedRunResumesUnshardedOrOnOtherShards) {
   expect_same_run("three", "expected");
 }
 
+TEST_F(MemorySavers, EightBitStateIsTheSameFileShardedOrNotAndMovesBetweenLayouts) {
+  const Words arguments{"optimizer.name=adamw_8bit", "model.use_pretrained=false", "save_interval=10ba",
+                        "model.model_config.intermediate_size=300", "callbacks.optimizer_monitor={}"};
+  train(arguments + workers(2) + Words{"save_folder=expected"});
+  train(arguments + sharded + workers(2));
+  const std::string checkpoint = "checkpoints/step-00000010";
+  EXPECT_THAT(read_file(scratch / "run" / checkpoint / "optimizer.safetensors"), HasSubstr(".exp_avg.codes"));
+  EXPECT_TRUE(contents(scratch / "run" / checkpoint) == contents(scratch / "expected" / checkpoint));
+  const Words resume = arguments + sharded + Words{"--resume", "run/" + checkpoint};
+  train(resume + workers(2) + Words{"save_folder=two"});
+  EXPECT_TRUE(weights("two") == weights("expected"));
+  train(resume + workers(4) + Words{"save_folder=four"});
+  expect_same_run("four", "expected");
+}
+
 TEST_F(MemorySavers, AShardedRunSavesForASignalButNotWithoutAPeer) {
   const Words endless = sharded + workers(2) + Words{"max_duration=100000ep", "save_interval=never"};
   Job stopped(scratch.path(), command(endless));

@@ -157,6 +157,16 @@ class KernelTimer {
         flat(), flat(), flat(), flat(), 1, 1e-3, 0.9, 0.99, 1e-8, 0.1, true, 1, matrix(1024).flatten()};
     time("gradient norm", 1024 * 4, [&] { kernels_.row_norms(update.gradients.view({-1, 1024})); });
     time("AdamW", 1024 * 34, [&] { kernels_.adam()(update); });
+
+    const auto bytes = [&](std::int64_t count) { return update.values.new_zeros({count}, at::kByte); };
+    AdamUpdate coded = update;
+    coded.first_moments = bytes(rows_ * 1024);
+    coded.second_moments = bytes(rows_ * 1024);
+    coded.first_scales = update.values.new_zeros({rows_ * 4});
+    coded.second_scales = update.values.new_zeros({rows_ * 4});
+    time("8-bit AdamW", 1024 * 22 + 64, [&] { kernels_.adam_8bit(coded); });
+    const Nf4Blocks blocks{bytes(rows_ * 2048).view({-1, 32}), matrix(64, at::kFloat).flatten()};
+    time("NF4's decoding", 2048 + 256 + 8192, [&] { kernels_.decode_nf4(blocks, type_, type_); });
   }
 
   const Device& device_;

@@ -224,11 +224,13 @@ TEST_F(SweepFile, KnobsHaveTheirDefaultsAndBecomeKeys) {
 
 TEST_F(SweepFile, NeverSwapsWhatThisMachineLacksForSomethingElse) {
   for (const char* parameters :
-       {"{optim: {value: adamw_bnb_8bit}}", "{tf32: {value: yes}, mixed_precision: {value: no}}"}) {
+       {"{optim: {value: adafactor}}", "{tf32: {value: yes}, mixed_precision: {value: no}}"}) {
     const auto [result, config, asks_for_tf32] = first_trial(parameters);
     EXPECT_EQ(result.status, TrialStatus::unsupported) << parameters;
     EXPECT_FALSE(config);
   }
+  EXPECT_EQ(first_trial("{optim: {value: adamw_bnb_8bit}}").config->optimizer.name,
+            OptimizerName::adamw_8bit);
   options.launch.has_gpu = true;
   EXPECT_EQ(first_trial("{tf32: {value: yes}}").config->precision, Precision::tf32);
   EXPECT_EQ(first_trial("{seed: {value: 1}}").config->precision, Precision::fp32);

@@ -36,7 +36,7 @@ class OptimizerMonitor final : public Callback {
     for (const auto& [kind, name] :
          {std::pair{grad, "grad"}, {moment, "moment"}, {param, "param"}, {update, "update"}}) {
       if (kind != grad && !training_.config.callbacks.log_optimizer_metrics) break;
-      if (kind == moment && training_.optimizer.state().empty()) continue;
+      if (kind == moment && training_.optimizer.state().all().empty()) continue;
       for (std::int64_t i = 0; i < std::ssize(views_); ++i)
         run.log(fmt::format("l2_norm/{}/{}", name, views_[i].name), std::sqrt(squares[kind][i]));
     }
@@ -67,8 +67,8 @@ class OptimizerMonitor final : public Callback {
       add_squares(squares_[param][i], values);
       add_squares(squares_[update][i],
                   before.slice(0, part.begin - range.begin, part.end - range.begin).sub_(values));
-      if (!training_.optimizer.state().empty())
-        add_squares(squares_[moment][i], training_.optimizer.state(0, part));
+      if (!training_.optimizer.state().all().empty())
+        add_squares(squares_[moment][i], training_.optimizer.state().first_values(part));
     }
   }
 

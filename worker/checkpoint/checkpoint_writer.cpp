@@ -1,6 +1,7 @@
 #include "worker/checkpoint/checkpoint_writer.hpp"
 
 #include "common/activity.hpp"
+#include "common/host_memory.hpp"
 #include "common/log.hpp"
 #include "worker/ops/upload.hpp"
 
@@ -8,6 +9,8 @@ namespace lockstep {
 
 void CheckpointWriter::start(Snapshot snapshot) {
   wait();
+  // Linux would kill the worker rather than refuse it the copy.
+  if (bytes_of(snapshot) > HostMemory::detect().available / 2) return write(snapshot);
   const auto copy = [](std::vector<NamedTensor>& tensors) {
     for (auto& [name, tensor] : tensors) {
       const at::Tensor host = host_tensor(tensor.sizes(), tensor.scalar_type());

@@ -45,7 +45,7 @@ void require_still_tied(StoredWeights& stored, const Parameter& parameter, const
     const std::vector<std::int64_t>* shape = stored.shape_of(alias);
     if (alias == name || (shape == nullptr && !is_replaced)) continue;
     if (shape != nullptr && loaded.sizes() == at::IntArrayRef(*shape)) {
-      const at::Tensor other = host_tensor(loaded.sizes(), at::kFloat);
+      const at::Tensor other = host_tensor(loaded.sizes(), loaded.scalar_type());
       stored.read_into(alias, other, /*transposed=*/false);
       if (other.equal(loaded.cpu())) continue;
     }
@@ -73,6 +73,42 @@ void refuse_unused_in(std::span<const std::string> modules, const StoredWeights&
         "than the config says",
         origin, name);
   }
+}
+
+bool is_quantized(const StoredWeights& stored, const std::string& name, const PretrainedOptions& options) {
+  return (options.quantizes || stored.expects_nf4()) && !stored.is_replaced(name);
+}
+
+/// One that must grow, or start fresh, or be refused, takes the way of a trained one.
+MatrixForm choose_form(const StoredWeights& stored, const Parameter& parameter,
+                       const PretrainedOptions& options, const FormOptions& use) {
+  std::optional<MatrixForm> all;
+  for (const auto& [name, part] : split_by_name(parameter, parameter.value)) {
+    const auto found = stored_name(stored, parameter, name);
+    if (!found || stored.has_trained_tokens(name)) return {};
+    const MatrixForm as_stored = stored.form_of(*found);
+    const at::Tensor expected = as_stored.is_nf4 && parameter.transposed ? part.t() : part;
+    if (expected.sizes() != *stored.shape_of(*found)) return {};
+    MatrixForm form = form_for(parameter, as_stored, is_quantized(stored, *found, options), use);
+    if (all) form.low_rank = all->low_rank = std::max(form.low_rank, all->low_rank);
+    if (all && all != form) return {};
+    all = form;
+  }
+  return all.value();
+}
+
+void load_compact(StoredWeights& stored, const Parameter& parameter, const std::string& origin) {
+  const CompactMatrix& matrix = *parameter.compact;
+  for (std::int64_t part = 0; const std::string& own_name : parameter.names) {
+    const std::optional<std::string> name = stored_name(stored, parameter, own_name);
+    if (!name) throw InputError("{} has no weight '{}'", origin, own_name);
+    const bool is_replaced = stored.is_replaced(*name);
+    stored.read_into(*name, matrix, part, parameter.transposed);
+    if (parameter.is_tied)
+      require_still_tied(stored, parameter, *name, matrix.part(part).values, is_replaced, origin);
+    ++part;
+  }
+  for (const std::string& alias : parameter.aliases) stored.skip(alias);
 }
 
 /// Returns false if it is to start fresh instead.
@@ -106,7 +142,9 @@ bool load_part(StoredWeights& stored, const Parameter& parameter, const NamedTen
   if (grows) target = target.narrow(0, 0, rows);
 
   const bool is_replaced = stored.is_replaced(*name) && part.tensor.dim() > 1;
-  stored.read_into(*name, target, parameter.transposed);
+  const bool as_nf4 = parameter.is_quantizable() && (parameter.frozen || stored.expects_nf4()) &&
+                      is_quantized(stored, *name, options);
+  stored.read_into(*name, target, parameter.transposed, as_nf4);
   if (parameter.is_tied) require_still_tied(stored, parameter, *name, target, is_replaced, options.origin);
   if (grows && !draws) grow(part.tensor, rows);
   stored.read_trained_tokens(part.name, part.tensor);
@@ -122,12 +160,34 @@ void fetch_pretrained(Repository& repository, const std::string& origin) {
   const StoredWeights stored(repository, origin, "");
 }
 
+MatrixForm form_for(const Parameter& parameter, MatrixForm stored, bool quantizes, const FormOptions& use) {
+  const bool is_frozen = parameter.frozen || use.all_are_frozen;
+  if (!is_frozen || parameter.role == Role::output || !parameter.module_folder.empty()) return {};
+  if (parameter.is_table) return stored.is_nf4 || stored.low_rank > 0 ? MatrixForm{} : stored;
+  stored.is_nf4 = stored.is_nf4 || (quantizes && parameter.is_quantizable());
+  // Only products read it then, and they would round it to their type anyway.
+  if (use.all_are_frozen && !stored.is_nf4 && use.product_type != at::kFloat) return {use.product_type};
+  return stored.is_compact() ? stored : MatrixForm{};
+}
+
+void choose_forms(Repository& repository, std::span<const Parameter> parameters,
+                  const PretrainedOptions& options, const FormOptions& use) {
+  const StoredWeights stored(repository, options.origin, options.prefix, options.quantizes);
+  for (const Parameter& parameter : parameters) {
+    if (parameter.compact) parameter.compact->form = choose_form(stored, parameter, options, use);
+  }
+}
+
 void load_pretrained(Repository& repository, std::span<const Parameter> parameters,
                      const PretrainedOptions& options) {
-  StoredWeights stored(repository, options.origin, options.prefix);
+  StoredWeights stored(repository, options.origin, options.prefix, options.quantizes);
   std::vector<std::string> fresh;
   for (const Parameter& parameter : parameters) {
     if (options.only_frozen && !parameter.frozen) continue;
+    if (parameter.is_compact()) {
+      load_compact(stored, parameter, options.origin);
+      continue;
+    }
     if (!parameter.module_folder.empty()) stored.add_module(repository, options.origin, parameter);
     const bool is_adapter = parameter.role == Role::adapter;
     for (const NamedTensor& part : split_by_name(parameter, parameter.value)) {

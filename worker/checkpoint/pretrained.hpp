@@ -23,10 +23,25 @@ struct PretrainedOptions {
   bool draws_new_rows = false;  ///< as a LoRA run of 0.1 did, and must again when it resumes
   bool needs_all = false;       ///< a missing head is an error too
   bool only_frozen = false;     ///< the others are left as they are, for a checkpoint to fill
+  bool quantizes = false;       ///< see `model.quantization`
+};
+
+/// Which of a model's matrices are never updated, and so may be compact.
+struct FormOptions {
+  bool all_are_frozen = false;  ///< as nothing is trained or saved; otherwise only the `frozen` ones are
+  at::ScalarType product_type = at::kFloat;
 };
 
 /// Only downloads the weights, and checks their headers.
 void fetch_pretrained(Repository& repository, const std::string& origin);
+
+/// Gives each such matrix the smallest form that changes no result, or NF4 if that is asked for. It downloads
+/// the weights, and reads their headers.
+void choose_forms(Repository& repository, std::span<const Parameter> parameters,
+                  const PretrainedOptions& options, const FormOptions& use);
+
+/// What that would choose for a matrix that is `stored` so, before anything is downloaded.
+MatrixForm form_for(const Parameter& parameter, MatrixForm stored, bool quantizes, const FormOptions& use);
 
 /// Fills the parameters from a Hugging Face model's safetensors, whole or sharded, or from a PEFT adapter and
 /// the model that it names. Logs which start fresh and which stored ones go unused. A missing weight of the

@@ -82,6 +82,7 @@ inline constexpr const char* checkpoint_state = "state.json";
 inline constexpr const char* final_state = "lockstep.json";
 inline constexpr const char* model_config = "config.json";
 inline constexpr const char* weights = "model.safetensors";
+inline constexpr const char* weights_index = "model.safetensors.index.json";
 inline constexpr const char* optimizer = "optimizer.safetensors";
 inline constexpr const char* auxiliary = "auxiliary.safetensors";
 inline constexpr const char* adapter_config = "adapter_config.json";
@@ -89,6 +90,10 @@ inline constexpr const char* adapter_weights = "adapter_model.safetensors";
 /// The trained model's config.json, in an adapter's folder.
 inline constexpr const char* adapter_model_config = "trained_config.json";
 inline constexpr const char* base_checksum = "base_checksum.txt";
+/// In the folder of an adapter that was trained on its base in NF4.
+inline constexpr const char* base_quantization = "base_quantization.txt";
+/// In a final/ that has the adapter merged.
+inline constexpr const char* adapter_folder = "adapter";
 }  // namespace file_names
 
 /// JSON that carries its own checksum.

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 
-#include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
@@ -15,6 +14,8 @@ namespace {
 using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
+
+constexpr std::int64_t piece_values = 1 << 22;
 
 using Length = std::array<char, 8>;
 
@@ -38,8 +39,8 @@ void SafetensorsFile::read_into(const std::string& name, const at::Tensor& targe
   const auto found = entries_.find(name);
   if (found == entries_.end()) throw InputError("{} has no tensor '{}'", path().string(), name);
   const Entry& entry = found->second;
-  const auto* const dtype = std::ranges::find(dtypes, entry.dtype, [](const auto& it) { return it.first; });
-  if (dtype == dtypes.end() || at::isFloatingType(dtype->second) != target.is_floating_point()) {
+  const std::optional<at::ScalarType> type = type_of(name);
+  if (!type || at::isFloatingType(*type) != target.is_floating_point()) {
     throw InputError("{}: '{}' has the type {}, but {}", path().string(), name, entry.dtype,
                      target.is_floating_point() ? "Lockstep trains only floating-point weights"
                                                 : "the model's is whole numbers");
@@ -48,17 +49,62 @@ void SafetensorsFile::read_into(const std::string& name, const at::Tensor& targe
     throw InputError("{}: '{}' has the shape {}, but the model's config asks for {}", path().string(), name,
                      c10::str(at::IntArrayRef(entry.shape)), c10::str(target.sizes()));
   }
-  if (entry.bytes != target.numel() * static_cast<std::int64_t>(at::elementSize(dtype->second))) {
+  if (entry.bytes != target.numel() * static_cast<std::int64_t>(at::elementSize(*type))) {
     throw InputError("{} is damaged: the size of '{}' does not fit its shape", path().string(), name);
   }
-  const bool direct = target.is_cpu() && target.is_contiguous() && target.scalar_type() == dtype->second;
-  const at::Tensor stored = direct ? target : at::empty(target.sizes(), dtype->second);
-  file_.read_at(entry.offset, {static_cast<char*>(stored.mutable_data_ptr()), stored.nbytes()});
-  if (!direct) target.copy_(stored);
+  const auto read = [&](std::int64_t first, const at::Tensor& piece) {
+    const bool direct = piece.is_cpu() && piece.is_contiguous() && piece.scalar_type() == *type;
+    const at::Tensor stored = direct ? piece : host_tensor(piece.sizes(), *type);
+    file_.read_at(entry.offset + first * stored.element_size(),
+                  {static_cast<char*>(stored.mutable_data_ptr()), stored.nbytes()});
+    if (!direct) piece.copy_(stored);
+  };
+  if (!target.is_contiguous()) return read(0, target);
+  for (std::int64_t first = 0; first < target.numel(); first += piece_values)
+    read(first, target.view({-1}).slice(0, first, first + piece_values));
+}
+
+std::optional<at::ScalarType> SafetensorsFile::type_of(const std::string& name) const {
+  const auto* const found =
+      std::ranges::find(dtypes, entries_.at(name).dtype, [](const auto& it) { return it.first; });
+  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
+}
+
+at::Tensor SafetensorsFile::read_bytes(const std::string& name) const {
+  const Entry& entry = entries_.at(name);
+  at::Tensor bytes = host_tensor({entry.bytes}, at::kByte);
+  file_.read_at(entry.offset, {static_cast<char*>(bytes.mutable_data_ptr()), bytes.nbytes()});
+  return bytes;
+}
+
+std::set<std::string> shard_names(const fs::path& index) {
+  try {
+    const auto shards = json::parse(read_file(index)).at("weight_map");
+    std::set<std::string> names;
+    for (const auto& name : shards) names.insert(name.get<std::string>());
+    return names;
+  } catch (const json::exception& error) {
+    throw InputError("{} is damaged: {}", index.string(), error.what());
+  }
+}
+
+void for_each_piece(const NamedTensor& named, const RowSources& sources,
+                    const std::function<void(const at::Tensor&)>& take) {
+  const at::Tensor& tensor = named.tensor;
+  if (tensor.numel() == 0) return;
+  const std::int64_t rows = tensor.dim() > 0 ? tensor.size(0) : 1;
+  const std::int64_t most = std::max<std::int64_t>(piece_values / (tensor.numel() / rows), 1);
+  const auto source = sources.find(named.name);
+  for (std::int64_t first = 0; first < rows; first += most) {
+    const std::int64_t count = std::min(most, rows - first);
+    take(source != sources.end() ? source->second(first, count)
+         : count == rows         ? tensor
+                                 : tensor.narrow(0, first, count));
+  }
 }
 
 void write_safetensors(std::span<const NamedTensor> tensors,
-                       const std::function<void(std::string_view)>& write) {
+                       const std::function<void(std::string_view)>& write, const RowSources& sources) {
   json table{{"__metadata__", {{"format", "pt"}}}};
   std::size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
@@ -77,8 +123,10 @@ void write_safetensors(std::span<const NamedTensor> tensors,
   write({length.data(), length.size()});
   write(header);
   for (const NamedTensor& named : tensors) {
-    const at::Tensor host = named.tensor.cpu().contiguous();
-    write({static_cast<const char*>(host.const_data_ptr()), host.nbytes()});
+    for_each_piece(named, sources, [&](const at::Tensor& piece) {
+      const at::Tensor host = piece.to(named.tensor.scalar_type()).cpu().contiguous();
+      write({static_cast<const char*>(host.const_data_ptr()), host.nbytes()});
+    });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 
 #include "worker/checkpoint/safetensors_header.hpp"
@@ -21,14 +22,28 @@ class SafetensorsFile {
 
   /// Fills `target`, which must have the stored shape, from any type of its kind: floating-point or whole.
   void read_into(const std::string& name, const at::Tensor& target) const;
+  /// The type of a tensor that it has; nothing for one that LibTorch lacks.
+  std::optional<at::ScalarType> type_of(const std::string& name) const;
+  /// That tensor's bytes, whatever its type and shape.
+  at::Tensor read_bytes(const std::string& name) const;
 
  private:
   File file_;
   std::map<std::string, Entry> entries_;
 };
 
+/// The files that a model.safetensors.index.json lists.
+std::set<std::string> shard_names(const fs::path& index);
+
+/// For tensors that are never whole in memory, by name: `count` of their rows from the `first` on.
+using RowSources = std::map<std::string, std::function<at::Tensor(std::int64_t first, std::int64_t count)>>;
+
+/// Passes on a tensor's values in order, a few megabytes at a time. If it has a source, they are that one's.
+void for_each_piece(const NamedTensor& named, const RowSources& sources,
+                    const std::function<void(const at::Tensor&)>& take);
+
 /// Passes the bytes of a safetensors file with these tensors to `write`, piece by piece.
 void write_safetensors(std::span<const NamedTensor> tensors,
-                       const std::function<void(std::string_view)>& write);
+                       const std::function<void(std::string_view)>& write, const RowSources& sources = {});
 
 }  // namespace lockstep

@@ -2,25 +2,61 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
-#include "worker/checkpoint/safetensors.hpp"
 #include "worker/checkpoint/staged_folder.hpp"
 
 namespace lockstep {
 namespace {
 
-Component write_tensors(StagedFolder& folder, const std::string& name, std::span<const NamedTensor> tensors) {
-  return folder.write(name, [&](const StagedFolder::Sink& sink) { write_safetensors(tensors, sink); });
+std::int64_t bytes_of(std::span<const NamedTensor> tensors) {
+  std::size_t bytes = 0;
+  for (const NamedTensor& named : tensors) bytes += named.tensor.nbytes();
+  return static_cast<std::int64_t>(bytes);
+}
+
+Component write_tensors(StagedFolder& folder, const std::string& name, std::span<const NamedTensor> tensors,
+                        const RowSources& sources = {}) {
+  return folder.write(name,
+                      [&](const StagedFolder::Sink& sink) { write_safetensors(tensors, sink, sources); });
+}
+
+/// In order, with at most `limit` bytes in each that has more than one tensor.
+std::vector<std::vector<NamedTensor>> split_into_shards(std::span<const NamedTensor> tensors,
+                                                        std::int64_t limit) {
+  std::vector<std::vector<NamedTensor>> shards(1);
+  for (std::int64_t taken = 0; const NamedTensor& named : tensors) {
+    const auto bytes = static_cast<std::int64_t>(named.tensor.nbytes());
+    if (taken > 0 && bytes > limit - taken) {
+      shards.emplace_back();
+      taken = 0;
+    }
+    shards.back().push_back(named);
+    taken += bytes;
+  }
+  return shards;
 }
 
 /// Writes what `from_pretrained()` reads, and returns the state that lists it.
-RunState write_model(StagedFolder& folder, const Snapshot& snapshot) {
+RunState write_model(StagedFolder& folder, const Snapshot& snapshot,
+                     std::int64_t shard_bytes = std::numeric_limits<std::int64_t>::max()) {
   RunState state = snapshot.state;
   state.components.clear();
   for (const auto& [name, content] : snapshot.files) state.components[name] = folder.write(name, content);
-  state.components[snapshot.weights_file] = write_tensors(folder, snapshot.weights_file, snapshot.weights);
+  const auto shards = split_into_shards(snapshot.weights, shard_bytes);
+  nlohmann::json index{{"metadata", {{"total_size", bytes_of(snapshot.weights)}}}};
+  for (std::size_t number = 1; const std::vector<NamedTensor>& shard : shards) {
+    const std::string name = shards.size() == 1
+                                 ? snapshot.weights_file
+                                 : fmt::format("model-{:05}-of-{:05}.safetensors", number++, shards.size());
+    state.components[name] = write_tensors(folder, name, shard, snapshot.computed);
+    for (const NamedTensor& named : shard) index["weight_map"][named.name] = name;
+  }
+  if (shards.size() > 1)
+    state.components[file_names::weights_index] =
+        folder.write(file_names::weights_index, index.dump(2) + "\n");
   return state;
 }
 
@@ -30,14 +66,21 @@ void read_tensors(const fs::path& path, std::span<const NamedTensor> tensors) {
 }
 
 void narrow(Snapshot& snapshot, at::ScalarType type) {
-  for (auto& [name, tensor] : snapshot.weights) {
-    if (tensor.scalar_type() != at::kFloat) continue;
-    const at::Tensor narrowed = host_tensor(tensor.sizes(), type).copy_(tensor);
-    if (narrowed.isinf().sum().equal(tensor.isinf().sum().cpu())) {
-      tensor = narrowed;
-    } else {
-      log::warning("'{}' has values too large for save_dtype, and stays fp32", name);
+  for (NamedTensor& named : snapshot.weights) {
+    if (named.tensor.scalar_type() != at::kFloat) continue;
+    bool fits = true;
+    for_each_piece(named, snapshot.computed, [&](const at::Tensor& piece) {
+      activity::tick();
+      fits = fits && piece.to(type).isinf().equal(piece.isinf());
+    });
+    if (!fits) {
+      log::warning("'{}' has values too large for save_dtype, and stays fp32", named.name);
+      continue;
     }
+    snapshot.computed.try_emplace(named.name, [whole = named.tensor](std::int64_t first, std::int64_t count) {
+      return whole.dim() > 0 ? whole.narrow(0, first, count) : whole;
+    });
+    named.tensor = placeholder(named.tensor.sizes(), type);
   }
   const auto config = snapshot.files.find(file_names::model_config);
   if (config == snapshot.files.end()) return;
@@ -46,13 +89,12 @@ void narrow(Snapshot& snapshot, at::ScalarType type) {
   config->second = description.dump(2) + "\n";
 }
 
-std::int64_t bytes_of(std::span<const NamedTensor> tensors) {
-  std::size_t bytes = 0;
-  for (const NamedTensor& named : tensors) bytes += named.tensor.nbytes();
-  return static_cast<std::int64_t>(bytes);
-}
-
 }  // namespace
+
+std::int64_t bytes_of(const Snapshot& snapshot) {
+  return bytes_of(snapshot.weights) + bytes_of(snapshot.optimizer_state.tensors) +
+         bytes_of(snapshot.auxiliary);
+}
 
 void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_t keep) {
   StagedFolder folder(run.checkpoint(snapshot.state.progress.step));
@@ -76,16 +118,28 @@ void prune_checkpoints(const RunFolder& run, const RunState& state, std::int64_t
   }
 }
 
-void save_final(const RunFolder& run, Snapshot snapshot, SaveDtype dtype) {
+void save_final(const RunFolder& run, Snapshot snapshot, SaveDtype dtype, std::int64_t shard_bytes) {
   if (dtype != SaveDtype::fp32) narrow(snapshot, dtype == SaveDtype::bf16 ? at::kBFloat16 : at::kHalf);
   StagedFolder folder(run.final_model());
-  folder.write(file_names::final_state, format_run_state(write_model(folder, snapshot)));
+  folder.write(file_names::final_state, format_run_state(write_model(folder, snapshot, shard_bytes)));
   discard(run, run.final_model());
   folder.commit();
 }
 
 void load_weights(const fs::path& folder, std::span<const NamedTensor> tensors) {
-  read_tensors(folder / file_names::weights, tensors);
+  const fs::path index = folder / file_names::weights_index;
+  if (std::error_code absent; !fs::exists(index, absent))
+    return read_tensors(folder / file_names::weights, tensors);
+  std::vector<NamedTensor> unread(tensors.begin(), tensors.end());
+  for (const std::string& shard : shard_names(index)) {
+    const SafetensorsFile file(folder / shard);
+    std::erase_if(unread, [&](const NamedTensor& named) {
+      const bool has_it = file.entries().contains(named.name);
+      if (has_it) file.read_into(named.name, named.tensor);
+      return has_it;
+    });
+  }
+  if (!unread.empty()) throw InputError("{} has no tensor '{}'", folder.string(), unread.front().name);
 }
 
 void load_trained(const fs::path& checkpoint, const Snapshot& snapshot) {

@@ -9,12 +9,13 @@
 #include "common/errors.hpp"
 #include "worker/checkpoint/peft_config.hpp"
 #include "worker/checkpoint/run_state.hpp"
+#include "worker/ops/quantization.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr const char* whole_file = "model.safetensors";
-constexpr const char* index_file = "model.safetensors.index.json";
+constexpr const char* whole_file = file_names::weights;
+constexpr const char* index_file = file_names::weights_index;
 constexpr int most_adapters = 16;
 
 class WeightsFile final : public Repository {
@@ -30,6 +31,23 @@ class WeightsFile final : public Repository {
 
  private:
   fs::path path_;
+};
+
+class AdapterFolder final : public Repository {
+ public:
+  explicit AdapterFolder(Repository& model) : model_(model) {}
+
+  std::optional<fs::path> fetch(const std::string& file) override { return model_.fetch(inside(file)); }
+  bool contains(const std::string& file) override { return model_.contains(inside(file)); }
+  std::vector<std::string> list() override {
+    return {file_names::adapter_config, file_names::adapter_weights};
+  }
+  std::string commit() const override { return model_.commit(); }
+
+ private:
+  static std::string inside(const std::string& file) { return fs::path(file_names::adapter_folder) / file; }
+
+  Repository& model_;
 };
 
 /// The command takes a state dict, its shards, or a Composer checkpoint, which only an unchecked load reads.
@@ -59,17 +77,6 @@ class WeightsFile final : public Repository {
   if (repository.contains("pytorch_model.bin") || repository.contains("pytorch_model.bin.index.json"))
     refuse_pickled(repository, origin, "pytorch_model", whole_file);
   throw InputError("{} has no model.safetensors; for fresh weights, set model.use_pretrained: false", origin);
-}
-
-std::set<std::string> shard_names(const fs::path& index) {
-  try {
-    const auto shards = nlohmann::json::parse(read_file(index)).at("weight_map");
-    std::set<std::string> names;
-    for (const auto& name : shards) names.insert(name.get<std::string>());
-    return names;
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError("{} is damaged: {}", index.string(), error.what());
-  }
 }
 
 fs::path fetch_beside_adapter(Repository& repository, const std::string& origin, const char* name) {
@@ -128,9 +135,11 @@ std::string name_in_module(const Parameter& parameter) {
   return "linear" + name.substr(name.rfind('.'));
 }
 
-StoredWeights::StoredWeights(Repository& repository, const std::string& origin, std::string prefix)
-    : prefix_(std::move(prefix)) {
+StoredWeights::StoredWeights(Repository& repository, const std::string& origin, std::string prefix,
+                             bool quantizes)
+    : prefix_(std::move(prefix)), quantizes_(quantizes) {
   open(repository, origin, 0);
+  gather_nf4();
 }
 
 void StoredWeights::open(Repository& repository, const std::string& origin, int depth) {
@@ -141,6 +150,11 @@ void StoredWeights::open(Repository& repository, const std::string& origin, int 
         "the "
         "weights have it already, and otherwise give the adapter a folder of its own",
         origin, file_names::adapter_config);
+  }
+  if (AdapterFolder own(repository);
+      has_weights && (quantizes_ || expects_nf4_) && own.contains(file_names::base_quantization)) {
+    passes_over_merged_ = true;
+    return open(own, origin + "/" + file_names::adapter_folder, depth);
   }
   if (const auto whole = repository.fetch(whole_file)) return add_file(*whole);
   if (const auto index = repository.fetch(index_file)) {
@@ -155,10 +169,12 @@ void StoredWeights::open(Repository& repository, const std::string& origin, int 
   if (!base) refuse_without_weights(repository, origin);
   if (depth == most_adapters)
     throw InputError("{} is an adapter whose base_model_name_or_path leads only to more adapters", origin);
+  expects_nf4_ = expects_nf4_ || repository.contains(file_names::base_quantization);
   open(*base->repository, base->name, depth + 1);
   // A hub's base is named with its commit, but a folder may have been trained on since.
   if (base->repository->commit().empty() && repository.contains(file_names::base_checksum) &&
-      read_file(*repository.fetch(file_names::base_checksum)) != checksum()) {
+      read_file(*repository.fetch(file_names::base_checksum)) !=
+          (passes_over_merged_ ? StoredWeights(*base->repository, base->name, "").checksum() : checksum())) {
     throw InputError("{} holds adapters for other weights than {} has now; restore that model", origin,
                      base->name);
   }
@@ -181,6 +197,18 @@ void StoredWeights::add_file(const fs::path& path) {
   }
 }
 
+void StoredWeights::gather_nf4() {
+  for (auto& [plain, stored] : unread_) {
+    if (stored.is_from_adapter || !unread_.contains(plain + std::string(StoredNf4::state_suffix))) continue;
+    const auto take = [&](std::string_view suffix) -> std::optional<StoredTensor> {
+      const auto other = unread_.extract(plain + std::string(suffix));
+      if (!other) return std::nullopt;
+      return StoredTensor{other.mapped().file, other.mapped().name};
+    };
+    stored.nf4.emplace(StoredTensor{stored.file, stored.name}, take);
+  }
+}
+
 void StoredWeights::add_module(Repository& repository, const std::string& origin,
                                const Parameter& parameter) {
   const auto path = repository.fetch(module_file(parameter));
@@ -193,6 +221,7 @@ void StoredWeights::add_module(Repository& repository, const std::string& origin
   const std::string name = name_in_module(parameter);
   if (!file.entries().contains(name)) throw InputError("{} has no weight '{}'", path->string(), name);
   unread_[plain_name(parameter.names.front())] = {&file, name};
+  if (passes_over_merged_) adapters_.erase(plain_name(parameter.names.front()));
 }
 
 void StoredWeights::add_adapter(Repository& repository, const std::string& origin) {
@@ -247,7 +276,18 @@ std::string StoredWeights::plain_name(std::string name) const {
 
 const std::vector<std::int64_t>* StoredWeights::shape_of(const std::string& name) const {
   const auto found = unread_.find(plain_name(name));
-  return found == unread_.end() ? nullptr : &found->second.file->entries().at(found->second.name).shape;
+  if (found == unread_.end()) return nullptr;
+  const Stored& stored = found->second;
+  return stored.nf4 ? &stored.nf4->shape() : &stored.file->entries().at(stored.name).shape;
+}
+
+MatrixForm StoredWeights::form_of(const std::string& name) const {
+  const Stored& stored = unread_.at(plain_name(name));
+  const auto type = stored.nf4 ? stored.nf4->type() : stored.file->type_of(stored.name);
+  MatrixForm form{type == at::kBFloat16 || type == at::kHalf ? *type : at::kFloat, stored.nf4.has_value()};
+  for (auto [it, end] = adapters_.equal_range(plain_name(name)); it != end; ++it)
+    form.low_rank += it->second.rank;
+  return form;
 }
 
 bool StoredWeights::is_replaced(const std::string& name) const {
@@ -255,20 +295,80 @@ bool StoredWeights::is_replaced(const std::string& name) const {
   return found != unread_.end() && found->second.is_from_adapter;
 }
 
-void StoredWeights::read_into(const std::string& name, const at::Tensor& target, bool transposed) {
+void StoredWeights::read_base(const std::string& name, const at::Tensor& weight, bool transposed) const {
   const Stored& stored = unread_.at(plain_name(name));
-  stored.file->read_into(stored.name, target);
+  stored.file->read_into(stored.name, transposed ? weight.t() : weight);
+}
+
+Nf4Blocks StoredWeights::read_nf4(const std::string& name, at::IntArrayRef shape, bool transposed) const {
+  const Stored& stored = unread_.at(plain_name(name));
+  if (!stored.nf4) {
+    const at::Tensor weight = host_tensor(shape, at::kFloat);
+    read_base(name, weight, transposed);
+    return encode_nf4(weight);
+  }
+  if (shape != stored.nf4->shape()) {
+    throw InputError("{}: '{}' has the shape {}, but the model's config asks for {}",
+                     stored.file->path().string(), stored.name,
+                     c10::str(at::IntArrayRef(stored.nf4->shape())), c10::str(shape));
+  }
+  return stored.nf4->read();
+}
+
+void StoredWeights::for_each_adapter(
+    const std::string& name, at::IntArrayRef shape,
+    const std::function<void(const at::Tensor&, const at::Tensor&, double)>& take) const {
   for (auto [it, end] = adapters_.equal_range(plain_name(name)); it != end; ++it) {
     const LowRank& adapter = it->second;
-    if (target.dim() != 2)
+    if (shape.size() != 2)
       throw InputError("{} adapts '{}', which is no linear layer's", adapter.file->path().string(), name);
-    const at::Tensor weight = transposed ? target.t() : target;
-    const at::Tensor a = weight.new_empty({adapter.rank, weight.size(1)});
-    const at::Tensor b = weight.new_empty({weight.size(0), adapter.rank});
+    const at::Tensor a = host_tensor({adapter.rank, shape[1]}, at::kFloat);
+    const at::Tensor b = host_tensor({shape[0], adapter.rank}, at::kFloat);
     adapter.file->read_into(adapter.module + ".lora_A.weight", a);
     adapter.file->read_into(adapter.module + ".lora_B.weight", b);
-    weight.add_(b.mm(a), adapter.scale);
+    take(a, b, adapter.scale);
   }
+}
+
+void StoredWeights::read_into(const std::string& name, const at::Tensor& target, bool transposed,
+                              bool as_nf4) {
+  const at::Tensor weight = transposed ? target.t() : target;
+  if (const MatrixForm form = form_of(name); form.is_nf4 || as_nf4) {
+    const Nf4Blocks blocks = read_nf4(name, weight.sizes(), transposed);
+    weight.copy_(
+        decode_nf4(blocks, 0, weight.numel(), form.type, at::kFloat, cpu_kernels()).view(weight.sizes()));
+  } else {
+    read_base(name, weight, transposed);
+  }
+  for_each_adapter(name, weight.sizes(), [&](const at::Tensor& a, const at::Tensor& b, double scale) {
+    weight.add_(b.to(weight.device()).mm(a.to(weight.device())), scale);
+  });
+  skip(name);
+}
+
+void StoredWeights::read_into(const std::string& name, const CompactMatrix& matrix, std::int64_t part,
+                              bool transposed) {
+  const CompactMatrix::Part target = matrix.part(part);
+  const std::array shape{matrix.part_outputs(), matrix.inputs()};
+  if (matrix.form.low_rank < form_of(name).low_rank) {
+    const at::Tensor weight = host_tensor(shape, at::kFloat);
+    read_into(name, transposed ? weight.t() : weight, transposed);
+    target.values.copy_(weight);
+    return;
+  }
+  if (matrix.form.is_nf4) {
+    const Nf4Blocks blocks = read_nf4(name, shape, transposed);
+    target.nf4.codes.copy_(blocks.codes);
+    target.nf4.scales.copy_(blocks.scales);
+  } else {
+    read_base(name, target.values, transposed);
+  }
+  std::int64_t taken = 0;
+  for_each_adapter(name, shape, [&](const at::Tensor& a, const at::Tensor& b, double scale) {
+    target.a.narrow(0, taken, a.size(0)).copy_(a);
+    target.b.narrow(1, taken, a.size(0)).copy_(b.mul_(scale));
+    taken += a.size(0);
+  });
   skip(name);
 }
 

@@ -46,10 +46,11 @@ struct Findings {
 
 Findings score_with_saved_weights(const RunPlan& plan, const Process& process, std::int64_t step) {
   const ResumePoint& start = plan.start;
+  const bool has_only_final = start.kind == ResumePoint::Kind::final_only;
   const std::unique_ptr<ParameterStore> store =
-      make_store(plan.workload, process, plan.config, /*trains=*/false);
+      make_scoring_store(plan.workload, process, start, has_only_final ? start.folder : fs::path());
   std::int64_t weights_step = start.state.progress.step;
-  if (start.kind == ResumePoint::Kind::final_only) {
+  if (has_only_final) {
     plan.workload.storage->load_final(start.folder, store->model_tensors());
     if (start.state.best) weights_step = start.state.best->step;
   } else {
@@ -64,8 +65,7 @@ Findings score_after_replay(const RunPlan& plan, const Process& process, std::in
   const std::int64_t first = plan.start.state.progress.step;
   if (first >= step)
     throw InputError("this run began after step {}, so it cannot be replayed up to step {}", first, step);
-  const std::unique_ptr<ParameterStore> store =
-      make_store(plan.workload, process, plan.config, /*trains=*/true);
+  const std::unique_ptr<ParameterStore> store = make_training_store(plan, process);
   std::optional<MetricsLogger> no_logger;
   TrainingRun run(plan, process, *store, no_logger);
   add_training_callbacks(run);

@@ -13,6 +13,7 @@
 #include "worker/callbacks/callbacks.hpp"
 #include "worker/checkpoint/staged_folder.hpp"
 #include "worker/engine/consistency_check.hpp"
+#include "worker/engine/memory_plan.hpp"
 #include "worker/engine/precision.hpp"
 #include "worker/engine/rescue.hpp"
 #include "worker/engine/trainer.hpp"
@@ -106,7 +107,9 @@ int train_in_folder(const Config& config, const RunOptions& options, Process& pr
   // Under a loss scale, a NaN in backward is an ordinary overflow.
   if (options.debug && plan.config.precision != Precision::amp_fp16) enable_anomaly_detection();
   activity::enter("loading the weights");
-  const std::unique_ptr<ParameterStore> store = make_store(plan.workload, process, config, !plan.finished);
+  const std::unique_ptr<ParameterStore> store =
+      plan.finished ? make_scoring_store(plan.workload, process, plan.start, folder.final_model())
+                    : make_training_store(plan, process);
   std::optional<MetricsLogger> logger;
   if (plan.finished && is_rank_zero) logger.emplace(plan, group.size(), *status);
   const auto [progress, is_trained] =
@@ -128,15 +131,37 @@ int train_in_folder(const Config& config, const RunOptions& options, Process& pr
 
 }  // namespace
 
-std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
-                                           const Config& config, bool trains) {
-  return make_replicated_store(
-      workload.tensors, *process.group,
-      {.device = process.device,
-       .execution = process.device.execution(),
-       .trains = trains,
-       .shards_optimizer = trains && config.optimizer.shard,
-       .sent_gradient_type = config.gradient_dtype == GradientDtype::bf16 ? at::kBFloat16 : at::kFloat});
+std::unique_ptr<ParameterStore> make_training_store(const RunPlan& plan, const Process& process) {
+  const Device& device = process.device;
+  const Execution& execution = device.execution();
+  const auto require_fit = [&] {
+    const auto [limit, name] = device.memory_limit();
+    require_memory(plan, {execution, device.gpu() != nullptr, execution.keeps_narrow_weights()}, limit, name);
+  };
+  ModelStorage& storage = *plan.workload.storage;
+  if (process.group->is_rank_zero() &&
+      !storage.choose_forms({plan.start, execution.product_type, {}, /*may_download=*/false})) {
+    require_fit();
+    storage.choose_forms({plan.start, execution.product_type});
+  }
+  share_forms(plan.workload.tensors, *process.group);
+  require_fit();
+  const bool sends_bf16 = plan.config.gradient_dtype == GradientDtype::bf16;
+  return make_replicated_store(plan.workload.tensors, *process.group,
+                               {.device = device,
+                                .execution = execution,
+                                .shards_optimizer = plan.config.optimizer.shard,
+                                .sent_gradient_type = sends_bf16 ? at::kBFloat16 : at::kFloat});
+}
+
+std::unique_ptr<ParameterStore> make_scoring_store(const Workload& workload, const Process& process,
+                                                   const ResumePoint& start, const fs::path& final_model) {
+  const Execution& execution = process.device.execution();
+  if (process.group->is_rank_zero())
+    workload.storage->choose_forms({start, execution.product_type, final_model});
+  share_forms(workload.tensors, *process.group);
+  return make_replicated_store(workload.tensors, *process.group,
+                               {.device = process.device, .execution = execution, .trains = false});
 }
 
 int run_training(const Config& config, const RunOptions& options, Process& process,
@@ -178,9 +203,9 @@ void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
   settle_inference_precision(config, process.device, trained);
   const Workload workload = make_agreed_workload(
       make, {.config = config, .process = process, .start = {}, .evaluating = true, .trained = trained});
-  const std::unique_ptr<ParameterStore> store = make_store(workload, process, config, /*trains=*/false);
   const Evaluator evaluator(config, process, workload, "eval");
   if (!evaluator.has_sets()) throw InputError("this worker has no data set to evaluate on");
+  const std::unique_ptr<ParameterStore> store = make_scoring_store(workload, process, {});
   if (group.is_rank_zero()) workload.storage->load_first_weights(store->model_tensors());
   store->broadcast_loaded();
   CallbackList callbacks(group, store->local(), 0, 0);

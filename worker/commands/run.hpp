@@ -4,9 +4,14 @@
 
 namespace lockstep {
 
-/// The store that the config asks for. One that never `trains` has no gradients.
-std::unique_ptr<ParameterStore> make_store(const Workload& workload, const Process& process,
-                                           const Config& config, bool trains);
+/// A collective: the store that the config asks for. Training that cannot fit the device is refused, before
+/// any weight is downloaded.
+std::unique_ptr<ParameterStore> make_training_store(const RunPlan& plan, const Process& process);
+
+/// A collective: one without gradients.
+std::unique_ptr<ParameterStore> make_scoring_store(const Workload& workload, const Process& process,
+                                                   const ResumePoint& start,
+                                                   const fs::path& final_model = {});
 
 /// The one place that builds a run from a config. Trains it, and returns the exit status.
 int run_training(const Config& config, const RunOptions& options, Process& process, const MakeWorkload& make);

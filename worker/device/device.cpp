@@ -10,6 +10,7 @@
 #include "common/build_info.hpp"
 #include "common/errors.hpp"
 #include "common/gpus.hpp"
+#include "common/host_memory.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
 #include "worker/ops/kernel_check.hpp"
@@ -113,10 +114,15 @@ void Device::prove_kernels() const {
              std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
 }
 
+std::pair<std::int64_t, std::string> Device::memory_limit() const {
+  const std::int64_t usable =
+      gpu_ ? usable_bytes(gpu_->free_bytes() + gpu_->reserved().current) : HostMemory::detect().total;
+  if (max_memory_ && *max_memory_ <= usable) return {*max_memory_, "max_memory is"};
+  return {usable, gpu_ ? describe() + " has room for" : host_name() + " has memory for"};
+}
+
 void Device::limit_gpu_memory() const {
-  if (!gpu_) return;
-  const std::int64_t usable = usable_bytes(gpu_->free_bytes() + gpu_->reserved().current);
-  gpu_->limit_memory(std::min(usable, max_memory_.value_or(usable)));
+  if (gpu_) gpu_->limit_memory(memory_limit().first);
 }
 
 Device::operator c10::Device() const {

@@ -34,6 +34,8 @@ class Device {
   const Kernels& kernels() const { return *execution_.kernels; }
   /// `max_memory`, where a MemoryBudget has to enforce it. A GPU's allocator does so itself.
   std::optional<std::int64_t> host_budget() const { return gpu_ ? std::nullopt : max_memory_; }
+  /// The most that tensors can have, and how an error says where that is from, as in "max_memory is".
+  std::pair<std::int64_t, std::string> memory_limit() const;
   std::int64_t tensor_bytes() const;
   std::int64_t peak_tensor_bytes() const;
   /// Limits a GPU's tensors to `max_memory`, and to usable_bytes(). Call it once NCCL has its buffers.

@@ -1,5 +1,6 @@
 lockstep_library(engine
-  SOURCES best.cpp briefing.cpp callback_list.cpp checkpointer.cpp consistency_check.cpp evaluation.cpp metrics_logger.cpp
+  SOURCES best.cpp briefing.cpp callback_list.cpp checkpointer.cpp consistency_check.cpp evaluation.cpp
+          memory_plan.cpp metrics_logger.cpp
           outcomes.cpp passes.cpp plan.cpp precision.cpp process_setup.cpp replicas.cpp rescue.cpp row_losses.cpp
           signals.cpp standby.cpp step.cpp step_passes.cpp time_limit.cpp timeline.cpp trainer.cpp training_run.cpp update.cpp
   PUBLIC lockstep::checkpoint lockstep::data lockstep::device lockstep::distributed lockstep::optim

@@ -47,7 +47,7 @@ void compare_replicas(const TrainingRun& run) {
                   gpu != nullptr ? gpu->facts().name
                                  : fmt::format("{} {}", at::get_cpu_capability(), at::get_num_threads()),
                   checksum_of_buffers({run.store.local().values()}),
-                  run.store.is_whole_on_each_rank() ? checksum_of_buffers(run.optimizer.state()) : "");
+                  run.store.is_whole_on_each_rank() ? checksum_of_buffers(run.optimizer.state().all()) : "");
   std::vector<std::string> hosts;
   std::vector<Replica> replicas;
   for (const std::string& record : run.group.gather_texts(own)) {

@@ -15,8 +15,8 @@ namespace {
 TrainingState state_to_save(TrainingRun& run) {
   activity::enter("saving", run.progress.step);
   if (run.checkpointer) run.checkpointer->begin_save();  // so that there is never a second copy
-  const std::vector<at::Tensor> whole = run.store.gather_state(run.optimizer.state());
-  return {{run.optimizer.name(whole), /*is_copy=*/!run.store.is_whole_on_each_rank()},
+  const std::vector<at::Tensor> whole = run.store.gather_state(run.optimizer.state().all());
+  return {{run.optimizer.state().name(whole), /*is_copy=*/!run.store.is_whole_on_each_rank()},
           run.states_before_evaluation ? *run.states_before_evaluation : run.callbacks.states()};
 }
 

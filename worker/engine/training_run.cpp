@@ -8,19 +8,9 @@
 #include "worker/engine/best.hpp"
 #include "worker/engine/briefing.hpp"
 #include "worker/engine/rescue.hpp"
-#include "worker/ops/pooled_memory.hpp"
 
 namespace lockstep {
 namespace {
-
-/// Call once the weights, gradients and optimizer state exist.
-void check_memory(Group& group, std::optional<std::int64_t> max_memory) {
-  if (max_memory && tensor_bytes() >= *max_memory) {
-    throw InputError("max_memory is {}, but the weights, gradients and optimizer state alone take {}",
-                     format_bytes(*max_memory), format_bytes(tensor_bytes()));
-  }
-  group.barrier();  // rank 0 must not touch the run folder before all have passed
-}
 
 Schedule make_schedule(const Config& config, const Timeline& timeline) {
   const std::int64_t warmup = timeline.steps_for(config.scheduler.t_warmup);
@@ -63,8 +53,10 @@ std::string prepare_folder(const RunPlan& plan, Snapshot& snapshot) {
   const Workload& workload = plan.workload;
   const RunFolder folder(config.save_folder);
   std::int64_t left_out = 0;
-  for (const NamedTensor& frozen : workload.tensors.frozen)
-    left_out += workload.tensors.saves_frozen ? 0 : static_cast<std::int64_t>(frozen.tensor.nbytes());
+  for (const Parameter& frozen : workload.tensors.frozen) {
+    if (!workload.tensors.saves_frozen)
+      left_out += frozen.value.numel() * (config.save_dtype == SaveDtype::fp32 ? 4 : 2);
+  }
   check_space(folder, snapshot, most_checkpoints(config, plan.timeline), left_out);
   std::string lineage = settle_lineage(folder, start);
   prepare_run_folder(start, config);
@@ -139,20 +131,20 @@ TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& own_process, Pa
       progress(plan.start.state.progress) {
   if (plan.validation) validation_batches.emplace(*plan.validation);
   check_watched_metrics(config, evaluator.metric_names());
-  check_memory(group, device.host_budget());
+  group.barrier();  // rank 0 must not touch the run folder before all have their memory
 }
 
 void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& status) {
   callbacks.move_to(progress);
   callbacks.fire(Event::before_load);
   const bool resuming = progress.step > 0;
-  const std::vector<at::Tensor> whole_state = store.make_whole_state(optimizer.state());
+  const std::vector<at::Tensor> whole_state = store.make_whole_state(optimizer.state().all());
   // Loading leaves the gaps between segments alone. A fresh run needs only the sizes, and so takes no memory.
   for (const at::Tensor& buffer : whole_state) {
     if (resuming) buffer.zero_();
   }
   Snapshot snapshot = view_state(
-      plan, store, group.is_rank_zero() ? optimizer.name(whole_state) : std::vector<NamedTensor>{});
+      plan, store, group.is_rank_zero() ? optimizer.state().name(whole_state) : std::vector<NamedTensor>{});
   std::string lineage;
   if (group.is_rank_zero()) {
     read_first_state(plan, snapshot);
@@ -163,7 +155,7 @@ void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& sta
     checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, snapshot);
   }
   store.broadcast_loaded();
-  if (resuming) store.scatter_state(whole_state, optimizer.state());
+  if (resuming) store.scatter_state(whole_state, optimizer.state().all());
   if (group.size() > 1 && store.is_whole_on_each_rank()) {
     if (auto appointed = Standby::appoint(plan, process, std::move(snapshot), lineage))
       standby.emplace(std::move(*appointed));
@@ -175,7 +167,7 @@ void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& sta
 void TrainingRun::load_to_replay() {
   callbacks.move_to(progress);
   callbacks.fire(Event::before_load);
-  Snapshot snapshot = view_state(plan, store, optimizer.name(optimizer.state()));
+  Snapshot snapshot = view_state(plan, store, optimizer.state().name(optimizer.state().all()));
   read_first_state(plan, snapshot);
   store.broadcast_loaded();
   callbacks.restore(plan.start.state.callbacks);

@@ -43,6 +43,14 @@ struct WorkloadData {
   };
 };
 
+/// What a model's frozen matrices are about to be loaded for.
+struct FormRequest {
+  const ResumePoint& start;
+  at::ScalarType product_type = at::kFloat;
+  fs::path final_model{};  ///< set if it is for load_final() alone
+  bool may_download = true;
+};
+
 /// How a model gets its first weights, and what its saved folders hold. But for choose_weights(), only rank 0
 /// calls it.
 class ModelStorage {
@@ -55,6 +63,9 @@ class ModelStorage {
   virtual std::string commit() const { return {}; }
   /// Fetches what load_first_weights() will need.
   virtual void download() {}
+  /// Sets the forms of ModelTensors::matrices(), before they have memory. Returns false if it has guessed
+  /// them from config.json, so as not to download.
+  virtual bool choose_forms(const FormRequest& /*request*/) { return true; }
   /// For a run with no checkpoint, or for an evaluation. `tensors` are ParameterStore::model_tensors().
   virtual void load_first_weights(std::span<const NamedTensor> tensors) = 0;
   /// Says which tensors a checkpoint holds, if they are not ParameterStore::model_tensors().
@@ -74,7 +85,11 @@ class ModelStorage {
 struct CostModel {
   std::int64_t attention_parity = 1 << 20;  ///< see BatchPartitioner
   double flops_per_token = 0;               ///< of forward and backward
-  std::optional<std::int64_t> activation_bytes_per_token{};
+  /// Of a micro-batch of that many tokens. May be unset.
+  std::function<std::int64_t(std::int64_t tokens, const Execution& execution, bool on_gpu)>
+      activation_bytes{};
+  /// If the model is a pretrained one, on which LoRA could be used: the type that its config.json names.
+  std::optional<at::ScalarType> pretrained_type{};
   /// What each worker holds for a whole global batch of these rows, beside its micro-batches. May be unset.
   std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};
 };

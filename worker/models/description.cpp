@@ -70,6 +70,8 @@ std::string ModelDescription::model_type() {
 
 Architecture ModelDescription::architecture() {
   Architecture result = read_family(*this);
+  if (has("quantization_config") && !is_stored_in_nf4())
+    refuse("quantization_config", "absent, or bitsandbytes' NF4; name the model that was quantised instead");
   check_overrides();
   if (result.pad_id >= result.vocab_size) refuse("pad_token_id", "below vocab_size");
   if (result.max_length() < 1) refuse("max_position_embeddings", "above pad_token_id + 1");

@@ -39,6 +39,10 @@ class ModelDescription {
   /// Whether it names a class with a masked or causal head, which an Embedder may have too.
   bool is_language_model() const;
 
+  /// What it says of the weights' files: `bfloat16`, `float16`, or anything else for fp32.
+  std::string stored_dtype() const;
+  bool is_stored_in_nf4() const;
+
   /// Set if it describes a saved Embedder.
   std::optional<EmbedderOptions> embedder() const;
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <ATen/ops/zeros.h>
+#include <ATen/ops/arange.h>
 
 namespace lockstep {
 namespace {
@@ -47,6 +47,11 @@ Linear Linear::part(std::int64_t first, std::int64_t count) const {
   return {weight.part(first, count), bias, adapters};
 }
 
+Lookup Embedding::rows(const at::Tensor& ids) const {
+  if (table.is_compact()) return {table.lookup(ids), at::arange(ids.size(0), ids.options())};
+  return {table.parameter(), ids, padding_row};
+}
+
 Linear LayerFactory::linear(const std::vector<std::string>& modules, std::int64_t in, std::int64_t out,
                             const LinearOptions& options) {
   const bool transposed = block_ >= 0 && architecture_.transposed_weights;
@@ -55,7 +60,6 @@ Linear LayerFactory::linear(const std::vector<std::string>& modules, std::int64_
       Weight(parameter(with_suffix(modules, ".weight"), {transposed ? in : rows, transposed ? rows : in},
                        normal(options.deviation), options.role),
              transposed)};
-  parameters_.back().transposed = transposed;
   parameters_.back().module_folder = options.module_folder;
   if (options.bias) {
     layer.bias = parameter(with_suffix(modules, ".bias"), {rows}, {}, options.role);
@@ -88,6 +92,7 @@ Adapter LayerFactory::adapter(const std::string& module, const Weight& weight) {
 std::optional<TrainedTokens> LayerFactory::train_tokens(const std::string& module, const Weight& table) {
   const auto& ids = architecture_.trained_tokens;
   if (!ids || ids->empty() || !parameters_.back().frozen) return std::nullopt;
+  parameters_.back().compact.reset();  // which would round the rows that are written to it
   const std::string name = lora_.saved_name(module) + ".token_adapter.trainable_tokens_delta";
   return trained_tokens_.emplace_back(
       module, table, *ids, parameter({name}, {std::ssize(*ids), table.inputs()}, {}, Role::adapter).values);
@@ -110,7 +115,7 @@ Norm LayerFactory::norm(const std::string& module, Role role) {
 
 Master LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init,
                                Role role, std::vector<std::string> aliases) {
-  parameters_.push_back({.value = at::zeros({}).expand(shape).variable_data(),
+  parameters_.push_back({.value = placeholder(shape),
                          .names = std::move(names),
                          .init = init,
                          .role = role,
@@ -119,12 +124,26 @@ Master LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef s
                          .narrow = std::make_shared<NarrowCopy>()});
   Parameter& made = parameters_.back();
   made.frozen = lora_.freezes(made);
+  if (shape.size() == 2 && role != Role::adapter) {
+    made.transposed = block_ >= 0 && architecture_.transposed_weights;
+    made.compact = std::make_shared<CompactMatrix>(std::ssize(made.names), shape[made.transposed ? 1 : 0],
+                                                   shape[made.transposed ? 0 : 1]);
+  }
   if (made.frozen && !shared_.empty()) {
     const Parameter& twin = shared_.at(parameters_.size() - 1);
     made.value = twin.value;
     made.narrow = twin.narrow;
+    made.compact = twin.compact;
   }
-  return {made.value, made.narrow};
+  return made.master();
+}
+
+Embedding LayerFactory::table(const std::string& module, std::int64_t rows, const Init& init, Role role,
+                              std::vector<std::string> aliases) {
+  const Weight weight(
+      parameter({module + ".weight"}, {rows, architecture_.hidden_size}, init, role, std::move(aliases)));
+  parameters_.back().is_table = true;
+  return {weight, init.zero_row};
 }
 
 Init LayerFactory::normal(std::optional<double> deviation, std::optional<std::int64_t> zero_row) const {

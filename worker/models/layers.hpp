@@ -46,7 +46,7 @@ struct Embedding {
   std::optional<std::int64_t> padding_row;
   std::optional<TrainedTokens> trained{};
 
-  Lookup rows(const at::Tensor& ids) const { return {table.parameter(), ids, padding_row}; }
+  Lookup rows(const at::Tensor& ids) const;
 };
 
 struct LinearOptions {
@@ -73,6 +73,8 @@ class LayerFactory {
   /// `aliases` are other names that a file may have for it.
   Master parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init, Role role,
                    std::vector<std::string> aliases = {});
+  Embedding table(const std::string& module, std::int64_t rows, const Init& init, Role role = Role::body,
+                  std::vector<std::string> aliases = {});
   Dropout dropout(double probability) { return {probability, dropout_sites_++}; }
 
   /// For a table with a row for each token: those that LoRA trains, if there are any and the table is frozen.

@@ -42,9 +42,16 @@ at::Tensor Adapter::add_to(const at::Tensor& y, const Weight& computed, const at
   return y.add(at::constant_pad_nd(change, {before, computed.outputs() - before - count}));
 }
 
-void merge(std::span<const Adapter> adapters) {
-  for (const Adapter& it : adapters)
-    it.weight.add(it.b.operand(at::kFloat).mm(it.a.operand(at::kFloat)), it.scale);
+at::Tensor merged(const Weight& part, std::span<const Adapter> adapters) {
+  at::Tensor rows = part.operand(at::kFloat);
+  for (const Adapter& it : adapters) {
+    const std::int64_t first = part.first_output() - it.weight.first_output();
+    if (!it.weight.parameter().is_same(part.parameter()) || first < 0 || first >= it.weight.outputs())
+      continue;
+    rows =
+        rows.add(it.b.part(first, part.outputs()).operand(at::kFloat).mm(it.a.operand(at::kFloat)), it.scale);
+  }
+  return rows;
 }
 
 LoraPlan::LoraPlan(const Architecture& architecture, PeftHead head)

@@ -24,9 +24,8 @@ struct Adapter {
   at::Tensor add_to(const at::Tensor& y, const Weight& computed, const at::Tensor& x, const Pass& pass) const;
 };
 
-/// Adds each adapter's product to its frozen weight, in place. The adapters stay as they are, so the model
-/// must not run afterwards.
-void merge(std::span<const Adapter> adapters);
+/// Some outputs of one module's weight in fp32, with its adapter's product added if it has one.
+at::Tensor merged(const Weight& part, std::span<const Adapter> adapters);
 
 /// What PEFT knows of a model with one kind of head.
 struct PeftHead {

@@ -60,6 +60,16 @@ bool ModelDescription::is_language_model() const {
          names_class("LMHeadModel");
 }
 
+std::string ModelDescription::stored_dtype() const {
+  const json type = stored("dtype").is_null() ? stored("torch_dtype") : stored("dtype");
+  return type.is_string() ? type.get<std::string>() : "";
+}
+
+bool ModelDescription::is_stored_in_nf4() const {
+  return stored("quantization_config.load_in_4bit") == true &&
+         stored("quantization_config.bnb_4bit_quant_type") == "nf4";
+}
+
 std::optional<EmbedderOptions> ModelDescription::embedder() const {
   const json* options = locate("contrastive");
   if (options == nullptr || options->is_null()) return std::nullopt;
@@ -76,7 +86,7 @@ std::optional<EmbedderOptions> ModelDescription::embedder() const {
 json ModelDescription::saved_as(const std::string& class_name) const {
   json saved = *json_;
   for (const char* stale : {"_name_or_path", "_num_labels", "num_labels", "torch_dtype", "id2label",
-                            "label2id", "problem_type", "contrastive"}) {
+                            "label2id", "problem_type", "contrastive", "quantization_config"}) {
     saved.erase(stale);
   }
   saved["architectures"] = json::array({class_name});

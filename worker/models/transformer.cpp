@@ -19,22 +19,18 @@ at::Tensor positions_after_pad(const PackedTokens& tokens, std::int64_t pad_id) 
 Transformer::Transformer(LayerFactory& factory) : architecture_(factory.architecture()) {
   const Architecture& a = architecture_;
   const WeightNames& names = a.names;
-  const auto table = [&](const std::string& module, std::int64_t rows, const Init& init,
-                         Role role = Role::body, std::vector<std::string> aliases = {}) {
-    return Embedding{Weight(factory.parameter({names.prefix + module + ".weight"}, {rows, a.hidden_size},
-                                              init, role, std::move(aliases))),
-                     init.zero_row};
-  };
-  words_ = table(names.words, a.vocab_size, factory.normal({}, a.pad_id), Role::vocabulary,
-                 a.ties_decoder ? std::vector{names.decoder + ".weight"} : std::vector<std::string>{});
+  words_ =
+      factory.table(names.prefix + names.words, a.vocab_size, factory.normal({}, a.pad_id), Role::vocabulary,
+                    a.ties_decoder ? std::vector{names.decoder + ".weight"} : std::vector<std::string>{});
   words_.trained = factory.train_tokens(names.prefix + names.words, words_.table);
   if (!names.positions.empty()) {
-    positions_ =
-        table(names.positions, a.positions,
-              a.sinusoid_positions ? Init{.kind = Init::Kind::sinusoid}
+    positions_ = factory.table(names.prefix + names.positions, a.positions,
+                               a.sinusoid_positions
+                                   ? Init{.kind = Init::Kind::sinusoid}
                                    : factory.normal({}, a.positions_follow_pad ? a.pad_id : std::nullopt));
   }
-  if (!names.token_types.empty()) token_types_ = table(names.token_types, a.token_types, factory.normal());
+  if (!names.token_types.empty())
+    token_types_ = factory.table(names.prefix + names.token_types, a.token_types, factory.normal());
   if (!names.embedding_norm.empty()) embedding_norm_ = factory.norm(names.prefix + names.embedding_norm);
   embedding_dropout_ = factory.dropout(a.embedding_dropout);
   for (std::int64_t layer = 0; layer < a.layers; ++layer) blocks_.emplace_back(factory, layer);

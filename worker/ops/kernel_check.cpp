@@ -203,8 +203,47 @@ Tensors check_adam(CheckSide& side) {
   return {values, writes_narrow ? narrow : values, firsts, seconds, gradients};
 }
 
+/// The second step reads what the first has encoded. None of these few moments is within rounding of the
+/// border between two codes.
+Tensors check_adam_8bit(CheckSide& side) {
+  constexpr std::int64_t blocks = 3;
+  const at::Tensor values = side.constant({blocks * 256}, at::kFloat, 0);
+  const auto codes = [&] { return side.constant({blocks * 256}, at::kByte, 0); };
+  const auto scales = [&] { return side.constant({blocks}, at::kFloat, 0); };
+  AdamUpdate update{.values = values,
+                    .gradients = {},
+                    .first_moments = codes(),
+                    .second_moments = codes(),
+                    .step = 1,
+                    .rate = 0.5,
+                    .beta1 = 0.5,
+                    .beta2 = 0.75,
+                    .eps = 1,
+                    .decay = 0.125,
+                    .decoupled = true,
+                    .divisor = 2,
+                    .first_scales = scales(),
+                    .second_scales = scales()};
+  if (side.kernels.keeps_narrow_weights())
+    update.narrow_values = values.new_empty(values.sizes(), side.pass.product_type);
+  for (; update.step <= 2; ++update.step) {
+    update.gradients = side.constant(values.sizes());
+    side.kernels.adam_8bit(update);
+  }
+  return {values, update.narrow_values.defined() ? update.narrow_values : values, update.gradients,
+          update.first_scales, update.second_scales};
+}
+
+Tensors check_nf4(CheckSide& side) {
+  constexpr std::int64_t blocks = 35;
+  const at::Tensor scales = side.constant({blocks});
+  const at::Tensor codes =
+      at::arange(blocks * 32).mul_(37).to(at::kByte).view({blocks, 32}).to(scales.device());
+  return {side.kernels.decode_nf4({codes, scales}, at::kBFloat16, side.pass.product_type)};
+}
+
 using Check = Tensors (*)(CheckSide&);
-constexpr std::array<std::pair<const char*, Check>, 11> checks{
+constexpr std::array<std::pair<const char*, Check>, 13> checks{
     {{"residual_norm", check_residual_norm},
      {"activation", check_activations},
      {"rotary", check_rotation},
@@ -215,7 +254,9 @@ constexpr std::array<std::pair<const char*, Check>, 11> checks{
      {"attention", check_attention},
      {"attention_dropout", check_attention_dropout},
      {"gradient_norm", check_gradient_norm},
-     {"adam", check_adam}}};
+     {"adam", check_adam},
+     {"adam_8bit", check_adam_8bit},
+     {"decode_nf4", check_nf4}}};
 
 /// The largest difference in any result, as a share of that result's largest value or of 1. A NaN stays.
 double largest_error(const Tensors& ours, const Tensors& expected) {

@@ -79,6 +79,14 @@ struct AdamUpdate {
   bool decoupled;              ///< AdamW shrinks the weights, where Adam adds them to the gradients
   double divisor;              ///< of the gradients
   at::Tensor narrow_values{};  ///< gets the new values in 16 bits; see Kernels::keeps_narrow_weights()
+  /// For 8-bit AdamW, whose moments are bytes: one for each block of 256.
+  at::Tensor first_scales{}, second_scales{};
+};
+
+/// Values in 4 bits; see fused/nf4.hpp.
+struct Nf4Blocks {
+  at::Tensor codes;   ///< [blocks, 32], bytes
+  at::Tensor scales;  ///< [blocks], fp32
 };
 
 /// Every op that has a version for a device. This class is the reference, composed from ATen for any device
@@ -121,6 +129,11 @@ class Kernels {
   /// Also zeroes the gradients. Null if the table has none, and LibTorch's optimizers are used.
   using AdamKernel = std::function<void(const AdamUpdate&)>;
   virtual AdamKernel adam() const { return nullptr; }
+  /// The same on whole blocks of moments in 8 bits; see fused/moment_codes.hpp.
+  virtual void adam_8bit(const AdamUpdate& update) const;
+  /// [blocks * 64] in `type`, once they have been `rounded_to` that of the original values.
+  virtual at::Tensor decode_nf4(const Nf4Blocks& blocks, at::ScalarType rounded_to,
+                                at::ScalarType type) const;
 
   /// Whether layers add their parameters' gradients straight into `.grad()`, where autograd would allocate,
   /// fill and add a second tensor of that size in every pass.

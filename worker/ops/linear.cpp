@@ -39,18 +39,30 @@ struct LinearCall {
 Product::Product(const Affine& layer, const Pass& pass)
     : kernels_(pass.kernels),
       weight_(layer.weight),
-      operand_(weight_.operand(pass.product_type)),
+      operand_(weight_.is_decoded(pass.product_type) ? at::Tensor() : weight_.operand(pass.product_type)),
       bias_(layer.bias.values.defined() ? weight_.part_of_vector(layer.bias.as(pass.product_type))
                                         : at::Tensor()),
       of_weight_(weight_.parameter()),
       of_bias_(layer.bias.values) {}
 
+at::Tensor Product::columns_of(const Weight& strip, const at::Tensor& all) const {
+  return all.defined() ? all.narrow(-1, strip.first_output() - weight_.first_output(), strip.outputs()) : all;
+}
+
 void Product::forward(const at::Tensor& input, const at::Tensor& output) const {
-  kernels_->multiply(output, input, operand_.t(), bias_);
+  if (operand_.defined()) return kernels_->multiply(output, input, operand_.t(), bias_);
+  const at::ScalarType type = input.scalar_type();
+  for (const Weight& strip : weight_.strips(type, input.device()))
+    kernels_->multiply(columns_of(strip, output), input, strip.operand(type).t(), columns_of(strip, bias_));
 }
 
 void Product::differentiate_input(const at::Tensor& gradient, const at::Tensor& total, bool adds) const {
-  kernels_->multiply(total, gradient, operand_, adds ? total : at::Tensor());
+  if (operand_.defined()) return kernels_->multiply(total, gradient, operand_, adds ? total : at::Tensor());
+  const at::ScalarType type = gradient.scalar_type();
+  for (const Weight& strip : weight_.strips(type, gradient.device())) {
+    kernels_->multiply(total, columns_of(strip, gradient), strip.operand(type),
+                       std::exchange(adds, true) ? total : at::Tensor());
+  }
 }
 
 void Product::differentiate_parameters(const at::Tensor& input, const at::Tensor& gradient) {
@@ -70,7 +82,9 @@ Tensors Product::parameter_gradients() const {
 Tensors linear(const at::Tensor& x, std::span<const Affine> layers, const Pass& pass) {
   const at::Tensor input = x.to(pass.product_type);
   Tensors outputs;
-  if (!pass.kernels->adds_gradients_in_place()) {
+  // Autograd would keep a compact weight's whole operand.
+  const auto is_compact = [](const Affine& layer) { return layer.weight.is_compact(); };
+  if (!pass.kernels->adds_gradients_in_place() && std::ranges::none_of(layers, is_compact)) {
     for (const Affine& layer : layers) outputs.push_back(plain_linear(input, layer));
     return outputs;
   }

@@ -43,9 +43,13 @@ class Product {
   bool trains_bias() const { return of_bias_.is_needed(); }
 
  private:
+  /// The strip's outputs, of a matrix or a bias that has this layer's.
+  at::Tensor columns_of(const Weight& strip, const at::Tensor& all) const;
+
   const Kernels* kernels_;
   Weight weight_;
-  at::Tensor operand_, bias_;
+  at::Tensor operand_;  ///< undefined if it is decoded for each product
+  at::Tensor bias_;
   GradientTotal of_weight_, of_bias_;
   at::Tensor weight_total_, bias_total_;
 };

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <ATen/core/Tensor.h>
+#include "worker/ops/compact_matrix.hpp"
 
 namespace lockstep {
 
@@ -24,8 +24,12 @@ class NarrowCopy {
 
 /// A parameter that products read: the master weights of mixed precision.
 struct Master {
-  Master(at::Tensor tensor = {}, std::shared_ptr<NarrowCopy> copy = {})
-      : values(std::move(tensor)), narrow(std::move(copy)) {}
+  Master(at::Tensor tensor = {}, std::shared_ptr<NarrowCopy> copy = {},
+         std::shared_ptr<CompactMatrix> matrix = {})
+      : values(std::move(tensor)), narrow(std::move(copy)), compact(std::move(matrix)) {}
+
+  /// Whether `compact` holds it. Then `values` has only its shape.
+  bool is_compact() const { return compact && compact->form.is_compact(); }
 
   /// The values in `type`, outside the autograd graph.
   at::Tensor as(at::ScalarType type) const;
@@ -34,6 +38,7 @@ struct Master {
 
   at::Tensor values;  ///< undefined for a bias that a layer lacks
   std::shared_ptr<NarrowCopy> narrow;
+  std::shared_ptr<CompactMatrix> compact;
 };
 
 /// Counts a change to `buffer` that LibTorch has not, such as a collective's, so that narrow copies follow

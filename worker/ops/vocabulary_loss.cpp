@@ -24,10 +24,13 @@ struct Chunk {
   at::Tensor logits{};  ///< if they are kept
 };
 
+std::int64_t chunk_rows(std::int64_t vocabulary, bool on_gpu) {
+  return std::max((on_gpu ? most_gpu_logits : most_cpu_logits) / vocabulary / 64 * 64, least_chunk_rows);
+}
+
 /// Only the first may be short, because backward gets the logits of the last for nothing.
 std::vector<Chunk> chunks_of(const at::Tensor& hidden, std::int64_t vocabulary) {
-  const std::int64_t fitting = (hidden.is_cpu() ? most_cpu_logits : most_gpu_logits) / vocabulary;
-  const std::int64_t rows = std::max(fitting / 64 * 64, least_chunk_rows);
+  const std::int64_t rows = chunk_rows(vocabulary, !hidden.is_cpu());
   std::vector<Chunk> chunks;
   for (std::int64_t end = hidden.size(0); end > 0; end -= rows)
     chunks.push_back({std::max<std::int64_t>(end - rows, 0), end});
@@ -112,6 +115,13 @@ TokenScores vocabulary_loss(const at::Tensor& hidden, const Weight& weight, cons
       {input, weight.parameter(), bias.values}, [&] { return call->forward(); },
       [call](const at::Tensor& gradient) { return call->backward(gradient); });
   return {std::move(losses), call->hits()};
+}
+
+std::int64_t kept_logit_bytes(std::int64_t rows, std::int64_t vocabulary, const Execution& execution,
+                              bool on_gpu) {
+  const bool keeps_all = on_gpu && !execution.recomputes_blocks;
+  return (keeps_all ? rows : std::min(rows, chunk_rows(vocabulary, on_gpu))) * vocabulary *
+         static_cast<std::int64_t>(c10::elementSize(execution.product_type));
 }
 
 }  // namespace lockstep

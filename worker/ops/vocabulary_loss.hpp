@@ -16,4 +16,8 @@ struct TokenScores {
 TokenScores vocabulary_loss(const at::Tensor& hidden, const Weight& weight, const Master& bias,
                             const at::Tensor& targets, const Pass& pass);
 
+/// The most memory that the logits of that many rows take in such a call.
+std::int64_t kept_logit_bytes(std::int64_t rows, std::int64_t vocabulary, const Execution& execution,
+                              bool on_gpu);
+
 }  // namespace lockstep

@@ -22,8 +22,24 @@ at::Tensor Weight::part_of_vector(const at::Tensor& whole) const {
   return count_ == whole.size(0) ? whole : whole.narrow(0, first_, count_);
 }
 
-void Weight::add(const at::Tensor& change, double scale) const {
-  part_of(parameter().detach()).add_(change, scale);
+std::vector<Weight> Weight::strips(at::ScalarType type, at::Device device) const {
+  if (type != at::kFloat) return {*this};  // as a sum over strips would be rounded to 16 bits after each
+  // A CPU's strip is still in the cache when it is multiplied.
+  const std::int64_t values = device.is_cpu() ? 1 << 20 : 1 << 26;
+  const std::int64_t size = std::max<std::int64_t>(values / inputs() / 256, 1) * 256;
+  std::vector<Weight> all;
+  for (std::int64_t first = 0; first < count_; first += size)
+    all.push_back(part(first, std::min(size, count_ - first)));
+  return all;
+}
+
+at::Tensor Weight::operand(at::ScalarType type) const {
+  return is_compact() ? stored_.compact->rows(first_, count_, type) : part_of(stored_.as(type));
+}
+
+at::Tensor Weight::lookup(const at::Tensor& ids) const {
+  if (!is_compact()) return part_of(parameter()).index_select(0, ids);
+  return operand(stored_.compact->form.type).index_select(0, ids).to(at::kFloat);
 }
 
 }  // namespace lockstep

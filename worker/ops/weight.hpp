@@ -22,18 +22,23 @@ class Weight {
   /// The whole matrix, which is what autograd and the optimizer know.
   const at::Tensor& parameter() const { return stored_.values; }
 
+  /// Whether it is frozen in 16 or 4 bits. Then parameter() has only its shape.
+  bool is_compact() const { return stored_.is_compact(); }
+  /// Whether each call of operand() computes it anew. It should then be taken strip by strip, and not kept.
+  bool is_decoded(at::ScalarType type) const { return is_compact() && !stored_.compact->holds(type); }
+  /// Parts whose operands take little memory, and together have all its outputs.
+  std::vector<Weight> strips(at::ScalarType type, at::Device device) const;
+
   /// [outputs, inputs], for a product in `type`. Autograd does not record it.
-  at::Tensor operand(at::ScalarType type) const { return part_of(stored_.as(type)); }
+  at::Tensor operand(at::ScalarType type) const;
   /// The rows `ids` [n] of the operand, for an embedding: [n, inputs].
-  at::Tensor lookup(const at::Tensor& ids) const { return part_of(parameter()).index_select(0, ids); }
+  at::Tensor lookup(const at::Tensor& ids) const;
 
   /// The [outputs, inputs] view of a tensor that is shaped like parameter(), such as its gradient.
   at::Tensor part_of(const at::Tensor& whole) const;
   /// These outputs' part of a vector with an element for each output of the whole matrix, such as a bias.
   at::Tensor part_of_vector(const at::Tensor& whole) const;
 
-  /// Adds scale * change [outputs, inputs] to what is stored.
-  void add(const at::Tensor& change, double scale) const;
   /// Replaces the rows `ids` [n] of a frozen table. A pass that has kept the table for backward stays valid.
   void set_rows(const at::Tensor& ids, const at::Tensor& rows) const { stored_.set_rows(ids, rows); }
 

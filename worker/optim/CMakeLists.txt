@@ -1,1 +1,1 @@
-lockstep_library(optim SOURCES clipping.cpp optimizer.cpp schedule.cpp PUBLIC lockstep::common lockstep::parameters)
+lockstep_library(optim SOURCES clipping.cpp optimizer.cpp schedule.cpp state_buffers.cpp PUBLIC lockstep::common lockstep::parameters)

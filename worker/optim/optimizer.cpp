@@ -5,7 +5,6 @@
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
 #include <ATen/ops/full.h>
-#include <ATen/ops/zeros_like.h>
 
 namespace lockstep {
 namespace {
@@ -15,6 +14,11 @@ using Tensors = std::vector<at::Tensor>;
 
 at::Tensor part_of(const at::Tensor& buffer, const Range& range) {
   return buffer.slice(0, range.begin, range.end);
+}
+
+Range range_of_slice(const at::Tensor& buffer, Slice slice) {
+  const std::int64_t size = slice.of(buffer).numel();
+  return {slice.index * size, (slice.index + 1) * size};
 }
 
 std::vector<Range> joined(const std::vector<Range>& ranges) {
@@ -32,19 +36,10 @@ Optimizer::Optimizer(OptimizerConfig config, const FlatParameters& parameters, S
                      const Kernels& kernels)
     : config_(std::move(config)),
       parameters_(parameters),
+      kernels_(kernels),
       kernel_(config_.is_adam() ? kernels.adam() : nullptr),
-      state_(state_names(config_).size()) {
-  const at::Tensor own = slice.of(parameters.values());
-  own_ = {slice.index * own.numel(), (slice.index + 1) * own.numel()};
-  for (at::Tensor& buffer : state_) buffer = at::zeros_like(own);
-}
-
-std::vector<std::string> Optimizer::state_names(const OptimizerConfig& config) {
-  if (config.is_adam()) return {"exp_avg", "exp_avg_sq"};
-  if (config.name == OptimizerName::adagrad) return {"sum"};
-  if (config.momentum > 0) return {"momentum_buffer"};
-  return {};
-}
+      own_(range_of_slice(parameters.values(), slice)),
+      state_(config_, parameters, own_) {}
 
 std::vector<Range> Optimizer::cut_for_libtorch(std::span<const Range> ranges) {
   constexpr std::int64_t longest = 1 << 30;
@@ -54,10 +49,6 @@ std::vector<Range> Optimizer::cut_for_libtorch(std::span<const Range> ranges) {
       cut.push_back({begin, std::min(range.end, begin + longest)});
   }
   return cut;
-}
-
-at::Tensor Optimizer::state(std::size_t buffer, const Range& range) const {
-  return part_of(state_[buffer], {range.begin - own_.begin, range.end - own_.begin});
 }
 
 // Segments and slices are aligned, so however ranges are cut, no element falls to a kernel's scalar tail,
@@ -71,7 +62,7 @@ Range Optimizer::range_of(std::size_t segment) const {
 void Optimizer::update(const Plan& plan) {
   const Watcher watcher = std::exchange(watcher_, {});
   const std::int64_t run_length = watched_run(parameters_.values());
-  std::map<Update, std::vector<Range>> alike;
+  std::map<std::pair<Update, bool>, std::vector<Range>> alike;
   std::vector<Range> updated;
   for (std::size_t index = 0; const Segment& segment : parameters_.segments()) {
     const Range range = range_of(index++);
@@ -79,7 +70,7 @@ void Optimizer::update(const Plan& plan) {
     if (update && config_.filter_bias_norm_wd && segment.parameter.value.dim() <= 1) update->decays = false;
     if (range.begin >= range.end) continue;
     if (update) updated.push_back(range);
-    if (update && !watcher) alike[*update].push_back(range);
+    if (update && !watcher) alike[{*update, state_.is_8bit_at(range.begin)}].push_back(range);
     for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += run_length) {
       const Range run{begin, std::min(range.end, begin + run_length)};
       const at::Tensor before = part_of(parameters_.values(), run).clone();
@@ -87,7 +78,7 @@ void Optimizer::update(const Plan& plan) {
       watcher(run, before);
     }
   }
-  for (const auto& [update, ranges] : alike) apply(update, joined(ranges));
+  for (const auto& [kind, ranges] : alike) apply(kind.first, joined(ranges));
   if (kernel_ == nullptr) note_change(parameters_.values());
 
   std::int64_t zeroed = 0;
@@ -106,23 +97,29 @@ double Optimizer::decay_of(const Update& update) const {
 
 void Optimizer::run_kernel(const Update& update, const Range& range) const {
   const at::Tensor& narrow = parameters_.narrow_values();
-  kernel_({.values = part_of(parameters_.values(), range),
-           .gradients = part_of(parameters_.gradients(), range),
-           .first_moments = state(0, range),
-           .second_moments = state(1, range),
-           .step = update.step,
-           .rate = update.rate,
-           .beta1 = config_.betas[0],
-           .beta2 = config_.betas[1],
-           .eps = config_.eps,
-           .decay = decay_of(update),
-           .decoupled = config_.name != OptimizerName::adam,
-           .divisor = update.divisor,
-           .narrow_values = narrow.defined() ? part_of(narrow, range) : narrow});
+  const bool is_8bit = state_.is_8bit_at(range.begin);
+  AdamUpdate call{
+      .values = part_of(parameters_.values(), range),
+      .gradients = part_of(parameters_.gradients(), range),
+      .first_moments = state_.part(is_8bit ? StateBuffers::first_codes : StateBuffers::first, range),
+      .second_moments = state_.part(is_8bit ? StateBuffers::second_codes : StateBuffers::second, range),
+      .step = update.step,
+      .rate = update.rate,
+      .beta1 = config_.betas[0],
+      .beta2 = config_.betas[1],
+      .eps = config_.eps,
+      .decay = decay_of(update),
+      .decoupled = config_.name != OptimizerName::adam,
+      .divisor = update.divisor,
+      .narrow_values = narrow.defined() ? part_of(narrow, range) : narrow};
+  if (!is_8bit) return kernel_(call);
+  call.first_scales = state_.part(StateBuffers::first_scales, range);
+  call.second_scales = state_.part(StateBuffers::second_scales, range);
+  kernels_.adam_8bit(call);
 }
 
 void Optimizer::apply(const Update& update, std::span<const Range> ranges) const {
-  if (kernel_ != nullptr) {
+  if (kernel_ != nullptr || state_.is_8bit_at(ranges.front().begin)) {
     for (const Range& range : ranges) run_kernel(update, range);
     return;
   }
@@ -132,8 +129,8 @@ void Optimizer::apply(const Update& update, std::span<const Range> ranges) const
   for (const Range& range : cut_for_libtorch(ranges)) {
     values.push_back(part_of(parameters_.values(), range));
     gradients.push_back(part_of(parameters_.gradients(), range));
-    for (std::size_t buffer = 0; buffer < state_.size(); ++buffer)
-      states[buffer].push_back(state(buffer, range));
+    for (std::size_t buffer = 0; buffer < std::min(states.size(), state_.all().size()); ++buffer)
+      states[buffer].push_back(state_.part(buffer, range));
   }
   const auto scalar = [&](auto value) { return at::full({}, value, parameters_.values().options()); };
   const auto divisor = update.divisor != 1 ? std::optional(scalar(update.divisor)) : std::nullopt;
@@ -157,15 +154,6 @@ void Optimizer::apply(const Update& update, std::span<const Range> ranges) const
                         update.rate,
                         /*lr_decay=*/0, decay, c.eps, /*maximize=*/false, divisor);
   }
-}
-
-std::vector<NamedTensor> Optimizer::name(const std::vector<at::Tensor>& whole) const {
-  const std::vector<std::string> names = state_names(config_);
-  std::vector<NamedTensor> views;
-  for (std::size_t i = 0; i < whole.size(); ++i) {
-    std::ranges::move(parameters_.named_views(whole[i], "." + names[i]), std::back_inserter(views));
-  }
-  return views;
 }
 
 }  // namespace lockstep

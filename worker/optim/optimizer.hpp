@@ -2,19 +2,14 @@
 
 #include <functional>
 
-#include "common/config/config.hpp"
-#include "worker/parameters/flat_parameters.hpp"
+#include "worker/optim/state_buffers.hpp"
 
 namespace lockstep {
 
 /// Every optimizer, with PyTorch's arithmetic, in fused passes over the flat buffers.
 class Optimizer {
  public:
-  /// Elements of the flat buffers.
-  struct Range {
-    std::int64_t begin = 0;
-    std::int64_t end = 0;
-  };
+  using Range = FlatRange;
   /// How one segment is updated.
   struct Update {
     std::int64_t step = 0;  ///< its own count of updates, from 1
@@ -37,9 +32,6 @@ class Optimizer {
   /// It updates, and has state for, only that slice of the parameters.
   Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice, const Kernels& kernels);
 
-  /// The names of the buffers that such an optimizer keeps, each as large as its slice.
-  static std::vector<std::string> state_names(const OptimizerConfig& config);
-
   /// The same elements in ranges of at most 2^30, as some of LibTorch's fused kernels index with `int`.
   static std::vector<Range> cut_for_libtorch(std::span<const Range> ranges);
 
@@ -48,27 +40,23 @@ class Optimizer {
   /// The next update goes segment by segment, to the same result.
   void watch_next_update(Watcher watcher) { watcher_ = std::move(watcher); }
 
-  /// The flat buffers, in the order of state_names().
-  const std::vector<at::Tensor>& state() const { return state_; }
-  /// That part of one of them, which must lie in the slice.
-  at::Tensor state(std::size_t buffer, const Range& range) const;
-  /// Such buffers for all parameters, as views named `<parameter>.<buffer>`, which no layout of the flat
-  /// buffers changes.
-  std::vector<NamedTensor> name(const std::vector<at::Tensor>& whole) const;
+  const StateBuffers& state() const { return state_; }
 
  private:
   /// The part of a segment in the slice, with the gap after it. It may be empty.
   Range range_of(std::size_t segment) const;
   double decay_of(const Update& update) const;
+  /// The ranges' state is all in 8 bits, or all in fp32.
   void apply(const Update& update, std::span<const Range> ranges) const;
   /// As apply(), and it zeroes those gradients.
   void run_kernel(const Update& update, const Range& range) const;
 
   OptimizerConfig config_;
   const FlatParameters& parameters_;
+  const Kernels& kernels_;
   Kernels::AdamKernel kernel_;  ///< null where LibTorch's optimizers are used
   Range own_;
-  std::vector<at::Tensor> state_;
+  StateBuffers state_;
   Watcher watcher_;
 };
 

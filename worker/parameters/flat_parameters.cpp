@@ -6,16 +6,21 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
+#include "worker/ops/fused/moment_codes.hpp"
+
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t segment_alignment = 64;
 /// The norm is summed in fp32 within rows this long, and in fp64 over them. A single fp32 sum of 10^8
 /// squares is off in the third digit.
 constexpr std::int64_t norm_row = 1024;
 
 std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
+}
+
+std::int64_t alignment_of(const Parameter& parameter) {
+  return parameter.value.numel() >= FlatParameters::least_blocked ? fused::moment_block : 64;
 }
 
 at::Tensor view_of(const at::Tensor& buffer, const Segment& segment) {
@@ -31,8 +36,9 @@ FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device
   for (const Parameter& parameter : parameters) {
     if (std::ranges::count(set_starts, segments_.size()) > 0)
       set_offsets_.push_back(size = round_up(size, norm_row));
-    segments_.push_back({parameter, size, set_offsets_.size() - 1});
-    size += round_up(parameter.value.numel(), segment_alignment);
+    const std::int64_t alignment = alignment_of(parameter);
+    segments_.push_back({parameter, round_up(size, alignment), set_offsets_.size() - 1});
+    size = segments_.back().offset + round_up(parameter.value.numel(), alignment);
   }
   values_ = at::zeros({round_up(size, norm_row * slices)}, at::TensorOptions(at::kFloat).device(device));
   set_offsets_.push_back(values_.numel());

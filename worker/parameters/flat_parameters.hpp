@@ -26,6 +26,9 @@ struct Slice {
 /// broadcast or a bucket is one operation on a range. Gaps between segments stay zero.
 class FlatParameters {
  public:
+  /// A parameter of at least this size has whole blocks of 8-bit AdamW to itself, wherever slices are cut.
+  static constexpr std::int64_t least_blocked = 4096;
+
   /// Rebinds each parameter, and its `.grad()`, to zeroed views; only `given` values are kept. The buffers
   /// divide into `slices`. Without `trained` there are no gradients. A new set, which has a norm of its own,
   /// begins with each parameter whose index is in `set_starts`.

@@ -47,6 +47,18 @@ std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Ten
   return parts;
 }
 
+std::vector<Parameter> allocate_compact(std::span<const Parameter> parameters, at::Device device,
+                                        const Kernels& kernels) {
+  std::vector<Parameter> others;
+  for (const Parameter& parameter : parameters)
+    parameter.is_compact() ? parameter.compact->allocate(device, kernels) : others.push_back(parameter);
+  return others;
+}
+
+at::Tensor placeholder(at::IntArrayRef shape, at::ScalarType type) {
+  return at::zeros({}, type).expand(shape).variable_data();
+}
+
 at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType type) {
   const c10::DispatchKeySet on_cpu(c10::DispatchKey::CPU);
   return at::detail::empty_generic(shape, c10::GetDefaultCPUAllocator(), on_cpu, type, std::nullopt);

@@ -44,7 +44,21 @@ struct Parameter {
   /// If a saved model has it in a subfolder's model.safetensors too, as sentence-transformers has a Dense
   /// module's `linear.weight` and `linear.bias`: that subfolder.
   std::string module_folder{};
+  bool is_table = false;                     ///< an embedding, whose rows are looked up
+  std::shared_ptr<CompactMatrix> compact{};  ///< null unless it is a matrix that may be kept so
+
+  Master master() const { return {value, narrow, compact}; }
+  bool is_compact() const { return master().is_compact(); }
+  /// Whether `model.quantization` is for it, if it is frozen: the matrices of the blocks.
+  bool is_quantizable() const { return block >= 0 && value.dim() == 2 && role != Role::adapter; }
 };
+
+/// Gives the compact ones their memory, and returns the others.
+std::vector<Parameter> allocate_compact(std::span<const Parameter> parameters, at::Device device,
+                                        const Kernels& kernels);
+
+/// A tensor that has a shape and a type, and no memory for its values.
+at::Tensor placeholder(at::IntArrayRef shape, at::ScalarType type = at::kFloat);
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.
 std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor);

@@ -17,9 +17,11 @@ struct ModelTensors {
   std::vector<Parameter> trained;  ///< about in the order of the forward pass
   std::vector<ParameterSet> sets{1};
   std::vector<NamedTensor> buffers{};  ///< that forward passes may change
-  std::vector<NamedTensor> frozen{};
+  std::vector<Parameter> frozen{};
   bool saves_frozen = true;  ///< in checkpoints
-  std::vector<std::shared_ptr<NarrowCopy>> frozen_copies{};
+
+  /// Those of all parameters that may be compact. Only in a store that never trains may a `trained` one be.
+  std::vector<CompactMatrix*> matrices() const;
 };
 
 /// Owns a run's weights and gradients on this rank, and keeps the ranks' copies in step. All ranks must make
@@ -62,8 +64,8 @@ class ParameterStore {
   virtual std::vector<NamedTensor> auxiliary_tensors() const = 0;
   /// Gives every rank what rank 0 has loaded into those views, and into the frozen tensors.
   virtual void broadcast_loaded() = 0;
-  /// The next three take a rank's buffers of optimizer state, which are shaped like updated_slice(). Rank 0
-  /// gets buffers for all parameters to load into, which may be its `own`.
+  /// The next three take a rank's buffers of optimizer state for updated_slice(). Rank 0 gets buffers for
+  /// all parameters to load into, which have those of the slices end to end, and may be its `own`.
   virtual std::vector<at::Tensor> make_whole_state(const std::vector<at::Tensor>& own) const = 0;
   virtual void scatter_state(const std::vector<at::Tensor>& whole,
                              const std::vector<at::Tensor>& own) const = 0;
@@ -78,7 +80,10 @@ struct StoreOptions {
   at::ScalarType sent_gradient_type = at::kFloat;
 };
 
-/// Every rank holds all weights, in fp32. It rebinds the tensors, and keeps a reference to the group.
+/// A collective: gives every rank's matrices the forms of rank 0's, before a store is made.
+void share_forms(const ModelTensors& tensors, Group& group);
+
+/// Every rank holds all weights. It rebinds the tensors, and keeps a reference to the group.
 std::unique_ptr<ParameterStore> make_replicated_store(const ModelTensors& tensors, Group& group,
                                                       const StoreOptions& options);
 

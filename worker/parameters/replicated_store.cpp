@@ -12,23 +12,33 @@ std::vector<std::size_t> later_starts(std::span<const ParameterSet> sets) {
   return starts;
 }
 
+std::vector<NamedTensor> by_first_names(std::span<const Parameter> parameters) {
+  std::vector<NamedTensor> named;
+  for (const Parameter& parameter : parameters) named.push_back({parameter.names.front(), parameter.value});
+  return named;
+}
+
 class ReplicatedStore final : public ParameterStore {
  public:
   ReplicatedStore(const ModelTensors& tensors, Group& group, const StoreOptions& options)
       : group_(group),
         kernels_(*options.execution.kernels),
         shards_(group, options.shards_optimizer),
-        parameters_(tensors.trained, options.device, shards_.count(), options.trains,
-                    later_starts(tensors.sets)),
+        parameters_(allocate_compact(tensors.trained, options.device, kernels_), options.device,
+                    shards_.count(), options.trains, later_starts(tensors.sets)),
         buffers_(tensors.buffers, options.device, /*change=*/true),
-        frozen_(tensors.frozen, options.device, /*change=*/false),
+        frozen_(by_first_names(allocate_compact(tensors.frozen, options.device, kernels_)), options.device,
+                /*change=*/false),
         sets_(tensors.sets.size()),
         saves_frozen_(tensors.saves_frozen) {
     if (options.trains)
       buckets_.emplace(parameters_, group, GradientBuckets::default_bytes, options.sent_gradient_type);
     parameters_.keep_narrow_copies(options.execution);
-    if (!options.execution.keeps_narrow_weights()) return;
-    for (const auto& copy : tensors.frozen_copies) copy->keep(frozen_.kept());
+    for (const CompactMatrix* matrix : tensors.matrices())
+      std::ranges::move(matrix->tensors(), std::back_inserter(compact_));
+    for (const Parameter& it : tensors.frozen) {
+      if (it.narrow && options.execution.keeps_narrow_weights()) it.narrow->keep(frozen_.kept());
+    }
   }
 
   const FlatParameters& local() const override { return parameters_; }
@@ -86,6 +96,7 @@ class ReplicatedStore final : public ParameterStore {
       if (flat.numel() > 0) group_.broadcast(flat);
       note_change(flat);
     }
+    for (const at::Tensor& tensor : compact_) group_.broadcast(tensor.view(at::kByte));
     buffers_.restore();
   }
 
@@ -107,6 +118,7 @@ class ReplicatedStore final : public ParameterStore {
   FlatParameters parameters_;
   FlatBuffers buffers_;
   FlatBuffers frozen_;
+  std::vector<at::Tensor> compact_;
   std::size_t sets_;
   bool saves_frozen_;
   std::optional<GradientBuckets> buckets_;

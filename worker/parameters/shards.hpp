@@ -27,10 +27,17 @@ class Shards {
   std::vector<at::Tensor> collect(const std::vector<at::Tensor>& own) const;
 
  private:
-  /// Calls `move` for each bucket of each slice, with a tensor of that size to carry it.
-  void for_each_bucket(
-      const at::Tensor& own,
-      const std::function<void(int rank, std::int64_t offset, const at::Tensor& carrier)>& move) const;
+  /// A piece of one rank's buffer.
+  struct Bucket {
+    int rank;
+    std::int64_t in_own;
+    std::int64_t in_whole;
+    at::Tensor carrier;  ///< of its size
+  };
+
+  /// Of each rank's buffer. They differ where not all parameters have that kind of state.
+  std::vector<std::int64_t> sizes_of(const at::Tensor& own) const;
+  void for_each_bucket(const at::Tensor& own, const std::function<void(const Bucket&)>& move) const;
 
   Group& group_;
   int count_;

@@ -4,7 +4,6 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
-#include "worker/checkpoint/pretrained.hpp"
 #include "worker/checkpoint/stored_weights.hpp"
 #include "worker/models/changes.hpp"
 #include "worker/tasks/task.hpp"
@@ -138,7 +137,7 @@ ModelSource open_model_source(const Config& config, const ResumePoint& start,
   if (!source.repository && !name.empty()) source.repository = open_repository(name, config.model.revision);
   source.files = read_small_files(config, source.repository.get(), name);
   if (!model_origin(config).empty()) {
-    for (const char* file : {"", file_names::weights, file_names::adapter_weights})
+    for (const char* file : {"", file_names::weights, file_names::weights_index, file_names::adapter_weights})
       inherit_privacy(fs::path(model_origin(config)) / file);
   }
   if (bare) {
@@ -153,6 +152,24 @@ void fetch_first_weights(const Config& config, const ModelSource& source, const 
     fetch_pretrained(*source.repository, model_origin(config));
 }
 
+MatrixForm described_form(const OpenedModel& opened) {
+  const std::string type = opened.description.stored_dtype();
+  return {type == "bfloat16"  ? at::kBFloat16
+          : type == "float16" ? at::kHalf
+                              : at::kFloat,
+          opened.description.is_stored_in_nf4()};
+}
+
+void choose_first_forms(const Config& config, const ModelSource& source, const OpenedModel& opened,
+                        std::span<const Parameter> parameters, const FormOptions& use) {
+  if (!source.repository || opened.has_fresh_weights) return;
+  choose_forms(*source.repository, parameters,
+               {.origin = model_origin(config),
+                .prefix = opened.architecture.names.prefix,
+                .quantizes = config.model.quantization == Quantization::nf4},
+               use);
+}
+
 void load_first_weights(const Config& config, const ModelSource& source, const OpenedModel& opened,
                         std::span<const Parameter> parameters, const FirstWeights& options) {
   if (source.repository && !opened.has_fresh_weights) {
@@ -164,7 +181,8 @@ void load_first_weights(const Config& config, const ModelSource& source, const O
                             .seed = config.seed,
                             .output_order = options.output_order,
                             .whole_modules = whole_modules(opened),
-                            .needs_all = options.needs_all});
+                            .needs_all = options.needs_all,
+                            .quantizes = config.model.quantization == Quantization::nf4});
   }
   log::info("All weights start fresh");
   for (const Parameter& parameter : parameters) {

@@ -2,15 +2,13 @@
 
 #include <span>
 
+#include "worker/checkpoint/pretrained.hpp"
 #include "worker/checkpoint/resume_point.hpp"
-#include "worker/hub/repository.hpp"
 #include "worker/models/description.hpp"
 #include "worker/tokenizer/tokenizer.hpp"
 
 // From a config to a model's architecture, its tokenizer and its first weights, for any task.
 namespace lockstep {
-
-struct Parameter;
 
 /// The config with load_path as the model's name, since a model to start from is a pretrained one like any
 /// other. MosaicBERT and FlexBERT keep theirs, which gives the sizes when load_path has only weights.
@@ -62,6 +60,13 @@ OpenedModel open_model(const Config& config, FileSet files, Opening opening);
 
 /// Only downloads the weights, if there are any, and checks their headers.
 void fetch_first_weights(const Config& config, const ModelSource& source, const OpenedModel& opened);
+
+/// What its config.json says of the weights' files.
+MatrixForm described_form(const OpenedModel& opened);
+
+/// For the weights that load_first_weights() will find; see choose_forms().
+void choose_first_forms(const Config& config, const ModelSource& source, const OpenedModel& opened,
+                        std::span<const Parameter> parameters, const FormOptions& use);
 
 struct FirstWeights {
   bool keep_outputs = true;                  ///< false if a stored classifier is for other labels

@@ -19,7 +19,10 @@ Config PredictorContext::with_trained_length() const {
 }
 
 FlatParameters PredictorContext::load(const OpenedModel& opened, const Model& model) const {
-  FlatParameters parameters(model.parameters(), device, 1, /*trained=*/false);
+  choose_first_forms(config, source, opened, model.parameters(),
+                     {.all_are_frozen = true, .product_type = device.execution().product_type});
+  FlatParameters parameters(allocate_compact(model.parameters(), device, device.kernels()), device, 1,
+                            /*trained=*/false);
   load_first_weights(config, source, opened, model.parameters(), {.needs_all = true});
   parameters.keep_narrow_copies(device.execution());
   return parameters;

@@ -48,7 +48,7 @@ struct PredictorContext {
   InputSchema schema() const { return trained ? trained->reading : InputSchema{}; }
   /// The config, with the max_seq_len of that training unless it sets one.
   Config with_trained_length() const;
-  /// Gives the model's parameters memory on the device, which lasts as long as the result, and their weights.
+  /// Gives the model's parameters memory on the device, and their weights. Keep the result while it runs.
   FlatParameters load(const OpenedModel& opened, const Model& model) const;
 };
 

@@ -21,12 +21,20 @@ std::string safetensors_bytes(std::span<const NamedTensor> tensors) {
 class PretrainedStorage : public ModelStorage {
  public:
   PretrainedStorage(std::shared_ptr<const ModelOrigin> origin, std::shared_ptr<const Model> model,
-                    bool needs_all)
-      : origin_(std::move(origin)), model_(std::move(model)), needs_all_(needs_all) {}
+                    bool evaluates, bool needs_all)
+      : origin_(std::move(origin)), model_(std::move(model)), evaluates_(evaluates), needs_all_(needs_all) {}
 
   FileSet files() const final { return opened().files; }
   std::string commit() const final { return source().repository ? source().repository->commit() : ""; }
   void download() final { fetch_first_weights(origin_->config, source(), opened()); }
+
+  bool choose_forms(const FormRequest& request) override {
+    if (evaluates_) {
+      choose_first_forms(config(), source(), opened(), model_->parameters(),
+                         {.all_are_frozen = true, .product_type = request.product_type});
+    }
+    return true;
+  }
 
   void load_first_weights(std::span<const NamedTensor> /*tensors*/) final {
     lockstep::load_first_weights(origin_->config, source(), opened(), model_->parameters(),
@@ -40,8 +48,12 @@ class PretrainedStorage : public ModelStorage {
     Tokenizer::protect_generic_class(snapshot.files);
     std::map<std::string, std::vector<NamedTensor>> modules;
     for (const Parameter& parameter : model_->parameters()) {
-      if (!parameter.module_folder.empty())
-        modules[module_file(parameter)].push_back({name_in_module(parameter), parameter.value.detach()});
+      if (parameter.module_folder.empty()) continue;
+      const auto merged = snapshot.computed.find(parameter.names.front());
+      modules[module_file(parameter)].push_back(
+          {name_in_module(parameter), merged == snapshot.computed.end()
+                                          ? parameter.value.detach()
+                                          : merged->second(0, parameter.value.size(0))});
     }
     for (const auto& [file, tensors] : modules) snapshot.files[file] = safetensors_bytes(tensors);
   }
@@ -55,6 +67,7 @@ class PretrainedStorage : public ModelStorage {
  private:
   std::shared_ptr<const ModelOrigin> origin_;
   std::shared_ptr<const Model> model_;
+  bool evaluates_;
   bool needs_all_;
 };
 
@@ -63,8 +76,25 @@ class LoraStorage final : public PretrainedStorage {
   /// `named_base` is the model that the config names as the base.
   LoraStorage(std::shared_ptr<const ModelOrigin> origin, std::shared_ptr<const Model> model,
               std::string named_base)
-      : PretrainedStorage(std::move(origin), std::move(model), /*needs_all=*/false),
+      : PretrainedStorage(std::move(origin), std::move(model), /*evaluates=*/false, /*needs_all=*/false),
         named_base_(std::move(named_base)) {}
+
+  bool choose_forms(const FormRequest& request) override {
+    const std::vector<Parameter>& parameters = model().parameters();
+    if (!request.final_model.empty()) {
+      lockstep::choose_forms(*open_folder(request.final_model), parameters,
+                             options_for_final(request.final_model), {});
+    } else if (request.start.kind != ResumePoint::Kind::fresh) {
+      const AdapterBase& base = find_base(request.start);
+      lockstep::choose_forms(*base.repository, parameters, options_for_base(base.name), {});
+    } else if (request.may_download || has_weights_here()) {
+      choose_first_forms(config(), source(), opened(), parameters, {});
+    } else {
+      guess_forms();
+      return false;
+    }
+    return true;
+  }
 
   void choose_weights(Snapshot& snapshot) const override {
     snapshot.weights_file = file_names::adapter_weights;
@@ -74,7 +104,11 @@ class LoraStorage final : public PretrainedStorage {
   void prepare_checkpoints(Snapshot& snapshot, const ResumePoint& start) override {
     const bool is_fresh = start.kind == ResumePoint::Kind::fresh;
     const std::string commit = is_fresh ? this->commit() : start.state.model_commit;
-    std::string base = is_fresh ? named_base_ : load_base_again(start);
+    std::string base = is_fresh ? named_base_ : find_base(start).name;
+    if (!is_fresh)
+      load_pretrained(*find_base(start).repository, model().parameters(), options_for_base(base));
+    has_base_ = true;
+    if (quantizes()) snapshot.files[file_names::base_quantization] = "nf4\n";
     if (is_fresh)
       snapshot.files[file_names::base_checksum] = StoredWeights(*source().repository, base, "").checksum();
     // Another run may replace its final/, or prune its checkpoint.
@@ -89,27 +123,33 @@ class LoraStorage final : public PretrainedStorage {
   }
 
   void prepare_final(Snapshot& snapshot) override {
-    const fs::path folder = "adapter";
+    const fs::path folder = file_names::adapter_folder;
     snapshot.files[folder / file_names::adapter_weights] = safetensors_bytes(snapshot.weights);
     // Beside the merged weights these would make `transformers` apply the adapter again.
-    for (const char* name : {file_names::adapter_config, file_names::base_checksum})
-      snapshot.files[folder / name] = snapshot.files.extract(name).mapped();
+    for (const char* name :
+         {file_names::adapter_config, file_names::base_checksum, file_names::base_quantization}) {
+      if (const auto file = snapshot.files.extract(name)) snapshot.files[folder / name] = file.mapped();
+    }
     // It gets the model's other files too, and config.json under another name, as it would otherwise pass for
     // a whole model.
     for (const auto& [name, content] : opened().files) {
-      if (!is_one_of(name, {file_names::model_config, file_names::adapter_config, file_names::base_checksum}))
-        snapshot.files[folder / name] = content;
+      if (name != file_names::model_config) snapshot.files.try_emplace(folder / name, content);
     }
     snapshot.files[folder / file_names::adapter_model_config] = opened().files.at(file_names::model_config);
-    merge(model().adapters());
     for (const TrainedTokens& tokens : model().trained_tokens()) tokens.write_to_table();
-    snapshot.weights = whole_model();
+    snapshot.weights = whole_model(/*with_compact=*/true);
+    snapshot.computed = merged_matrices();
     snapshot.weights_file = file_names::weights;
     PretrainedStorage::prepare_final(snapshot);
   }
 
   void load_final(const fs::path& folder, std::span<const NamedTensor> /*tensors*/) override {
-    load_weights(folder, whole_model());
+    std::vector<Parameter> compact;
+    std::ranges::copy_if(model().parameters(), std::back_inserter(compact), &Parameter::is_compact);
+    // The base and the adapters that it has now give the same, but for save_dtype's rounding.
+    if (has_base_ && !can_hold(compact, folder)) return;
+    load_pretrained(*open_folder(folder), compact, options_for_final(folder));
+    load_weights(folder, whole_model(/*with_compact=*/false));
     for (const Adapter& adapter : model().adapters()) adapter.b.parameter().detach().zero_();
     for (const TrainedTokens& tokens : model().trained_tokens()) tokens.read_from_table();
   }
@@ -119,14 +159,68 @@ class LoraStorage final : public PretrainedStorage {
     return fs::path(config().save_folder) / fmt::format("base-{}", trim(checksum));
   }
 
-  /// All but the adapters.
-  std::vector<NamedTensor> whole_model() const {
+  bool quantizes() const { return config().model.quantization == Quantization::nf4; }
+
+  PretrainedOptions options_for_final(const fs::path& folder) const {
+    return {.origin = folder, .prefix = model().architecture().names.prefix, .only_frozen = true};
+  }
+
+  PretrainedOptions options_for_base(const std::string& name) const {
+    PretrainedOptions options = options_for_final(name);
+    options.draws_new_rows = !model().architecture().trained_tokens;
+    options.quantizes = quantizes();
+    return options;
+  }
+
+  bool has_weights_here() const {
+    Repository& base = *source().repository;
+    return base.commit().empty() &&
+           (base.contains(file_names::weights) || base.contains(file_names::weights_index));
+  }
+
+  void guess_forms() const {
+    const MatrixForm described = described_form(opened());
+    for (const Parameter& parameter : model().parameters()) {
+      const MatrixForm stored{described.type, described.is_nf4 && parameter.is_quantizable()};
+      if (parameter.compact) parameter.compact->form = form_for(parameter, stored, quantizes(), {});
+    }
+  }
+
+  /// Whether the weights in final/ are in these parameters' forms.
+  bool can_hold(std::span<const Parameter> compact, const fs::path& folder) const {
+    const StoredWeights stored(*open_folder(folder), folder, model().architecture().names.prefix);
+    return std::ranges::all_of(compact, [&](const Parameter& it) {
+      return stored.shape_of(it.names.front()) != nullptr &&
+             stored.form_of(it.names.front()) == it.compact->form;
+    });
+  }
+
+  /// All but the adapters. A compact matrix has only its shape.
+  std::vector<NamedTensor> whole_model(bool with_compact) const {
     std::vector<NamedTensor> all;
     for (const Parameter& parameter : model().parameters()) {
-      if (parameter.role != Role::adapter)
+      if (parameter.role != Role::adapter && (with_compact || !parameter.is_compact()))
         std::ranges::move(split_by_name(parameter, parameter.value), std::back_inserter(all));
     }
     return all;
+  }
+
+  /// The frozen ones, with their adapters added.
+  RowSources merged_matrices() const {
+    RowSources sources;
+    for (const Parameter& parameter : model().parameters()) {
+      if (!parameter.frozen || parameter.value.dim() != 2) continue;
+      const Weight whole(parameter.master(), parameter.transposed);
+      const std::int64_t outputs = whole.outputs() / std::ssize(parameter.names);
+      for (std::int64_t index = 0; const std::string& name : parameter.names) {
+        sources[name] = [this, part = whole.part(outputs * index++, outputs),
+                         transposed = parameter.transposed](std::int64_t first, std::int64_t count) {
+          return transposed ? merged(part, model().adapters()).t().narrow(0, first, count)
+                            : merged(part.part(first, count), model().adapters());
+        };
+      }
+    }
+    return sources;
   }
 
   /// All that is trained, under PEFT's names.
@@ -143,8 +237,10 @@ class LoraStorage final : public PretrainedStorage {
     return all;
   }
 
-  /// Returns where it is now. The config's own name comes first, since a project may have moved as a whole.
-  std::string load_base_again(const ResumePoint& start) const {
+  /// Where a resumed run's is now. The config's own name comes first, since a project may have moved as a
+  /// whole.
+  const AdapterBase& find_base(const ResumePoint& start) {
+    if (found_base_) return *found_base_;
     const std::string recorded =
         nlohmann::json::parse(opened().files.at(file_names::adapter_config)).at("base_model_name_or_path");
     const std::string& commit = start.state.model_commit;
@@ -159,16 +255,9 @@ class LoraStorage final : public PretrainedStorage {
     std::string fault = "it is not there";
     for (const std::string& name : places) {
       if (std::error_code absent; name.empty() || (commit.empty() && !fs::exists(name, absent))) continue;
-      const auto repository = open_repository(name, commit.empty() ? "main" : commit);
-      if (StoredWeights(*repository, name, "").checksum() == checksum) {
-        const Architecture& architecture = model().architecture();
-        load_pretrained(*repository, model().parameters(),
-                        {.origin = name,
-                         .prefix = architecture.names.prefix,
-                         .draws_new_rows = !architecture.trained_tokens,
-                         .only_frozen = true});
-        return name;
-      }
+      auto repository = open_repository(name, commit.empty() ? "main" : commit);
+      if (StoredWeights(*repository, name, "").checksum() == checksum)
+        return found_base_.emplace(AdapterBase{name, std::move(repository)});
       fault = name == recorded || fs::weakly_canonical(name) == recorded ? "it has other weights now"
                                                                          : name + " has other weights";
     }
@@ -180,6 +269,8 @@ class LoraStorage final : public PretrainedStorage {
   }
 
   std::string named_base_;
+  std::optional<AdapterBase> found_base_;
+  bool has_base_ = false;  ///< in memory
 };
 
 }  // namespace
@@ -188,7 +279,7 @@ std::unique_ptr<ModelStorage> make_storage(std::shared_ptr<const ModelOrigin> or
                                            std::shared_ptr<const Model> model, const WorkloadRequest& request,
                                            bool needs_stored_head) {
   if (!model->architecture().lora.enabled)
-    return std::make_unique<PretrainedStorage>(std::move(origin), std::move(model),
+    return std::make_unique<PretrainedStorage>(std::move(origin), std::move(model), request.evaluating,
                                                request.evaluating && needs_stored_head);
   // Unless load_path brings a whole state, it is the base.
   const Config& given = request.config;

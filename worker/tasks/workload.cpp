@@ -7,6 +7,7 @@
 #include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/data/selection.hpp"
+#include "worker/models/language_model.hpp"
 #include "worker/prompts/row_format.hpp"
 #include "worker/tasks/storage.hpp"
 #include "worker/tasks/task.hpp"
@@ -106,21 +107,27 @@ WorkloadData make_data(const TaskContext& context, const TaskParts& parts) {
 
 ModelTensors tensors_of(const Model& model) {
   ModelTensors tensors;
-  for (const Parameter& parameter : model.parameters()) {
-    parameter.frozen ? tensors.frozen.push_back({parameter.names.front(), parameter.value})
-                     : tensors.trained.push_back(parameter);
-    if (parameter.frozen) tensors.frozen_copies.push_back(parameter.narrow);
-  }
+  for (const Parameter& parameter : model.parameters())
+    (parameter.frozen ? tensors.frozen : tensors.trained).push_back(parameter);
   tensors.saves_frozen = false;  // they are the pretrained model's
   return tensors;
 }
 
-CostModel cost_of(const TaskParts& parts, const Config& config) {
+CostModel cost_of(const TaskParts& parts, const Config& config, const OpenedModel& opened) {
   const Architecture& architecture = parts.model->architecture();
+  double scored_share = 0;  // of the tokens, that get logits
+  if (dynamic_cast<const LanguageModel*>(parts.model.get()) != nullptr)
+    scored_share = architecture.is_decoder ? 1 : config.mlm.probability;
+  const auto activation_bytes = [architecture, scored_share](std::int64_t tokens, const Execution& execution,
+                                                             bool on_gpu) {
+    return 4 * tokens * architecture.activation_floats_per_token(execution.recomputes_blocks) +
+           kept_logit_bytes(std::llround(scored_share * static_cast<double>(tokens)), architecture.vocab_size,
+                            execution, on_gpu);
+  };
   // Frozen weights get no gradients, which are a third of the products.
   return {architecture.attention_parity(),
-          architecture.flops_per_token() * (architecture.lora.enabled ? 2.0 / 3 : 1),
-          4 * architecture.activation_floats_per_token(config.model.gradient_checkpointing),
+          architecture.flops_per_token() * (architecture.lora.enabled ? 2.0 / 3 : 1), activation_bytes,
+          opened.has_fresh_weights ? std::nullopt : std::optional(described_form(opened).type),
           parts.global_batch_bytes};
 }
 
@@ -159,7 +166,7 @@ Workload make_task_workload(const WorkloadRequest& request) {
                     .objective = parts.objective,
                     .outcomes = parts.outcomes,
                     .rate_factor = {},
-                    .cost = cost_of(parts, config),
+                    .cost = cost_of(parts, config, origin->inputs->model),
                     .callbacks = {},
                     .sample_losses = parts.sample_losses};
   // A resumed run has its classes from the checkpoint, and only the record says who chose their order.

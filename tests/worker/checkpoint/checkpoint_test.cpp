@@ -6,6 +6,7 @@
 #include "tests/support/scratch.hpp"
 #include "worker/checkpoint/pretrained.hpp"
 #include "worker/checkpoint/safetensors.hpp"
+#include "worker/checkpoint/snapshot.hpp"
 #include "worker/checkpoint/staged_folder.hpp"
 
 namespace lockstep {
@@ -82,6 +83,40 @@ TEST_F(Weights, LoadFromShardsWithOldNamesAndWithoutThePrefix) {
                   {.origin = "here", .prefix = "bert."});
   EXPECT_TRUE(parameters[0].value.equal(at::arange(6, at::kFloat)));
   EXPECT_EQ(parameters[1].value.item<float>(), 7);
+}
+
+TEST(FinalModels, AreWrittenPieceByPieceIntoShardsThatLoadAgain) {
+  const test::Scratch scratch;
+  const RunFolder run(scratch.path());
+  const at::Tensor large = at::arange(5'000'000, at::kFloat).remainder_(251).view({2500, 2000});
+  Snapshot snapshot;
+  snapshot.weights = {{"first", at::arange(3, at::kFloat)},
+                      {"computed", placeholder(large.sizes())},
+                      {"too_large", at::zeros({}).add_(1e6)},
+                      {"count", at::arange(2)}};
+  std::int64_t most_rows = 0;
+  snapshot.computed["computed"] = [&](std::int64_t first, std::int64_t count) {
+    most_rows = std::max(most_rows, count);
+    return large.narrow(0, first, count);
+  };
+  save_final(run, snapshot, SaveDtype::fp16, /*shard_bytes=*/1000);
+  EXPECT_LT(most_rows, 2500);
+  EXPECT_THAT(shard_names(run.final_model() / "model.safetensors.index.json"),
+              ::testing::ElementsAre("model-00001-of-00003.safetensors", "model-00002-of-00003.safetensors",
+                                     "model-00003-of-00003.safetensors"));
+  EXPECT_EQ(SafetensorsFile(run.final_model() / "model-00002-of-00003.safetensors").type_of("computed"),
+            at::kHalf);
+  const std::vector<NamedTensor> loaded{{"computed", at::zeros(large.sizes())}, {"too_large", at::zeros({})}};
+  load_weights(run.final_model(), loaded);
+  EXPECT_TRUE(loaded[0].tensor.equal(large));
+  EXPECT_EQ(loaded[1].tensor.item<float>(), 1e6);
+  EXPECT_THAT(
+      test::input_error([&] { load_weights(run.final_model(), std::vector{NamedTensor{"other", large}}); }),
+      HasSubstr("has no tensor 'other'"));
+
+  save_final(run, snapshot, SaveDtype::fp32);  // which leaves no shard behind
+  EXPECT_EQ(std::distance(fs::directory_iterator(run.final_model()), {}), 2);
+  EXPECT_FALSE(fs::exists(scratch / "set-aside-0"));
 }
 
 TEST(StagedFolders, AFailedWriteLeavesNothing) {

@@ -143,7 +143,8 @@ TEST(Adapters, MergedIntoTheWeightsGiveTheSameLogits) {
     const LanguageModel model(architecture);
     const FlatParameters flat = randomised(model.parameters());
     const at::Tensor expected = model.logits(tokens, indices({4, 16}), {});
-    merge(model.adapters());
+    for (const Adapter& it : model.adapters())
+      it.weight.part_of(it.weight.parameter().detach()).copy_(merged(it.weight, model.adapters()));
     for (const Adapter& adapter : model.adapters()) adapter.b.parameter().detach().zero_();
     expect_close(model.logits(tokens, indices({4, 16}), {}), expected);
   }

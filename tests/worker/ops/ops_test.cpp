@@ -34,16 +34,13 @@ TEST_F(Ops, DropoutIsUnbiasedAndIndependentAcrossRowsColumnsAndSites) {
   }
 }
 
-TEST_F(Ops, APartOfAPartOfAWeightReadsAndChangesOnlyItsOwnOutputs) {
+TEST_F(Ops, APartOfAPartOfAWeightReadsOnlyItsOwnOutputs) {
   for (const bool transposed : {false, true}) {
     const at::Tensor matrix = at::arange(24, at::kFloat).view({6, 4});
     const at::Tensor stored = transposed ? matrix.t().contiguous() : matrix.clone();
     const Weight part = Weight(stored, transposed).part(1, 4).part(2, 2);
     EXPECT_EQ(std::tuple(part.first_output(), part.outputs(), part.inputs()), std::tuple(3, 2, 4));
     EXPECT_TRUE(part.operand(at::kHalf).equal(matrix.slice(0, 3, 5).to(at::kHalf)));
-    part.add(at::ones({2, 4}), 0.5);
-    matrix.slice(0, 3, 5).add_(0.5);
-    EXPECT_TRUE(stored.equal(transposed ? matrix.t() : matrix));
     EXPECT_THROW(part.part(1, 2), c10::Error);
   }
 }

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/ones.h>
+#include <ATen/ops/randn.h>
 #include <gmock/gmock.h>
 
 #include "worker/optim/clipping.hpp"
@@ -30,8 +32,9 @@ double textbook_weight(OptimizerName name, const std::vector<double>& gradients,
   double first = 0;
   double second = 0;
   for (int step = 1; double gradient : gradients) {
-    if (name == OptimizerName::adamw || name == OptimizerName::decoupled_adamw) {
-      weight *= 1 - 0.1 * decay / (name == OptimizerName::adamw ? 1 : 0.4);
+    if (name == OptimizerName::adamw || name == OptimizerName::adamw_8bit ||
+        name == OptimizerName::decoupled_adamw) {
+      weight *= 1 - 0.1 * decay / (name == OptimizerName::decoupled_adamw ? 0.4 : 1);
     } else {
       gradient += decay * weight;
     }
@@ -88,6 +91,50 @@ TEST(Optimizers, ChangeOnlyTheirSliceAndOnlyWhatThePlanNames) {
     EXPECT_EQ(last_value_of(parameters, 0), 1);
     EXPECT_NEAR(last_value_of(parameters, 1), textbook_weight(OptimizerName::adamw, {1}, 0.2), 1e-6);
     EXPECT_EQ(parameters.gradients().count_nonzero().item<std::int64_t>(), 0);
+  }
+}
+
+TEST(Optimizers, InEightBitsSpareTablesAndSmallTensorsAndGiveTheSameBitsInAnySlices) {
+  const at::Tensor gradients = at::randn({3, 1 << 15});
+  const auto train = [&](int slices) {
+    const Init given{.kind = Init::Kind::given};
+    const std::vector<Parameter> all{
+        {.value = at::ones({70, 64}), .names = {"table"}, .init = given, .is_table = true},
+        {at::ones({3}), {"bias"}, given},
+        {at::ones({2 * 67, 65}), {"key", "value"}, given},
+        {at::ones({2 * 60, 64}), {"small", "too"}, given},
+        {at::ones({64, 64}), {"last"}, given}};
+    const FlatParameters parameters(all, at::kCPU, slices);
+    std::vector<Optimizer> optimizers;
+    optimizers.reserve(slices);
+    for (int index = 0; index < slices; ++index)
+      optimizers.emplace_back(optimizer_named(OptimizerName::adamw_8bit), parameters, Slice{index, slices},
+                              cpu_kernels());
+    for (std::int64_t step = 1; step <= 3; ++step) {
+      for (Optimizer& optimizer : optimizers) {
+        for (const NamedTensor& it : parameters.named_views(parameters.gradients()))
+          it.tensor.copy_(gradients[step - 1].slice(0, 0, it.tensor.numel()).view_as(it.tensor));
+        optimizer.update([&](const Segment& /*segment*/) { return Optimizer::Update{step, 0.1, 0.1}; });
+      }
+    }
+    std::vector<at::Tensor> whole = optimizers.front().state().all();
+    for (std::size_t buffer = 0; buffer < whole.size(); ++buffer) {
+      for (const Optimizer& other : std::span(optimizers).subspan(1))
+        whole[buffer] = at::cat({whole[buffer], other.state().all()[buffer]});
+    }
+    std::map<std::string, at::Tensor> saved;
+    for (const auto& [name, tensor] : optimizers.front().state().name(whole)) saved[name] = tensor;
+    for (const auto& [name, tensor] : parameters.named_views(parameters.values())) saved[name] = tensor;
+    return saved;
+  };
+  const auto expected = train(1);
+  for (const char* name : {"table.exp_avg", "bias.exp_avg", "too.exp_avg_sq", "last.exp_avg.codes"})
+    EXPECT_TRUE(expected.contains(name)) << name;
+  EXPECT_FALSE(expected.contains("key.exp_avg"));
+  EXPECT_EQ(expected.at("key.exp_avg_sq.absmax").numel(), 35);
+  for (const int slices : {2, 3, 7}) {
+    for (const auto& [name, tensor] : train(slices))
+      EXPECT_TRUE(tensor.equal(expected.at(name))) << name << slices;
   }
 }
 

@@ -8,9 +8,6 @@ namespace {
 /// What Llama, Qwen2 and Mistral share, with no biases.
 Architecture read_shared(ModelDescription& description, const char* family, const Sizes& sizes,
                          std::optional<std::int64_t> key_value_heads) {
-  if (description.has("quantization_config"))
-    description.refuse("quantization_config", "absent: Lockstep trains only floating-point weights");
-
   Architecture a =
       read_sizes(description, sizes, {.norms = NormPlacement::before, .gated = true, .rotary = 0});
   a.family = family;

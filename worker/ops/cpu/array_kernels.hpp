@@ -18,7 +18,12 @@ void run(const fused::RotaryProblem& problem);
 void run(const fused::LogitsForward& call);
 void run(const fused::LogitsBackward& call);
 void run(const fused::AdamProblem& problem);
+void run(const fused::CodedAdamProblem& problem);
+void run(const fused::Nf4Problem& problem);
 void run(const fused::RowNormsProblem& problem);
+
+/// `codes` and `scales` have room for whole blocks.
+void encode_nf4(fused::Span<float> values, std::uint8_t* codes, float* scales);
 
 struct AttentionProblem {
   const float* query;      ///< [queries, heads * head_size]

@@ -112,6 +112,8 @@ class CpuKernels final : public fused::FusedKernels {
   void run(const fused::LogitsForward& call) const override { cpu::run(call); }
   void run(const fused::LogitsBackward& call) const override { cpu::run(call); }
   void run(const fused::AdamProblem& problem) const override { cpu::run(problem); }
+  void run(const fused::CodedAdamProblem& problem) const override { cpu::run(problem); }
+  void run(const fused::Nf4Problem& problem) const override { cpu::run(problem); }
   void run(const fused::RowNormsProblem& problem) const override { cpu::run(problem); }
 };
 

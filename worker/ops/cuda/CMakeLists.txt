@@ -1,6 +1,6 @@
 # The tests' simulated device builds the same sources, with its emulator in place of nvcc and runtime.cpp.
-set(kernels activation_kernel.cu attention_kernels.cu embedding_kernel.cu logits_kernel.cu residual_kernel.cu
-    rotary_kernel.cu row_sum_kernels.cu update_kernel.cu)
+set(kernels activation_kernel.cu attention_kernels.cu embedding_kernel.cu logits_kernel.cu nf4_kernel.cu
+    residual_kernel.cu rotary_kernel.cu row_sum_kernels.cu update_kernel.cu)
 set(calls attention.cpp kernels.cpp padded_attention.cpp)
 foreach(list kernels calls)
   list(TRANSFORM ${list} PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

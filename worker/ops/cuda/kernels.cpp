@@ -121,6 +121,8 @@ class CudaKernels final : public fused::FusedKernels {
   void run(const fused::LogitsForward& call) const override { launch(call); }
   void run(const fused::LogitsBackward& call) const override { launch(call); }
   void run(const fused::AdamProblem& problem) const override { launch(problem); }
+  void run(const fused::CodedAdamProblem& problem) const override { launch(problem); }
+  void run(const fused::Nf4Problem& problem) const override { launch(problem); }
   void run(const fused::RowNormsProblem& problem) const override { launch(problem); }
 
  private:

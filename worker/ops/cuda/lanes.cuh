@@ -127,6 +127,12 @@ __device__ __forceinline__ void with_lane(std::int64_t column, std::int64_t colu
   }
 }
 
+/// The same bytes, for a thread to take a pack's codes at once. They must begin at a multiple of its size.
+template <typename Word>
+Span<Word> as_words(Span<std::uint8_t> bytes) {
+  return {reinterpret_cast<Word*>(bytes.data), bytes.size / std::int64_t{sizeof(Word)}};
+}
+
 /// Calls `work(T())` with the element's type.
 template <typename Work>
 void with_type(Element type, const Work& work) {

@@ -24,6 +24,8 @@ void launch(const fused::RotaryProblem& problem);
 void launch(const fused::LogitsForward& call);
 void launch(const fused::LogitsBackward& call);
 void launch(const fused::AdamProblem& problem);
+void launch(const fused::CodedAdamProblem& problem);
+void launch(const fused::Nf4Problem& problem);
 void launch(const fused::RowNormsProblem& problem);
 
 /// Adds all rows to the total.

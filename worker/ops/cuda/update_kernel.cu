@@ -1,4 +1,5 @@
 #include "worker/ops/cuda/reductions.cuh"
+#include "worker/ops/fused/moment_codes.hpp"
 
 // Compiled without fused multiply-add; see adam_step().
 namespace lockstep::cuda {
@@ -21,6 +22,53 @@ __global__ void adam(fused::AdamProblem problem, bool aligned) {
     lane.store(problem.gradients, 0, Pack{});
     lane.store(problem.narrow_values.as<T>(), 0, values);
   });
+}
+
+/// One moment's state. A warp has a block of it, and each thread a word.
+template <typename Code>
+struct CodedMoment {
+  __device__ __forceinline__ Pack load() const {
+    const std::uint64_t word = read(words, thread_index());
+    const float scale = read(scales, thread_index() / warp_size);
+    Pack values;
+    for_pack([&](int i) { values[i] = Code::decode(static_cast<int>(word >> 8 * i & 255)) * scale; });
+    return values;
+  }
+
+  /// All the warp's threads must call it.
+  __device__ __forceinline__ void store(const Pack& values) const {
+    float largest = 0;
+    for_pack([&](int i) { largest = fmaxf(largest, std::abs(values[i])); });
+    largest = over_warp(largest, Largest());
+    const float inverse = fused::inverse_scale(largest);
+    std::uint64_t word = 0;
+    for_pack([&](int i) { word |= static_cast<std::uint64_t>(Code::encode(values[i] * inverse)) << 8 * i; });
+    write(words, thread_index(), word);
+    if (threadIdx.x % warp_size == 0) write(scales, thread_index() / warp_size, largest);
+  }
+
+  Span<std::uint64_t> words;
+  Span<float> scales;
+};
+static_assert(fused::moment_block == warp_size * pack_size);
+
+template <typename T>
+__global__ void adam_8bit(fused::CodedAdamProblem problem, CodedMoment<fused::FirstMomentCode> first_moment,
+                          CodedMoment<fused::SecondMomentCode> second_moment, bool aligned) {
+  if (thread_index() * pack_size >= problem.values.size) return;
+  Pack firsts = first_moment.load();
+  Pack seconds = second_moment.load();
+  with_lane(thread_index() * pack_size, problem.values.size, aligned, [&](auto lane) {
+    Pack values = lane.load(problem.values, 0);
+    const Pack gradients = lane.load(problem.gradients, 0);
+    for_pack(
+        [&](int i) { fused::adam_step(problem.factors, gradients[i], values[i], firsts[i], seconds[i]); });
+    lane.store(problem.values, 0, values);
+    lane.store(problem.gradients, 0, Pack{});
+    lane.store(problem.narrow_values.as<T>(), 0, values);
+  });
+  first_moment.store(firsts);
+  second_moment.store(seconds);
 }
 
 /// A warp for each row.
@@ -48,6 +96,19 @@ void launch(const fused::AdamProblem& problem) {
     launch_kernel("adam", adam<decltype(type)>,
                   divide_up(problem.values.size, std::int64_t{update_threads} * pack_size), update_threads,
                   problem, aligned);
+  });
+}
+
+void launch(const fused::CodedAdamProblem& problem) {
+  const CodedMoment<fused::FirstMomentCode> first{as_words<std::uint64_t>(problem.first_codes),
+                                                  problem.first_scales};
+  const CodedMoment<fused::SecondMomentCode> second{as_words<std::uint64_t>(problem.second_codes),
+                                                    problem.second_scales};
+  with_type(problem.narrow_type, [&](auto type) {
+    launch_kernel("adam_8bit", adam_8bit<decltype(type)>,
+                  divide_up(problem.values.size, std::int64_t{update_threads} * pack_size), update_threads,
+                  problem, first, second,
+                  are_aligned(0, problem.values, problem.gradients, problem.narrow_values));
   });
 }
 

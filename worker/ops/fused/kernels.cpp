@@ -1,8 +1,8 @@
 #include "worker/ops/fused/kernels.hpp"
 
-#include <cmath>
-
 #include "worker/ops/autograd.hpp"
+#include "worker/ops/fused/moment_codes.hpp"
+#include "worker/ops/fused/nf4.hpp"
 #include "worker/ops/fused/tensors.hpp"
 #include "worker/ops/rotary.hpp"
 
@@ -54,20 +54,6 @@ Logits logits_of(const ScoredLogits& scored) {
           logits.stride(0),
           span_of<std::int64_t>(scored.targets),
           span_of(scored.normalisers)};
-}
-
-AdamFactors factors_of(const AdamUpdate& update) {
-  const auto narrow = [](double value) { return static_cast<float>(value); };
-  const auto correction = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(update.step)); };
-  return {.gradient = narrow(1 / update.divisor),
-          .penalty = narrow(update.decoupled ? 0 : update.decay),
-          .shrinkage = narrow(update.decoupled ? 1 - update.rate * update.decay : 1),
-          .first_share = narrow(1 - update.beta1),
-          .beta2 = narrow(update.beta2),
-          .second_share = narrow(1 - update.beta2),
-          .root = narrow(1 / std::sqrt(correction(update.beta2))),
-          .stride = narrow(update.rate / correction(update.beta1)),
-          .eps = narrow(update.eps)};
 }
 
 }  // namespace
@@ -132,6 +118,27 @@ Kernels::AdamKernel FusedKernels::adam() const {
                     span_of(update.first_moments), span_of(update.second_moments), element_of(type),
                     any_span(narrow, type)});
   };
+}
+
+void FusedKernels::adam_8bit(const AdamUpdate& update) const {
+  const at::Tensor& narrow = update.narrow_values;
+  const at::ScalarType type = narrow.defined() ? narrow.scalar_type() : at::kFloat;
+  TORCH_CHECK(takes(type), "this device's Adam writes no ", type);
+  TORCH_CHECK(update.values.numel() == update.first_scales.numel() * moment_block,
+              "8-bit Adam takes whole blocks");
+  run(CodedAdamProblem{factors_of(update), span_of(update.values), span_of(update.gradients),
+                       span_of<std::uint8_t>(update.first_moments),
+                       span_of<std::uint8_t>(update.second_moments), span_of(update.first_scales),
+                       span_of(update.second_scales), element_of(type), any_span(narrow, type)});
+}
+
+at::Tensor FusedKernels::decode_nf4(const Nf4Blocks& blocks, at::ScalarType rounded_to,
+                                    at::ScalarType type) const {
+  const at::ScalarType written = takes(type) ? type : at::kFloat;
+  const at::Tensor output = blocks.scales.new_empty({blocks.scales.numel() * nf4_block}, written);
+  run(Nf4Problem{span_of<std::uint8_t>(blocks.codes), span_of(blocks.scales), element_of(rounded_to),
+                 element_of(written), any_span(output, written)});
+  return output.to(type);
 }
 
 }  // namespace lockstep::fused

@@ -17,6 +17,8 @@ class FusedKernels : public Kernels {
   void differentiate_logits(const ScoredLogits& scored, const at::Tensor& gradient) const final;
   at::Tensor row_norms(const at::Tensor& rows) const final;
   AdamKernel adam() const final;
+  void adam_8bit(const AdamUpdate& update) const final;
+  at::Tensor decode_nf4(const Nf4Blocks& blocks, at::ScalarType rounded_to, at::ScalarType type) const final;
   bool adds_gradients_in_place() const final { return true; }
   bool fuses_bias(at::ScalarType product_type) const final { return takes(product_type); }
 
@@ -32,6 +34,8 @@ class FusedKernels : public Kernels {
   virtual void run(const LogitsForward& call) const = 0;
   virtual void run(const LogitsBackward& call) const = 0;
   virtual void run(const AdamProblem& problem) const = 0;
+  virtual void run(const CodedAdamProblem& problem) const = 0;
+  virtual void run(const Nf4Problem& problem) const = 0;
   virtual void run(const RowNormsProblem& problem) const = 0;
 };
 

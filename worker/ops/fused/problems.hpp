@@ -135,6 +135,25 @@ struct AdamProblem {
   AnySpan narrow_values;  ///< gets the new values, if it is not null
 };
 
+/// The same for whole blocks, whose moments have the codes of moment_codes.hpp.
+struct CodedAdamProblem {
+  AdamFactors factors;
+  Span<float> values, gradients;
+  Span<std::uint8_t> first_codes, second_codes;
+  Span<float> first_scales, second_scales;  ///< [blocks]
+  Element narrow_type;
+  AnySpan narrow_values;
+};
+
+/// Decodes whole blocks of NF4.
+struct Nf4Problem {
+  Span<std::uint8_t> codes;
+  Span<float> scales;
+  Element rounded_to;  ///< before the values get the output's type
+  Element type;
+  AnySpan output;
+};
+
 /// The L2 norm of each row.
 struct RowNormsProblem {
   Span<float> values;

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <cmath>
 
 #include "worker/ops/fused/problems.hpp"
+#include "worker/ops/kernels.hpp"
 
 // From tensors to what kernels are given.
 namespace lockstep::fused {
@@ -40,6 +41,20 @@ Span<T> span_of(const at::Tensor& tensor) {
 /// `keys` are undefined for no dropout.
 inline DropoutMask mask_of(const Dropout& dropout, const at::Tensor& keys) {
   return {span_of<std::int64_t>(keys), dropout.site_key(), dropout.threshold(), dropout.scale()};
+}
+
+inline AdamFactors factors_of(const AdamUpdate& update) {
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  const auto correction = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(update.step)); };
+  return {.gradient = narrow(1 / update.divisor),
+          .penalty = narrow(update.decoupled ? 0 : update.decay),
+          .shrinkage = narrow(update.decoupled ? 1 - update.rate * update.decay : 1),
+          .first_share = narrow(1 - update.beta1),
+          .beta2 = narrow(update.beta2),
+          .second_share = narrow(1 - update.beta2),
+          .root = narrow(1 / std::sqrt(correction(update.beta2))),
+          .stride = narrow(update.rate / correction(update.beta1)),
+          .eps = narrow(update.eps)};
 }
 
 }  // namespace lockstep::fused

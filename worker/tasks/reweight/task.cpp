@@ -21,6 +21,7 @@ class ReweightStorage final : public ModelStorage {
   FileSet files() const override { return inner_->files(); }
   std::string commit() const override { return inner_->commit(); }
   void download() override { inner_->download(); }
+  bool choose_forms(const FormRequest& request) override { return inner_->choose_forms(request); }
 
   void load_first_weights(std::span<const NamedTensor> tensors) override {
     inner_->load_first_weights(tensors);

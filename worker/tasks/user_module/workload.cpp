@@ -103,6 +103,11 @@ ModelTensors tensors_of_module(const torch::nn::Module& module) {
   const auto is_new = [&](const at::Tensor& it) {
     return it.defined() && seen.insert(it.unsafeGetTensorImpl()).second;
   };
+  std::set<const c10::TensorImpl*> tables;
+  for (const auto& child : module.modules(/*include_self=*/false)) {
+    if (!child->name().starts_with("torch::nn::Embedding")) continue;
+    for (const at::Tensor& table : child->parameters()) tables.insert(table.unsafeGetTensorImpl());
+  }
   std::map<const void*, std::string> owners;
   for (const auto& item : module.named_parameters()) {
     const at::Tensor& tensor = item.value();
@@ -114,9 +119,10 @@ ModelTensors tensors_of_module(const torch::nn::Module& module) {
           owner->second, item.key());
     }
     if (!tensor.requires_grad()) {
-      tensors.frozen.push_back({item.key(), tensor});
+      tensors.frozen.push_back({tensor, {item.key()}, {.kind = Init::Kind::given}});
     } else if (tensor.scalar_type() == at::kFloat) {
       tensors.trained.push_back({tensor, {item.key()}, {.kind = Init::Kind::given}});
+      tensors.trained.back().is_table = tables.contains(tensor.unsafeGetTensorImpl());
     } else {
       throw InputError("the parameter '{}' is {}; make it fp32, and set `precision` for 16-bit products",
                        item.key(), c10::toString(tensor.scalar_type()));

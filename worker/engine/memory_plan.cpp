@@ -1,0 +1,167 @@
+#include "worker/engine/memory_plan.hpp"
+
+#include <cmath>
+
+#include "common/errors.hpp"
+#include "common/text.hpp"
+#include "worker/checkpoint/pretrained.hpp"
+#include "worker/optim/state_buffers.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::int64_t steps_sampled = 1000;
+constexpr std::int64_t usual_lora_rank = 16;
+
+/// The settings that save memory, from the one that costs the least. The first two change no result.
+enum Saver : unsigned {
+  shard_optimizer = 1,
+  checkpointing = 2,
+  adamw_8bit = 4,
+  lora = 8,
+  nf4 = 16,
+  all_savers = 31
+};
+constexpr std::array saver_settings{"optimizer.shard=true", "model.gradient_checkpointing=true",
+                                    "optimizer.name=adamw_8bit", "model.lora.rank=16",
+                                    "model.quantization=nf4"};
+
+/// Whether this run could have them, and lacks them now.
+bool can_add(const RunPlan& plan, unsigned savers) {
+  const Config& config = plan.config;
+  const CostModel& cost = plan.workload.cost;
+  const bool is_fresh = plan.start.state.keys.empty();
+  const bool has_lora = config.model.lora.enabled;
+  const std::array possible{
+      !config.optimizer.shard && plan.training.partitioner.world_size > 1,
+      !config.model.gradient_checkpointing && cost.activation_bytes,
+      is_fresh && config.optimizer.name == OptimizerName::adamw,
+      is_fresh && !has_lora && cost.pretrained_type,
+      is_fresh && (has_lora || (savers & lora) != 0) && config.model.quantization == Quantization::none};
+  for (std::size_t bit = 0; bit < possible.size(); ++bit) {
+    if ((savers >> bit & 1) != 0 && !possible[bit]) return false;
+  }
+  return true;
+}
+
+/// What `model.lora` would make of a model, but for its output layer.
+ModelTensors with_lora(const ModelTensors& tensors) {
+  ModelTensors changed;
+  for (Parameter parameter : tensors.trained) {
+    parameter.frozen = true;
+    changed.frozen.push_back(parameter);
+    for (std::size_t part = 0; parameter.is_quantizable() && part < parameter.names.size(); ++part) {
+      const std::int64_t width = parameter.compact->inputs() + parameter.compact->part_outputs();
+      changed.trained.push_back({placeholder({usual_lora_rank, width}), {"adapter"}, {}});
+    }
+  }
+  return changed;
+}
+
+std::int64_t frozen_bytes(const Parameter& parameter, const MatrixForm& form, const MemoryTarget& target) {
+  if (form.is_compact()) return parameter.compact->bytes(form);
+  const bool has_copy =
+      target.keeps_narrow_weights && parameter.narrow && (!parameter.is_table || parameter.is_tied);
+  return parameter.value.numel() * (parameter.value.element_size() + (has_copy ? 2 : 0));
+}
+
+/// All but what depends on the batches.
+MemoryPlan plan_state(const RunPlan& plan, const MemoryTarget& target, unsigned savers) {
+  const ModelTensors tensors =
+      (savers & lora) != 0 ? with_lora(plan.workload.tensors) : plan.workload.tensors;
+  MemoryPlan memory;
+  for (const Parameter& parameter : tensors.frozen) {
+    MatrixForm form = parameter.compact ? parameter.compact->form : MatrixForm{};
+    if ((savers & lora) != 0) form.type = plan.workload.cost.pretrained_type.value();
+    if (parameter.compact && (savers & (lora | nf4)) != 0)
+      form = form_for(parameter, form, (savers & nf4) != 0, {});
+    memory.frozen += frozen_bytes(parameter, parameter.compact ? form : MatrixForm{}, target);
+  }
+  for (const NamedTensor& buffer : tensors.buffers)
+    memory.frozen += 2 * static_cast<std::int64_t>(buffer.tensor.nbytes());
+
+  OptimizerConfig optimizer = plan.config.optimizer;
+  if ((savers & adamw_8bit) != 0) optimizer.name = OptimizerName::adamw_8bit;
+  const int workers = plan.training.partitioner.world_size;
+  std::int64_t values = 0;
+  for (const Parameter& parameter : tensors.trained) values += parameter.value.numel();
+  const bool sends_copy = plan.config.gradient_dtype == GradientDtype::bf16 && workers > 1;
+  memory.trained = values * (8 + (target.keeps_narrow_weights ? 2 : 0) + (sends_copy ? 2 : 0));
+  memory.save = values * 4;
+  std::int64_t in_slice = optimizer.shard || (savers & shard_optimizer) != 0 ? values / workers : values;
+  for (const Parameter& parameter : tensors.trained) {
+    const auto state_of = [&](std::int64_t count) {
+      return std::llround(static_cast<double>(count) * StateBuffers::bytes_per_value(optimizer, parameter));
+    };
+    const std::int64_t own = std::min(in_slice, parameter.value.numel());
+    in_slice -= own;
+    memory.optimizer += state_of(own);
+    memory.save += state_of(parameter.value.numel());
+  }
+  return memory;
+}
+
+/// Sets `tokens` and `global_batch`.
+void add_batches(MemoryPlan& memory, const RunPlan& plan, std::int64_t micro_batch_tokens) {
+  const BatchSource& source = plan.training;
+  for (std::int64_t step = 1; step <= std::min(steps_sampled, plan.timeline.total_steps()); ++step) {
+    std::vector<std::int64_t> lengths = source.plan.rows_of(step);
+    if (const auto& bytes = plan.workload.cost.global_batch_bytes)
+      memory.global_batch = std::max(memory.global_batch, bytes(lengths));
+    for (std::int64_t& row : lengths) row = source.data.length(row);
+    for (const MicroBatchIndices& places : source.partitioner.partition(lengths, 0, micro_batch_tokens)) {
+      std::int64_t tokens = 0;
+      for (const std::int64_t place : places) tokens += lengths[place];
+      memory.tokens = std::max(memory.tokens, tokens);
+    }
+  }
+}
+
+void add_activations(MemoryPlan& memory, const RunPlan& plan, const MemoryTarget& target, unsigned savers) {
+  Execution execution = target.execution;
+  execution.recomputes_blocks |= (savers & checkpointing) != 0;
+  if (const auto& bytes = plan.workload.cost.activation_bytes)
+    memory.activations = bytes(memory.tokens, execution, target.on_gpu);
+}
+
+/// Micro-batches of `auto` shrink to one sample, if need be.
+std::string advise_savers(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit) {
+  MemoryPlan batches;
+  add_batches(batches, plan, 1);
+  for (unsigned savers = 1; savers <= all_savers; ++savers) {
+    if (!can_add(plan, savers)) continue;
+    MemoryPlan memory = plan_state(plan, target, savers);
+    memory.tokens = batches.tokens;
+    memory.global_batch = batches.global_batch;
+    add_activations(memory, plan, target, savers);
+    if (memory.peak() > limit) continue;
+    std::vector<std::string> settings;
+    for (std::size_t bit = 0; bit < saver_settings.size(); ++bit) {
+      if ((savers >> bit & 1) != 0) settings.emplace_back(saver_settings[bit]);
+    }
+    return fmt::format("With {} the run would need about {}", join(settings, " "),
+                       format_bytes(memory.peak()));
+  }
+  return "No setting saves enough; it needs more memory, more workers with optimizer.shard, or a smaller "
+         "model";
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t micro_batch_tokens) {
+  MemoryPlan memory = plan_state(plan, target, 0);
+  add_batches(memory, plan, micro_batch_tokens);
+  add_activations(memory, plan, target, 0);
+  return memory;
+}
+
+void require_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit,
+                    const std::string& limit_name) {
+  const std::int64_t resting = plan_state(plan, target, 0).resting();
+  if (resting < limit) return;
+  throw InputError("{} {}, but the weights, gradients and optimizer state alone take {}.\n       {}",
+                   limit_name, format_bytes(limit), format_bytes(resting),
+                   advise_savers(plan, target, limit));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "worker/engine/plan.hpp"
+
+// How much memory a run will take, known before any is taken. The forms of the workload's matrices must have
+// been chosen.
+namespace lockstep {
+
+/// Where a plan is to run, which --dry-run knows without a GPU.
+struct MemoryTarget {
+  Execution execution;
+  bool on_gpu = false;
+  bool keeps_narrow_weights = false;
+};
+
+/// The bytes of rank 0's tensors. No other rank has more.
+struct MemoryPlan {
+  std::int64_t frozen = 0;   ///< and a module's buffers
+  std::int64_t trained = 0;  ///< weights, their gradients, and copies of either in 16 bits
+  std::int64_t optimizer = 0;
+  std::optional<std::int64_t> activations{};  ///< of `tokens`; unknown for a user's module
+  std::int64_t tokens = 0;
+  std::int64_t global_batch = 0;  ///< for a loss that spans it
+  std::int64_t save = 0;          ///< the copy on the host that a checkpoint is written from
+
+  std::int64_t resting() const { return frozen + trained + optimizer; }
+  std::int64_t peak() const { return resting() + activations.value_or(0) + global_batch; }
+};
+
+/// For the largest micro-batch among the first steps', when `auto` aims at `micro_batch_tokens`.
+MemoryPlan plan_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t micro_batch_tokens);
+
+/// Refuses a run whose weights, gradients and optimizer state exceed `limit`, and names the cheapest settings
+/// that would fit. `limit_name` says where that is from, as in "max_memory is".
+void require_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit,
+                    const std::string& limit_name);
+
+}  // namespace lockstep
