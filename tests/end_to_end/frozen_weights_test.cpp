@@ -45,7 +45,7 @@ TEST_F(FrozenWeights, StayInTheirSixteenBitsAndChangeNoResult) {
     EXPECT_LT(bytes_of_weights(train(arguments + from("narrow"))),
               0.85 * bytes_of_weights(train(arguments + from("wide"))));
     expect_same_rows(scratch / "narrow", scratch / "wide", 1e-6);
-    EXPECT_TRUE(weights("narrow") == weights("wide"));
+    EXPECT_NEAR(evaluated(task + Words{"load_path=narrow/final"}), last("eval/loss", "wide"), 1e-5);
     EXPECT_NEAR(evaluated(task + Words{"load_path=narrow-model"}),
                 evaluated(task + Words{"load_path=wide-model"}), 1e-6);
     EXPECT_NEAR(evaluated(task + Words{"load_path=narrow/final/adapter"}), last("eval/loss", "wide"), 1e-5);

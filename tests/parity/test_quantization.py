@@ -88,14 +88,16 @@ def test_a_model_that_is_stored_in_nf4_loads(family, nested, lora, lockstep, tmp
 
 
 def test_8_bit_adamw_follows_bitsandbytes(lockstep, monkeypatch):
-    # Its CPU kernel looks codes up on a coarse grid. On a GPU it takes the nearest, as here.
+    # Its CPU kernel looks codes up on a coarse grid. This takes the nearest, as it does on a
+    # GPU, but like Lockstep rounds no second moment down to zero.
     def encode(values, levels, scales, codes, block):
         blocks = torch.nn.functional.pad(values.flatten(), (0, -values.numel() % block)).view(
             -1, block
         )
         scales.copy_(blocks.abs().amax(1))
         shares = (blocks / scales.clamp(min=1e-38)[:, None]).flatten()[: values.numel()]
-        codes.copy_(torch.bucketize(shares, (levels[1:] + levels[:-1]) / 2).view_as(codes))
+        nearest = torch.bucketize(shares, (levels[1:] + levels[:-1]) / 2)
+        codes.copy_(nearest.maximum((shares > 0).long()).view_as(codes))
 
     config = tasks.make_config("causal_lm", "llama", use_pretrained=False)
     config["model"]["model_config"] = config["model"]["model_config"] | {"intermediate_size": 200}
@@ -119,4 +121,4 @@ def test_8_bit_adamw_follows_bitsandbytes(lockstep, monkeypatch):
     in_fp32 = largest_difference(config | {"optimizer": config["optimizer"] | {"name": "adamw"}})
     print(f"as shipped {as_shipped:.1e}, nearest codes {with_nearest:.1e}, fp32 {in_fp32:.1e}")
     assert max(as_shipped, with_nearest) <= 1e-4
-    assert with_nearest < in_fp32
+    assert with_nearest < in_fp32 / 10

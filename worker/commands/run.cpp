@@ -203,9 +203,9 @@ void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
   settle_inference_precision(config, process.device, trained);
   const Workload workload = make_agreed_workload(
       make, {.config = config, .process = process, .start = {}, .evaluating = true, .trained = trained});
+  const std::unique_ptr<ParameterStore> store = make_scoring_store(workload, process, {});
   const Evaluator evaluator(config, process, workload, "eval");
   if (!evaluator.has_sets()) throw InputError("this worker has no data set to evaluate on");
-  const std::unique_ptr<ParameterStore> store = make_scoring_store(workload, process, {});
   if (group.is_rank_zero()) workload.storage->load_first_weights(store->model_tensors());
   store->broadcast_loaded();
   CallbackList callbacks(group, store->local(), 0, 0);

@@ -1,7 +1,7 @@
 #include "worker/ops/compact_matrix.hpp"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
 
 #include "worker/ops/fused/nf4.hpp"
 #include "worker/ops/quantization.hpp"
@@ -24,7 +24,7 @@ std::int64_t CompactMatrix::bytes(const MatrixForm& as) const {
 void CompactMatrix::allocate(at::Device device, const Kernels& kernels) {
   kernels_ = &kernels;
   const auto make = [&](at::IntArrayRef shape, at::ScalarType type) {
-    return at::empty(shape, at::device(device).dtype(type));
+    return at::zeros(shape, at::device(device).dtype(type));
   };
   const std::int64_t blocks = nf4_blocks_of(part_outputs_ * inputs_);
   if (form.is_nf4) {
@@ -34,8 +34,8 @@ void CompactMatrix::allocate(at::Device device, const Kernels& kernels) {
     whole_.values = make({parts_, part_outputs_, inputs_}, form.type);
   }
   if (form.low_rank == 0) return;
-  whole_.a = make({parts_, form.low_rank, inputs_}, at::kFloat).zero_();
-  whole_.b = make({parts_, part_outputs_, form.low_rank}, at::kFloat).zero_();
+  whole_.a = make({parts_, form.low_rank, inputs_}, at::kFloat);
+  whole_.b = make({parts_, part_outputs_, form.low_rank}, at::kFloat);
 }
 
 CompactMatrix::Part CompactMatrix::part(std::int64_t index) const {

@@ -182,7 +182,8 @@ TEST_F(Loading, AnAdapterFolderIsItsBaseWithTheAdapterMerged) {
       initialise({name, tensor}, {Init::Kind::normal, 1}, 1);
     }
     const at::Tensor before = tuned.flat.values().clone();
-    merge(tuned.model.adapters());
+    for (const Adapter& it : tuned.model.adapters())
+      it.weight.part_of(it.weight.parameter().detach()).copy_(merged(it.weight, tuned.model.adapters()));
     write_weights("tuned/adapter_model.safetensors", adapters);
     json peft = json::parse(tuned.model.lora().config_json(tuned.model.adapters(), {}, scratch / type, ""));
     scratch.write("tuned/adapter_config.json", peft.dump());

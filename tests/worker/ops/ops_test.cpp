@@ -111,7 +111,7 @@ TEST_F(Ops, ANarrowCopyIsCastAgainOnlyAfterAChange) {
   EXPECT_EQ(sum(), 5);
   buffer.slice(0, 3).mul_(2);
   EXPECT_EQ(sum(), 8);
-  Weight(master).add(at::ones({2, 2}), 1);
+  master.values.detach().add_(1);
   EXPECT_EQ(sum(), 12);
   Weight(master).set_rows(at::tensor({1}, at::kLong), at::ones({1, 2}));
   EXPECT_EQ(sum(), 8);

@@ -42,7 +42,7 @@ class ReplicatedStores : public ::testing::Test {
       .trained = {ones_named({"q", "k"}, 0), ones_named({"v"}, 1), ones_named({"extra"}, -1)},
       .sets = {{0}, {2}},
       .buffers = {{"mean", at::ones({2})}},
-      .frozen = {{"table", at::ones({2})}}};
+      .frozen = {{at::ones({2}), {"table"}, {}}}};
   MirroredGroup group{0};
 };
 
