@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from memory import REPORT
+from memory import COUNTS
 from runs import describe_machine
 from study import train
 
@@ -38,7 +38,7 @@ def main() -> None:
             }
             run = train(f"run-{length}", settings)
             log = next(Path(f"run-{length}").glob("logs/*/rank-0.log"))
-            sizes.append(int(REPORT.findall(log.read_text())[0][1]))
+            sizes.append(int(COUNTS.findall(log.read_text())[0][2]))
             lines.append(f"| {length:,} | {sizes[-1] / 1e6:.0f} MB | {run.step_seconds[0]:.1f} s |")
     print("| Tokens | Activations | Step |\n|---|---|---|", *lines, sep="\n")
     print(f"Eight times the tokens take {sizes[1] / sizes[0]:.2f} times the memory.")

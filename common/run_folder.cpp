@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view signature = "# Resolved by Lockstep";
+constexpr std::string_view config_signature = "# Resolved by Lockstep";
 constexpr const char* in_use = "another job is using it; wait for it, or choose another folder";
 
 [[noreturn]] void refuse(const fs::path& root, const std::string& reason) {
@@ -92,11 +92,11 @@ int RunFolder::create_numbered(const fs::path& parent, const std::string& prefix
 }
 
 std::string signed_config(const std::string& yaml) {
-  return fmt::format("{}. It can be trained from. Checksum: {}\n{}", signature, Checksum().add(yaml).hex(),
-                     yaml);
+  return fmt::format("{}. It can be trained from. Checksum: {}\n{}", config_signature,
+                     Checksum().add(yaml).hex(), yaml);
 }
 
-bool is_signed_config(const std::string& text) { return text.starts_with(signature); }
+bool is_signed_config(const std::string& text) { return text.starts_with(config_signature); }
 
 bool is_edited_config(const std::string& text) {
   return text != signed_config(text.substr(text.find('\n') + 1));

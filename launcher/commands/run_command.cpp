@@ -40,7 +40,7 @@ std::vector<std::string> program_command(const Flags& flags) {
 std::string identify_program(const Flags& flags) {
   program_command(flags);  // refuses one that is not there
   const fs::path program = flags.positional().front();
-  const std::string name = program.filename();
+  std::string name = program.filename();
   if (std::error_code absent;
       flags.has("module") || !fs::is_regular_file(program, absent) || ::access(program.c_str(), R_OK) != 0)
     return name;

@@ -59,23 +59,23 @@ int show_status(const Flags& flags) {
     const auto if_known = [](bool is_known, const auto& value) {
       return is_known ? ordered_json(value) : ordered_json();
     };
-    ordered_json all{{"state", name_of(status.state)},
-                     {"step", step},
-                     {"total_steps", if_known(status.total_steps > 0, status.total_steps)},
-                     {"loss", loss},
-                     {"seconds_left", if_known(status.seconds_left >= 0, status.seconds_left)},
-                     {"checkpoint_step", saved.empty() ? ordered_json() : ordered_json(saved.back())},
-                     {"error", if_known(!status.error.empty(), status.error)},
-                     {"ranks", ordered_json::array()}};
+    ordered_json members{{"state", name_of(status.state)},
+                         {"step", step},
+                         {"total_steps", if_known(status.total_steps > 0, status.total_steps)},
+                         {"loss", loss},
+                         {"seconds_left", if_known(status.seconds_left >= 0, status.seconds_left)},
+                         {"checkpoint_step", saved.empty() ? ordered_json() : ordered_json(saved.back())},
+                         {"error", if_known(!status.error.empty(), status.error)},
+                         {"ranks", ordered_json::array()}};
     for (const auto& [rank, host, phase, its_step, waiting, frozen] : status.ranks) {
-      all["ranks"].push_back({{"rank", rank},
-                              {"host", host},
-                              {"phase", if_known(!phase.empty(), phase)},
-                              {"step", if_known(!phase.empty(), its_step)},
-                              {"waiting", waiting},
-                              {"frozen", frozen}});
+      members["ranks"].push_back({{"rank", rank},
+                                  {"host", host},
+                                  {"phase", if_known(!phase.empty(), phase)},
+                                  {"step", if_known(!phase.empty(), its_step)},
+                                  {"waiting", waiting},
+                                  {"frozen", frozen}});
     }
-    std::puts(dump_json(all).c_str());
+    std::puts(dump_json(members).c_str());
     return exit_done;
   }
   std::string text = fmt::format("{}: {}, step {}", folder.root().string(), name_of(status.state), step);

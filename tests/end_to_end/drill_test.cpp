@@ -95,6 +95,7 @@ class Drill : public Language {
     arguments = arguments + Words{"save_interval=3ba", "save_num_checkpoints_to_keep=1",
                                   "--max-restarts=1000", "--hang-timeout=6"};
     std::vector<Fault> deck;
+    deck.reserve(faults);
     for (int card = 0; card < faults; ++card) deck.push_back(kinds[card % kinds.size()]);
     std::shuffle(deck.begin(), deck.end(), random);
 

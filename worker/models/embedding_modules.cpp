@@ -279,7 +279,7 @@ FileSet write_embedding_modules(const EmbeddingModules& modules, std::int64_t hi
   const auto write = [&](const std::string& name, const json& content) {
     files[name] = dump_json(content, 2) + "\n";
   };
-  const auto add = [&](const std::string& type, std::optional<std::string> folder = std::nullopt) {
+  const auto add = [&](const std::string& type, const std::optional<std::string>& folder = std::nullopt) {
     const std::size_t index = list.size();
     list.push_back({{"idx", index},
                     {"name", std::to_string(index)},

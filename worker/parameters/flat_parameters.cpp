@@ -36,9 +36,9 @@ FlatParameters::FlatParameters(std::span<const Parameter> parameters, at::Device
   for (const Parameter& parameter : parameters) {
     if (std::ranges::count(set_starts, segments_.size()) > 0)
       set_offsets_.push_back(size = round_up(size, norm_row));
-    const std::int64_t alignment = alignment_of(parameter);
-    segments_.push_back({parameter, round_up(size, alignment), set_offsets_.size() - 1});
-    size = segments_.back().offset + round_up(parameter.value.numel(), alignment);
+    const std::int64_t multiple = alignment_of(parameter);
+    segments_.push_back({parameter, round_up(size, multiple), set_offsets_.size() - 1});
+    size = segments_.back().offset + round_up(parameter.value.numel(), multiple);
   }
   values_ = at::zeros({round_up(size, norm_row * slices)}, at::TensorOptions(at::kFloat).device(device));
   set_offsets_.push_back(values_.numel());

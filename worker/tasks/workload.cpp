@@ -120,9 +120,13 @@ CostModel cost_of(const TaskParts& parts, const Config& config, const OpenedMode
     scored_share = architecture.is_decoder ? 1 : config.mlm.probability;
   const auto activation_bytes = [architecture, scored_share](std::int64_t tokens, const Execution& execution,
                                                              bool on_gpu) {
-    return 4 * tokens * architecture.activation_floats_per_token(execution.recomputes_blocks) +
-           kept_logit_bytes(std::llround(scored_share * static_cast<double>(tokens)), architecture.vocab_size,
-                            execution, on_gpu);
+    const bool recomputes = execution.recomputes_blocks;
+    const std::int64_t blocks = 4 * tokens * architecture.activation_floats_per_token(recomputes);
+    const std::int64_t logits = kept_logit_bytes(std::llround(scored_share * static_cast<double>(tokens)),
+                                                 architecture.vocab_size, execution, on_gpu);
+    // The logits are gone by the time that a block is computed again.
+    const std::int64_t inputs = 4 * tokens * architecture.layers * architecture.hidden_size;
+    return recomputes ? std::max(blocks, inputs + logits) : blocks + logits;
   };
   // Frozen weights get no gradients, which are a third of the products.
   return {architecture.attention_parity(),

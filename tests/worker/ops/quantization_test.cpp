@@ -80,7 +80,8 @@ Tensors after_8bit_updates(const Kernels& kernels, const at::Tensor& gradients,
 }
 
 at::Tensor varied_gradients() {
-  const at::Tensor gradients = at::randn({3, 11 * 256}).mul_(at::randn({11 * 256}).mul_(3).exp_());
+  constexpr std::int64_t count = std::int64_t{11} * 256;
+  const at::Tensor gradients = at::randn({3, count}).mul_(at::randn({count}).mul_(3).exp_());
   gradients.slice(1, 256, 512).zero_();
   return gradients;
 }

@@ -101,8 +101,8 @@ TEST(Optimizers, InEightBitsSpareTablesAndSmallTensorsAndGiveTheSameBitsInAnySli
     const std::vector<Parameter> all{
         {.value = at::ones({70, 64}), .names = {"table"}, .init = given, .is_table = true},
         {at::ones({3}), {"bias"}, given},
-        {at::ones({2 * 67, 65}), {"key", "value"}, given},
-        {at::ones({2 * 60, 64}), {"small", "too"}, given},
+        {at::ones({134, 65}), {"key", "value"}, given},
+        {at::ones({120, 64}), {"small", "too"}, given},
         {at::ones({64, 64}), {"last"}, given}};
     const FlatParameters parameters(all, at::kCPU, slices);
     std::vector<Optimizer> optimizers;

@@ -53,9 +53,9 @@ void encode_nf4(fused::Span<float> values, std::uint8_t* codes, float* scales) {
     float largest = 0;
     float poison = 0;  // NaN if any value is not finite, which a maximum may pass over
 #pragma omp simd reduction(max : largest) reduction(+ : poison)
-    for (int i = 0; i < nf4_block; ++i) {
-      largest = std::max(largest, std::abs(own[i]));
-      poison += own[i] * 0;
+    for (const float value : own) {
+      largest = std::max(largest, std::abs(value));
+      poison += value * 0;
     }
     scales[block] = largest + poison;
     const float inverse = 1 / std::max(largest, 1e-38F);

@@ -149,6 +149,7 @@ at::Tensor contrast_by_sample(const ContrastInputs& inputs) {
   }
   const at::Tensor unused = inputs.vectors.new_zeros(inputs.vectors.sizes());
   std::vector<at::Tensor> parts;
+  parts.reserve(texts.samples);
   for (std::int64_t sample = 0; sample < texts.samples; ++sample)
     parts.push_back(contrast(inputs, {&sample, 1}, unused).loss.unsqueeze(0));
   return at::cat(parts).mul(texts.samples);
