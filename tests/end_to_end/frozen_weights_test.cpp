@@ -89,6 +89,23 @@ TEST_F(FrozenWeights, EveryFormOfAQloraRunsModelIsTheOneThatItTrained) {
   expect_refusal(causal("llama") + Words{"model.quantization=nf4"}, "training with it needs model.lora");
 }
 
+TEST_F(FrozenWeights, ARunOnAQloraAdapterIsQloraWithoutTheKey) {
+  train(qlora + Words{"save_folder=first", "model.model_config.num_hidden_layers=1"});
+  EXPECT_NEAR(evaluated(qlora + Words{"save_folder=first"}), last("eval/loss", "first"), 1e-5);
+  train(causal("llama") + Words{"model.lora.rank=2", "optimizer.lr=0.01", "load_path=first/final/adapter"});
+  EXPECT_NEAR(evaluated(qlora), last("eval/loss"), 1e-5);
+}
+
+TEST_F(FrozenWeights, AFinishedRunWithoutCheckpointsIsStillTestedAndInspected) {
+  const Words arguments = qlora + Words{"save_interval=never"};
+  train(arguments);
+  ASSERT_TRUE(checkpoints().empty());
+  train(arguments + Words{"test_loader.path=dev.jsonl"});
+  EXPECT_NEAR(last("test/loss"), last("eval/loss"), 1e-5);
+  EXPECT_THAT(Job(scratch.path(), {"inspect", "run", "--step=3"}).wait().output,
+              HasSubstr("With the weights after step 12"));
+}
+
 TEST_F(FrozenWeights, APlanThatCannotFitIsRefusedFromItsConfigAloneWithWhatWouldFit) {
   scratch.write("large/config.json",
                 R"({"model_type": "llama", "torch_dtype": "bfloat16", "vocab_size": 128256,

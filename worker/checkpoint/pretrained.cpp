@@ -204,7 +204,8 @@ void load_pretrained(Repository& repository, std::span<const Parameter> paramete
         options.origin, head);
   }
   if (options.only_frozen) return;
-  refuse_unused_in(options.whole_modules, stored, options.origin);
+  // The run that made a QLoRA adapter has checked its base, and may have left out the later blocks.
+  if (!stored.expects_nf4()) refuse_unused_in(options.whole_modules, stored, options.origin);
   const std::vector<std::string> unused = stored.unread();
   if (!fresh.empty()) log::info("Starting fresh: {}", list_modules(fresh));
   if (!unused.empty()) log::info("Not used from {}: {}", options.origin, list_modules(unused));

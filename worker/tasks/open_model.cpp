@@ -63,8 +63,9 @@ std::vector<std::int32_t> find_new_tokens(const Config& config, const Tokenizer&
 
 /// Only a checkpoint's adapter tells which tokens were new at the run's start.
 void resume_trained_tokens(Architecture& architecture, const FileSet& files) {
-  const PeftConfig saved =
-      parse_peft_config(files.at(file_names::adapter_config), file_names::adapter_config);
+  const std::string in_final = fs::path(file_names::adapter_folder) / file_names::adapter_config;
+  const std::string name = files.contains(in_final) ? in_final : file_names::adapter_config;
+  const PeftConfig saved = parse_peft_config(files.at(name), name);
   architecture.trained_tokens.reset();
   if (const auto& tables = saved.trained_tokens)
     architecture.trained_tokens = tables->empty() ? std::vector<std::int64_t>{} : tables->begin()->second;

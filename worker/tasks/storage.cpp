@@ -108,7 +108,7 @@ class LoraStorage final : public PretrainedStorage {
     if (!is_fresh)
       load_pretrained(*find_base(start).repository, model().parameters(), options_for_base(base));
     has_base_ = true;
-    if (quantizes()) snapshot.files[file_names::base_quantization] = "nf4\n";
+    if (quantizes() || has_nf4_blocks()) snapshot.files[file_names::base_quantization] = "nf4\n";
     if (is_fresh)
       snapshot.files[file_names::base_checksum] = StoredWeights(*source().repository, base, "").checksum();
     // Another run may replace its final/, or prune its checkpoint.
@@ -160,6 +160,17 @@ class LoraStorage final : public PretrainedStorage {
   }
 
   bool quantizes() const { return config().model.quantization == Quantization::nf4; }
+
+  /// As it has without the key, on a base that is stored so or is itself a QLoRA adapter.
+  bool has_nf4_blocks() const {
+    bool has_any = false;
+    for (const Parameter& it : model().parameters()) {
+      if (!it.frozen || !it.is_quantizable()) continue;
+      if (!it.compact->form.is_nf4) return false;
+      has_any = true;
+    }
+    return has_any;
+  }
 
   PretrainedOptions options_for_final(const fs::path& folder) const {
     return {.origin = folder, .prefix = model().architecture().names.prefix, .only_frozen = true};
