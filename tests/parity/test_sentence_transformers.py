@@ -143,12 +143,12 @@ def test_a_published_model_gives_the_same_before_and_after_training(
 
 def descend(model, loss, rows, config):
     """The library's loss on the run's batches. Queries and documents get their prompts."""
-    columns = [name for name in rows[0] if name not in ("label", "score")]
+    columns = [name for name in rows[0] if name != "label"]
 
     def terms_at(step):
         batch = reference.batch_at(rows, step, config)
         texts = [[row[name] for row in batch] for name in columns]
-        labels = torch.tensor([float(row.get("label", row.get("score", 0))) for row in batch])
+        labels = torch.tensor([float(row.get("label", 0)) for row in batch])
         if isinstance(model, CrossEncoder):
             return {"train/loss": loss(texts, labels)}
         prompts = [model.prompts["query"], *[model.prompts["document"]] * (len(texts) - 1)]
@@ -177,7 +177,7 @@ def make_case(kind, tmp_path):
     if kind == "triplets":
         rows = make_rows("anchor", "positive", "negative_1", "negative_2")
     elif kind == "graded":
-        rows = [row | {"score": at * 7 % 6 / 5} for at, row in enumerate(rows)]
+        rows = [row | {"label": at * 7 % 6 / 5} for at, row in enumerate(rows)]
         loss = losses.CoSENTLoss(model)
     elif kind == "both_directions":
         rows = make_rows("anchor", "positive", "negative")
