@@ -55,8 +55,9 @@ TEST_F(Library, ASurvivorSavesBuffersAndCallbacksOnlyWhileTheyAreRankZeros) {
   EXPECT_TRUE(weights() == weights("expected"));
   expect_same_run("run", "expected");
   scratch.write("crash", "");
+  // The checkpoint of step 6 may still be on its way to the disk.
   EXPECT_THAT(train(arguments + Words{"user.at.forget=1", "save_folder=other"}),
-              HasSubstr("doing step 7 again"));
+              ::testing::ContainsRegex("doing (step|steps 4 to) 7 again"));
   expect_same_run("other", "expected");
 }
 
