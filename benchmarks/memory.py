@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+import statistics
 import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
-from runs import RECIPE, SST2, Run, lockstep_command, run_lockstep
+from runs import RECIPE, SST2, Run, lockstep_command, run_lockstep, run_trainer
 from safetensors.torch import save_file
 from study import Study, main
 from transformers import LlamaConfig, LlamaForCausalLM
@@ -23,6 +24,16 @@ ONE_STEP = {"max_duration": "1ba", "log_level": "debug", "save_overwrite": "true
 CHECKPOINTING = {"model.gradient_checkpointing": "true"}
 LORA = {"model.lora.rank": 16}
 NF4 = {"model.quantization": "nf4"}
+SHARD = {"model.shard": "true"}
+LLAMA_400M = {
+    "vocab_size": 32000,
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 4,
+    "tie_word_embeddings": True,
+}
 LLAMA_3_8B = {
     "vocab_size": 128256,
     "hidden_size": 4096,
@@ -75,14 +86,17 @@ def savers(study: Study) -> bool:
         "bert-base, `classification`": (1, bert),
         "with checkpointing": (1, bert | CHECKPOINTING),
         "with `optimizer.shard`, on two workers": (2, bert | {"optimizer.shard": "true"}),
+        "with `model.shard`, on four workers": (4, bert | SHARD),
         "with `adamw_8bit`": (1, bert | {"optimizer.name": "adamw_8bit"}),
         "bert-base, `token_classification`": (1, task("token_classification", BERT, tagged)),
         "bert-base, `mlm`": (1, task("mlm", BERT, plain)),
         "MiniLM, `contrastive`": (1, task("contrastive", MINILM, pairs)),
         "SmolLM2-135M, `causal_lm`": (1, llama),
+        "with `model.shard` and checkpointing, on four": (4, llama | SHARD | CHECKPOINTING),
         "with LoRA": (1, llama | LORA),
         "with LoRA and checkpointing": (1, llama | LORA | CHECKPOINTING),
         "with LoRA, checkpointing and NF4": (1, llama | LORA | CHECKPOINTING | NF4),
+        "the same with `model.shard`, on two": (2, llama | LORA | CHECKPOINTING | NF4 | SHARD),
         "SmolLM2-135M, `reweight` with LoRA": (
             1,
             llama | LORA | twins | {"task": "reweight", "val_loader.path": plain},
@@ -104,7 +118,7 @@ def write_random_llama(folder: Path, config: LlamaConfig) -> None:
     """A file for each tensor, so that the model is never in memory here either."""
     config.save_pretrained(folder)
     with torch.device("meta"):
-        shapes = {name: it.shape for name, it in LlamaForCausalLM(config).state_dict().items()}
+        shapes = {name: it.shape for name, it in LlamaForCausalLM(config).named_parameters()}
     pool = (torch.randn(1 << 24) * 0.02).bfloat16()
     for name, shape in shapes.items():
         values = pool.roll(len(name)).repeat(-(-shape.numel() // pool.numel()))[: shape.numel()]
@@ -142,6 +156,45 @@ def large(study: Study) -> bool:
     return fits
 
 
+def sharded(study: Study) -> bool:
+    """Full tuning of a Llama of 398M random weights: alone, sharded over four, and under FSDP2."""
+    layers = {"num_hidden_layers": study.scaled(24)}
+    write_random_llama(Path("llama"), LlamaConfig(**(LLAMA_400M | layers)))
+
+    def settings(length: int, batch: int, steps: int) -> dict[str, Any]:
+        return {
+            "task": "causal_lm",
+            "model.pretrained_model_name": "llama",
+            "tokenizer_name": "bytes",
+            "train_loader.path": write_rows("rows.jsonl", {"text": "w" * (length - 1)}, {}),
+            "max_seq_len": length,
+            "global_train_batch_size": batch,
+            "max_duration": f"{steps}ba",
+        }
+
+    sizes = []
+    for workers in (1, 4):  # on short rows, which leave little but the state
+        run, counts, _ = measure(workers, settings(16, 4, 2) | SHARD | {"save_interval": "1ba"})
+        sizes.append((counts[0] + counts[1], run.largest_peak_bytes))
+        print(
+            f"{workers} worker(s): {sizes[-1][0] / 1e9:.2f} GB of state; the largest peak, with "
+            f"saves, is {sizes[-1][1] / 1e9:.2f} GB resident",
+            flush=True,
+        )
+    ratios = [four / one for one, four in zip(*sizes, strict=True)]
+    print(f"ratios: {ratios[0]:.3f} and {ratios[1]:.3f}")
+
+    length, batch, steps = 128, 8, 4
+    ours, _, _ = measure(4, settings(length, batch, steps) | SHARD)
+    flags = ["--model=llama", f"--batch={batch}", f"--length={length}", f"--steps={steps}"]
+    theirs = run_trainer(Path("result.json"), 4, flags, "fsdp_peer.py")
+    medians = [statistics.median(run.step_seconds[1:]) for run in (ours, theirs)]
+    for name, run, median in zip(("Lockstep", "FSDP2"), (ours, theirs), medians, strict=True):
+        print(f"{name}: {median:.1f} s a step, {run.largest_peak_bytes / 1e9:.2f} GB in one worker")
+    print(f"A step has {ours.step_tokens[0]} tokens.")
+    return max(ratios) <= 0.35 and medians[0] <= medians[1]
+
+
 def accuracy(study: Study) -> bool:
     """MiniLM's accuracy after a third of an epoch of SST-2, with AdamW in 32 and in 8 bits."""
     settings = {
@@ -162,4 +215,4 @@ def accuracy(study: Study) -> bool:
 
 
 if __name__ == "__main__":
-    main(__doc__, [savers, large, accuracy])
+    main(__doc__, [savers, large, sharded, accuracy])

@@ -26,6 +26,7 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--lo
 @dataclass
 class Run:
     peak_bytes: int = 0  # the sum of its processes' peak resident memory
+    largest_peak_bytes: int = 0  # that of one process
     step_ends: list[float] = field(default_factory=list)  # from the command to each step's line
     step_seconds: list[float] = field(default_factory=list)
     step_tokens: list[int] = field(default_factory=list)  # only Lockstep counts them
@@ -81,6 +82,7 @@ def execute(command: list[str], log: Path, threads: int | None = None) -> Run:
     if process.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-3000:]}")
     run.peak_bytes = sum(peaks.values())
+    run.largest_peak_bytes = max(peaks.values(), default=0)
     return run
 
 

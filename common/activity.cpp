@@ -11,6 +11,7 @@ namespace {
 
 std::atomic<std::int64_t> ticks = 0;
 std::atomic<bool> abandoned = false;
+std::atomic<int> patience = 0;
 std::mutex mutex;
 std::map<std::string, double> seconds;
 std::optional<std::chrono::steady_clock::time_point> entered;
@@ -81,7 +82,11 @@ Waiting::~Waiting() {
 
 void abandon() { abandoned = true; }
 
-bool is_abandoned() { return abandoned; }
+bool is_abandoned() { return abandoned && patience == 0; }
+
+Patience::Patience() { ++patience; }
+
+Patience::~Patience() { --patience; }
 
 Activity current() {
   const std::scoped_lock lock(mutex);

@@ -49,6 +49,15 @@ class Waiting {
 void abandon();
 bool is_abandoned();
 
+/// While one lives, is_abandoned() says no. It is for waits for ranks that are known to be alive.
+class Patience {
+ public:
+  Patience();
+  Patience(const Patience&) = delete;
+  Patience& operator=(const Patience&) = delete;
+  ~Patience();
+};
+
 Activity current();
 
 }  // namespace activity

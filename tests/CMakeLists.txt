@@ -39,7 +39,7 @@ lockstep_test(worker
           worker/ops/gpu_attention_test.cpp worker/ops/gpu_kernels_test.cpp worker/ops/quantization_test.cpp
           worker/device/device_test.cpp
           worker/optim/optimizer_test.cpp worker/engine/timeline_test.cpp worker/engine/best_test.cpp
-          worker/engine/loss_scaler_test.cpp worker/engine/outcomes_test.cpp worker/parameters/replicated_store_test.cpp
+          worker/engine/loss_scaler_test.cpp worker/engine/outcomes_test.cpp worker/parameters/parameter_store_test.cpp
   LIBRARIES lockstep::trainer)
 # The kernels' versions for narrower vectors. LibTorch believes the variable, so AVX2 must be there.
 set(capabilities default)
@@ -61,7 +61,7 @@ lockstep_test(end_to_end
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
           end_to_end/init_test.cpp end_to_end/readme_test.cpp end_to_end/tasks_test.cpp end_to_end/token_classification_test.cpp
           end_to_end/inspect_test.cpp end_to_end/rescue_test.cpp end_to_end/schedulers_test.cpp end_to_end/status_test.cpp
-          end_to_end/strangers_test.cpp end_to_end/starting_model_test.cpp end_to_end/users_files_test.cpp
+          end_to_end/sharding_test.cpp end_to_end/strangers_test.cpp end_to_end/starting_model_test.cpp end_to_end/users_files_test.cpp
           gpu/faults_test.cpp gpu/nccl_test.cpp gpu/runs_test.cpp gpu/simulated_test.cpp gpu/smoke_test.cpp gpu/tasks_test.cpp
   LIBRARIES lockstep::loopback_server lockstep::safetensors_header lockstep::table_fixture lockstep::test_job
     nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)

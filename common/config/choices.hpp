@@ -26,6 +26,10 @@ constexpr auto choice_names(SaveDtype /*any*/) { return name_list("fp32", "bf16"
 enum class Quantization { none, nf4 };
 constexpr auto choice_names(Quantization /*any*/) { return name_list("none", "nf4"); }
 
+/// Over which workers something is sharded: none, all, or those of each node.
+enum class ShardScope { none, all, node };
+constexpr auto choice_names(ShardScope /*any*/) { return name_list("false", "true", "node"); }
+
 enum class ModelName { automatic, hf_bert, hf_causal_lm, mosaic_bert, flex_bert };
 constexpr auto choice_names(ModelName /*any*/) {
   return name_list("auto", "hf_bert", "hf_causal_lm", "mosaic_bert", "flex_bert");

@@ -27,6 +27,7 @@ struct ModelConfig {
   ProblemType problem_type{};
   bool gradient_checkpointing{};
   Quantization quantization{};
+  ShardScope shard{};
   std::map<std::string, std::string> model_config;  ///< each value is JSON text
   std::int64_t resize_embeddings{};
   LoraConfig lora{};

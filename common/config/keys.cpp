@@ -74,6 +74,10 @@ void declare_model(Keys& keys, ModelConfig& m) {
       .free_on_resume();
   keys.add("model.quantization", &m.quantization, "none",
            "`nf4` keeps the blocks' frozen matrices [in 4 bits](memory.md#frozen-weights), as QLoRA does.");
+  keys.add("model.shard", &m.shard, "false",
+           "[Shards](memory.md#sharding) weights, gradients and optimizer state over all workers, or over "
+           "those of each `node`.")
+      .free_on_resume();
   keys.add("model.model_config", &m.model_config, "",
            "Overrides of config.json, such as `{hidden_dropout_prob: 0}`.");
 }

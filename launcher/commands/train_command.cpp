@@ -75,11 +75,13 @@ NodeOptions options_for(const Flags& flags, const Config& config) {
   become_worker(task, alone);
 }
 
-[[noreturn]] void become_lone_trainer(const Flags& flags, int world_size, WorkerTask task) {
+[[noreturn]] void become_lone_trainer(const Flags& flags, int world_size, int per_node, WorkerTask task) {
   if (flags.has("debug")) task.flags.emplace_back("--debug");
   if (flags.has("dry-run")) {
+    if (flags.has("debug")) world_size = 1;
     task.flags.insert(task.flags.end(),
-                      {"--dry-run", "--world-size", std::to_string(flags.has("debug") ? 1 : world_size)});
+                      {"--dry-run", "--world-size", std::to_string(world_size), "--local-world-size",
+                       std::to_string(std::min(per_node, world_size))});
   } else if (world_size > 1) {
     log::warning("--debug runs one worker, not {}; the result is the same", world_size);
   }
@@ -99,10 +101,12 @@ int train(const Flags& flags) {
   if (flags.has("dry-run")) {
     if (rank > 0) return exit_done;
     std::fputs(task.yaml.c_str(), stdout);
-    become_lone_trainer(flags, rank ? RankEnvironment::read().world_size : world_size, task);
+    if (!rank) become_lone_trainer(flags, world_size, options.workers, task);
+    const RankEnvironment place = RankEnvironment::read();
+    become_lone_trainer(flags, place.world_size, place.local_world_size, task);
   }
   log::info("{}", task.yaml);
-  if (flags.has("debug") && !rank) become_lone_trainer(flags, world_size, task);
+  if (flags.has("debug") && !rank) become_lone_trainer(flags, world_size, options.workers, task);
   if (flags.has("debug")) task.flags.emplace_back("--debug");
   return run_workers(flags, options, task);
 }

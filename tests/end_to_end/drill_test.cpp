@@ -40,6 +40,10 @@ class Drill : public Language {
 
   /// Starts the launchers that the job lacks.
   virtual void start_job(const Words& program) = 0;
+  /// Into the folder `expected`.
+  virtual void train_unbroken(const Words& settings) {
+    train(settings + workers(2) + Words{"save_folder=expected"});
+  }
   /// Null while it is not running.
   virtual std::optional<pid_t> worker(int rank) const = 0;
 
@@ -88,10 +92,10 @@ class Drill : public Language {
   /// Trains the unbroken run, and then another through `usual` faults, or its share of those that are asked
   /// for. They are dealt like cards, so that a short drill has the first kinds.
   void run_through(const std::vector<Fault>& kinds, int usual, const Words& task) {
-    const int runs = static_cast<int>(drilled_tasks().size()) + 2;
+    const int runs = static_cast<int>(drilled_tasks().size()) + 4;
     const int faults = (setting("LOCKSTEP_DRILL_FAULTS", usual * runs) + runs - 1) / runs;
     arguments = task + Words{fmt::format("max_duration={}ba", 100 + 40 * faults)};
-    train(arguments + workers(2) + Words{"save_folder=expected", "save_interval=1000ba"});
+    train_unbroken(arguments + Words{"save_interval=1000ba"});
     arguments = arguments + Words{"save_interval=3ba", "save_num_checkpoints_to_keep=1",
                                   "--max-restarts=1000", "--hang-timeout=6"};
     std::vector<Fault> deck;
@@ -153,7 +157,7 @@ class Drill : public Language {
   std::optional<Job> job;  ///< node 0's launcher
 };
 
-class DrillOnOneNode : public Drill, public ::testing::WithParamInterface<std::string> {
+class DrillOnOneNode : public Drill {
  protected:
   void start_job(const Words& program) override {
     if (!job)
@@ -179,44 +183,65 @@ class DrillOnOneNode : public Drill, public ::testing::WithParamInterface<std::s
     expect_end(job, ::testing::AnyOf(1, 2, 75));
     fs::remove(disk / "ballast");
   }
+
+  std::vector<Fault> faults_of_node() {
+    return {signal_to_rank(0, SIGKILL),
+            signal_to_rank(1, SIGKILL),
+            {"SIGKILL of rank 0 in a save", [this] { kill_in_a_save(); }, true, false},
+            signal_to_launcher("the launcher", job, SIGKILL),
+            signal_to_launcher("the launcher", job, SIGTERM),
+            {"a full disk", [this] { run_out_of_space(); }, false, false},
+            signal_to_rank(0, SIGSTOP),
+            signal_to_rank(1, SIGSTOP)};
+  }
+  void finish() {
+    start_job({lockstep_program()});
+    expect_end(job, 0);
+    expect_bit_identical();
+    expect_nothing_left();
+  }
 };
 
-TEST_P(DrillOnOneNode, EndsBitIdenticalToAnUnbrokenRun) {
+TEST_F(DrillOnOneNode, EndsBitIdenticalWhenSharded) {
+  std::vector<Fault> kinds = faults_of_node();
+  for (Fault& fault : kinds) fault.loses_no_step = fault.name.starts_with("SIGTERM");
+  ASSERT_NO_FATAL_FAILURE(
+      run_through(kinds, 6, causal("llama") + Words{"model.shard=true", "save_best={metric: eval/loss}"}));
+  finish();
+}
+
+class DrillOfTask : public DrillOnOneNode, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(DrillOfTask, EndsBitIdenticalToAnUnbrokenRun) {
   random.discard(GetParam().size());  // so that the tasks get other faults
-  const std::vector<Fault> kinds{signal_to_rank(0, SIGKILL),
-                                 signal_to_rank(1, SIGKILL),
-                                 {"SIGKILL of rank 0 in a save", [this] { kill_in_a_save(); }, true, false},
-                                 signal_to_launcher("the launcher", job, SIGKILL),
-                                 signal_to_launcher("the launcher", job, SIGTERM),
-                                 {"a full disk", [this] { run_out_of_space(); }, false, false},
-                                 signal_to_rank(0, SIGSTOP),
-                                 signal_to_rank(1, SIGSTOP)};
+  const std::vector<Fault> kinds = faults_of_node();
   const int usual = GetParam() == drilled_tasks().front() ? static_cast<int>(kinds.size()) : 1;
   ASSERT_NO_FATAL_FAILURE(
       run_through(kinds, usual, tasks().at(GetParam()) + Words{"save_best={metric: eval/loss}"}));
-  start_job({lockstep_program()});
-  expect_end(job, 0);
-  expect_bit_identical();
-  expect_nothing_left();
+  finish();
 }
 
-INSTANTIATE_TEST_SUITE_P(Tasks, DrillOnOneNode, ::testing::ValuesIn(drilled_tasks()),
+INSTANTIATE_TEST_SUITE_P(Tasks, DrillOfTask, ::testing::ValuesIn(drilled_tasks()),
                          [](const auto& it) { return it.param; });
 
-/// An elastic job of launchers on loopback, each with one worker and a run folder of its own.
+/// An elastic job of launchers on loopback, each with a run folder of its own.
 class DrillOnNodes : public Drill {
  protected:
   void start_node(std::optional<Job>& node, const std::string& folder, const Words& program) const {
     const std::string settings = fmt::format("last_call_timeout=0,is_host={}", &node == &job);
     const Words meet{"--nnodes=2:3", fmt::format("--rdzv-endpoint=127.0.0.1:{}", port.port),
                      "--rdzv-conf=" + settings};
-    node.emplace(scratch.path(), command(arguments + meet + Words{"save_folder=disk/" + folder}), program);
+    node.emplace(scratch.path(),
+                 command(arguments + meet + workers(per_node) + Words{"save_folder=disk/" + folder}),
+                 program);
   }
   void start_job(const Words& program) override {
     if (!job) start_node(job, "run", program);
     if (!second) start_node(second, "second", program);
   }
-  std::optional<pid_t> worker(int rank) const override { return (rank == 0 ? job : second)->worker(rank); }
+  std::optional<pid_t> worker(int rank) const override {
+    return (rank < per_node ? job : second)->worker(rank);
+  }
 
   std::vector<Fault> faults_of_nodes() {
     std::vector<Fault> kinds{signal_to_launcher("node 0", job, SIGKILL),
@@ -238,7 +263,33 @@ class DrillOnNodes : public Drill {
 
   const BoundSocket port = reserve_port("127.0.0.1", 0);
   std::optional<Job> second;
+  int per_node = 1;  ///< workers
 };
+
+class DrillOnShardedNodes : public DrillOnNodes {
+ protected:
+  DrillOnShardedNodes() { per_node = 2; }
+
+  void train_unbroken(const Words& settings) override {
+    const Words drilled = std::exchange(arguments, settings);
+    start_job({lockstep_program()});
+    expect_end(job, 0);
+    expect_end(second, 0);
+    fs::copy(disk / "run", scratch / "expected", fs::copy_options::recursive);
+    fs::remove_all(disk / "run");
+    arguments = drilled;
+  }
+};
+
+TEST_F(DrillOnShardedNodes, EndsBitIdenticalAndLosesNoStepWithOneNode) {
+  std::vector<Fault> kinds = faults_of_nodes();
+  kinds.insert(kinds.begin(), signal_to_rank(3, SIGKILL));
+  kinds.push_back(signal_to_rank(2, SIGSTOP));
+  ASSERT_NO_FATAL_FAILURE(
+      run_through(kinds, 6, causal("llama") + Words{"model.shard=node", "save_best={metric: eval/loss}"}));
+  finish();
+  expect_bit_identical();
+}
 
 TEST_F(DrillOnNodes, EndsBitIdenticalWhereEachLostNodeComesBack) {
   ASSERT_NO_FATAL_FAILURE(

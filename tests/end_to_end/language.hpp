@@ -113,6 +113,12 @@ save_folder: run
         {"reweight", reweighted() + Words{"model.lisa={layers: 1, interval: 3}",
                                           "reweight={outer_iterations: 2, tau: 2}"}}};
   }
+  /// The numbers of workers that a task is sharded over: one of 2, 3 and 4, or with LOCKSTEP_ALL_LAYOUTS all.
+  static std::vector<int> shard_counts(const std::string& name) {
+    if (environment_variable("LOCKSTEP_ALL_LAYOUTS")) return {2, 3, 4};
+    const Words names = task_names();
+    return {2 + static_cast<int>(std::ranges::find(names, name) - names.begin()) % 3};
+  }
   static Words task_names() {
     Words names;
     for (const auto& [name, arguments] : tasks()) names.push_back(name);

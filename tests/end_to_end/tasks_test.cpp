@@ -24,6 +24,23 @@ TEST_P(EveryTask, IsTheSameOnAnyLayoutAndResumesBitForBit) {
   EXPECT_NEAR(evaluated(arguments), last("eval/loss"), 1e-4 * last("eval/loss"));
 }
 
+TEST_P(EveryTask, IsTheSameShardedAndResumesBitForBit) {
+  const std::string& eval_path = *std::ranges::find_if(
+      arguments, [](const std::string& word) { return word.starts_with("eval_loader.path="); });
+  const Words tested = arguments + Words{"test" + eval_path.substr(4), "save_overwrite=true"};
+  train(tested + Words{"save_folder=one"});
+  for (const int count : shard_counts(GetParam())) {
+    const Words sharded = tested + workers(count) +
+                          Words{"model.shard=true", "device_train_microbatch_size=2",
+                                fmt::format("model.gradient_checkpointing={}", count == 3)};
+    train(sharded);
+    expect_same_run("run", "one");
+    const FileSet unbroken = contents(scratch / "run/final");
+    train(sharded + Words{"--resume", "run/checkpoints/step-00000005"});
+    EXPECT_TRUE(contents(scratch / "run/final") == unbroken);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Tasks, EveryTask, ::testing::ValuesIn(Language::task_names()),
                          [](const auto& it) { return it.param; });
 

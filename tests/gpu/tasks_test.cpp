@@ -86,6 +86,11 @@ TEST_P(GpuTasksWithDropout, DrawTheCpusMasksAndScoreAsTheCpuDoes) {
   train(arguments + Words{"save_folder=expected"});
   train_on_gpu(arguments + fp32 + Words{"save_folder=fp32"});
   expect_same_run("fp32", "expected");
+  for (const int count : shard_counts(GetParam())) {
+    train_on_gpu(arguments + fp32 + Words{"model.shard=true", "save_folder=sharded", "save_overwrite=true"} +
+                 Words{"--worker", worker_on_own_host()} + workers(count));
+    expect_same_run("sharded", "expected");
+  }
   train_on_gpu(arguments);
   EXPECT_NEAR(last("eval/loss"), evaluated(arguments), 2e-2 * last("eval/loss"));
 }

@@ -190,3 +190,15 @@ def test_reweighting_follows_plain_pytorch(family, model, settings, optimizer, l
     assert_same(json.loads((folder / "final" / "weights.json").read_text()), weights)
     assert_same(rows[-1], language.evaluate_causal(w, tokenizer, config))
     assert_loads_in_transformers(folder / "final", config)
+
+
+def test_transformers_loads_a_checkpoint_that_three_ranks_wrote(lockstep):
+    config = tasks.make_config("causal_lm", "llama", shard=True) | {"save_interval": "10ba"}
+    folder, _ = lockstep(config, "--nproc-per-node", "3")
+    checkpoint = folder / "checkpoints" / "step-00000010"
+    assert len(list(checkpoint.glob("model-*.safetensors"))) == 3
+    parts, whole = (
+        load_whole(it, AutoModelForCausalLM)[0].state_dict()
+        for it in (checkpoint, folder / "final")
+    )
+    assert [name for name, values in whole.items() if not parts[name].equal(values)] == []

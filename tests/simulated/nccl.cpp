@@ -18,7 +18,9 @@ using WorkPointer = c10::intrusive_ptr<c10d::Work>;
 
 class StreamWork final : public c10d::Work {
  public:
-  explicit StreamWork(WorkPointer gloo) : gloo_(std::move(gloo)) {}
+  /// `deliver` brings the result to its place, which no kernel may read before the wait.
+  explicit StreamWork(WorkPointer gloo, std::function<void()> deliver = {})
+      : gloo_(std::move(gloo)), deliver_(std::move(deliver)) {}
 
   bool isCompleted() override { return gloo_->isCompleted() && gloo_->isSuccess(); }
 
@@ -27,11 +29,13 @@ class StreamWork final : public c10d::Work {
     while (!gloo_->isCompleted() && !activity::is_abandoned())
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     if (!isCompleted()) set_stream_stuck(true);
+    if (isCompleted() && deliver_) std::exchange(deliver_, {})();
     return true;
   }
 
  private:
   WorkPointer gloo_;
+  std::function<void()> deliver_;
 };
 
 at::Tensor collective_operand(const at::Tensor& tensor) {
@@ -69,6 +73,16 @@ class StreamBackend final : public c10d::Backend {
     std::vector<std::vector<at::Tensor>> parts{collective_operand(whole).chunk(getSize())};
     std::vector operands{collective_operand(own).clone()};
     return c10::make_intrusive<StreamWork>(gloo_->allgather(parts, operands, options));
+  }
+
+  WorkPointer _reduce_scatter_base(at::Tensor& own, at::Tensor& whole,
+                                   const c10d::ReduceScatterOptions& /*options*/) override {
+    std::vector sums{collective_operand(whole).clone()};
+    const WorkPointer work = gloo_->allreduce(sums);
+    // As with NCCL, the other ranks' parts get no sum.
+    return c10::make_intrusive<StreamWork>(
+        work,
+        [target = collective_operand(own), sum = sums[0].chunk(getSize())[getRank()]] { target.copy_(sum); });
   }
 
   c10d::ErrorType getError() override { return c10d::ErrorType::SUCCESS; }

@@ -18,10 +18,12 @@ void add_callbacks(TrainingRun& run) {
   if (config.model.lisa.enabled) callbacks.add("", make_lisa(run));
   if (run.group.is_rank_zero()) {
     add_step_monitors(run);
-    callbacks.add("", make_histograms(run));
     if (config.profile.enabled) callbacks.add("", make_profile(run));
   }
-  if (config.callbacks.optimizer_monitor) callbacks.add("", make_optimizer_monitor(run));
+  if (run.sharding.is_in_first_replica()) {
+    callbacks.add("", make_histograms(run));
+    if (config.callbacks.optimizer_monitor) callbacks.add("", make_optimizer_monitor(run));
+  }
   if (const EarlyStoppingConfig& stopping = config.callbacks.early_stopping; stopping.enabled) {
     callbacks.add("early_stopping",
                   make_early_stopping(stopping, rows_behind(stopping.monitor, config, run.plan.workload)));

@@ -5,6 +5,7 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "worker/checkpoint/safetensors.hpp"
 #include "worker/checkpoint/staged_folder.hpp"
 
 namespace lockstep {
@@ -90,7 +91,10 @@ void keep_copy(const fs::path& folder, const fs::path& copy) {
   const fs::path partial = copy.parent_path() / ("." + copy.filename().string());
   fs::remove_all(partial);
   duplicate(fs::canonical(folder), partial);
-  fs::remove(partial / file_names::optimizer);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("optimizer") && is_tensor_file(name)) fs::remove(partial / name);
+  }
   rename_durably(partial, copy);
 }
 

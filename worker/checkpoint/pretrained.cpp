@@ -142,7 +142,7 @@ bool load_part(StoredWeights& stored, const Parameter& parameter, const NamedTen
   if (grows) target = target.narrow(0, 0, rows);
 
   const bool is_replaced = stored.is_replaced(*name) && part.tensor.dim() > 1;
-  const bool as_nf4 = parameter.is_quantizable() && (parameter.frozen || stored.expects_nf4()) &&
+  const bool as_nf4 = parameter.is_block_matrix() && (parameter.frozen || stored.expects_nf4()) &&
                       is_quantized(stored, *name, options);
   stored.read_into(*name, target, parameter.transposed, as_nf4);
   if (parameter.is_tied) require_still_tied(stored, parameter, *name, target, is_replaced, options.origin);
@@ -164,7 +164,7 @@ MatrixForm form_for(const Parameter& parameter, MatrixForm stored, bool quantize
   const bool is_frozen = parameter.frozen || use.all_are_frozen;
   if (!is_frozen || parameter.role == Role::output || !parameter.module_folder.empty()) return {};
   if (parameter.is_table) return stored.is_nf4 || stored.low_rank > 0 ? MatrixForm{} : stored;
-  stored.is_nf4 = stored.is_nf4 || (quantizes && parameter.is_quantizable());
+  stored.is_nf4 = stored.is_nf4 || (quantizes && parameter.is_block_matrix());
   // Only products read it then, and they would round it to their type anyway.
   if (use.all_are_frozen && !stored.is_nf4 && use.product_type != at::kFloat) return {use.product_type};
   return stored.is_compact() ? stored : MatrixForm{};
@@ -184,17 +184,16 @@ void load_pretrained(Repository& repository, std::span<const Parameter> paramete
   std::vector<std::string> fresh;
   for (const Parameter& parameter : parameters) {
     if (options.only_frozen && !parameter.frozen) continue;
-    if (parameter.is_compact()) {
-      load_compact(stored, parameter, options.origin);
-      continue;
-    }
     if (!parameter.module_folder.empty()) stored.add_module(repository, options.origin, parameter);
-    const bool is_adapter = parameter.role == Role::adapter;
-    for (const NamedTensor& part : split_by_name(parameter, parameter.value)) {
-      if (!is_adapter && load_part(stored, parameter, part, options)) continue;
-      initialise(part, parameter.init, options.seed);
-      if (!is_adapter) fresh.push_back(part.name);
-    }
+    parameter.fill([&] {
+      if (parameter.is_compact()) return load_compact(stored, parameter, options.origin);
+      const bool is_adapter = parameter.role == Role::adapter;
+      for (const NamedTensor& part : split_by_name(parameter, parameter.value)) {
+        if (!is_adapter && load_part(stored, parameter, part, options)) continue;
+        initialise(part, parameter.init, options.seed);
+        if (!is_adapter) fresh.push_back(part.name);
+      }
+    });
   }
   for (const char* head : {"classifier.weight", "classifier.out_proj.weight", "score.weight"}) {
     if (!options.needs_all || !stored.is_replaced(head)) continue;

@@ -54,8 +54,8 @@ struct InputSchema {
 
 /// The record in a checkpoint or in final/: which run it belongs to, how far that got, and the other files.
 struct RunState {
-  /// Raise it only together with a step in migration.cpp.
-  static constexpr int format_version = 1;
+  /// Raise it when an earlier release would misread a folder. migration.cpp brings older records up to date.
+  static constexpr int format_version = 2;
 
   /// Raise it when a correction makes the same files give other rows.
   static constexpr int current_reader = 2;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include <c10/util/accumulate.h>
 #include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
@@ -36,6 +37,12 @@ SafetensorsFile::SafetensorsFile(const fs::path& path)
     : file_(File::open(path)), entries_(read_safetensors_header(file_)) {}
 
 void SafetensorsFile::read_into(const std::string& name, const at::Tensor& target) const {
+  read_into({name, target.sizes().vec(), target.is_contiguous() ? target.view({target.numel()}) : target});
+}
+
+void SafetensorsFile::read_into(const Piece& piece) const {
+  const std::string& name = piece.name;
+  const at::Tensor& target = piece.values;
   const auto found = entries_.find(name);
   if (found == entries_.end()) throw InputError("{} has no tensor '{}'", path().string(), name);
   const Entry& entry = found->second;
@@ -45,23 +52,24 @@ void SafetensorsFile::read_into(const std::string& name, const at::Tensor& targe
                      target.is_floating_point() ? "Lockstep trains only floating-point weights"
                                                 : "the model's is whole numbers");
   }
-  if (target.sizes() != entry.shape) {
+  if (piece.shape != entry.shape) {
     throw InputError("{}: '{}' has the shape {}, but the model's config asks for {}", path().string(), name,
-                     c10::str(at::IntArrayRef(entry.shape)), c10::str(target.sizes()));
+                     c10::str(at::IntArrayRef(entry.shape)), c10::str(at::IntArrayRef(piece.shape)));
   }
-  if (entry.bytes != target.numel() * static_cast<std::int64_t>(at::elementSize(*type))) {
+  if (entry.bytes !=
+      c10::multiply_integers(piece.shape) * static_cast<std::int64_t>(at::elementSize(*type))) {
     throw InputError("{} is damaged: the size of '{}' does not fit its shape", path().string(), name);
   }
-  const auto read = [&](std::int64_t first, const at::Tensor& piece) {
-    const bool direct = piece.is_cpu() && piece.is_contiguous() && piece.scalar_type() == *type;
-    const at::Tensor stored = direct ? piece : host_tensor(piece.sizes(), *type);
-    file_.read_at(entry.offset + first * stored.element_size(),
+  const auto read = [&](std::int64_t first, const at::Tensor& part) {
+    const bool direct = part.is_cpu() && part.is_contiguous() && part.scalar_type() == *type;
+    const at::Tensor stored = direct ? part : host_tensor(part.sizes(), *type);
+    file_.read_at(entry.offset + (piece.first + first) * stored.element_size(),
                   {static_cast<char*>(stored.mutable_data_ptr()), stored.nbytes()});
-    if (!direct) piece.copy_(stored);
+    if (!direct) part.copy_(stored);
   };
   if (!target.is_contiguous()) return read(0, target);
   for (std::int64_t first = 0; first < target.numel(); first += piece_values)
-    read(first, target.view({-1}).slice(0, first, first + piece_values));
+    read(first, target.slice(0, first, first + piece_values));
 }
 
 std::optional<at::ScalarType> SafetensorsFile::type_of(const std::string& name) const {
@@ -86,6 +94,23 @@ std::set<std::string> shard_names(const fs::path& index) {
   } catch (const json::exception& error) {
     throw InputError("{} is damaged: {}", index.string(), error.what());
   }
+}
+
+ShardedFile::ShardedFile(fs::path path) : path_(std::move(path)) {
+  if (std::error_code absent; !fs::exists(index_of(path_), absent)) {
+    files_.emplace_back(path_);
+    return;
+  }
+  for (const std::string& shard : shard_names(index_of(path_)))
+    files_.emplace_back(path_.parent_path() / shard);
+}
+
+const SafetensorsFile& ShardedFile::file_of(const std::string& name) const {
+  for (const SafetensorsFile& file : files_) {
+    if (file.entries().contains(name)) return file;
+  }
+  throw InputError("{} has no tensor '{}'", (files_.size() == 1 ? path_ : path_.parent_path()).string(),
+                   name);
 }
 
 void for_each_piece(const NamedTensor& named, const RowSources& sources,

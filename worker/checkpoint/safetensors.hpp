@@ -22,6 +22,8 @@ class SafetensorsFile {
 
   /// Fills `target`, which must have the stored shape, from any type of its kind: floating-point or whole.
   void read_into(const std::string& name, const at::Tensor& target) const;
+  /// The same for a piece of the tensor.
+  void read_into(const Piece& piece) const;
   /// The type of a tensor that it has; nothing for one that LibTorch lacks.
   std::optional<at::ScalarType> type_of(const std::string& name) const;
   /// That tensor's bytes, whatever its type and shape.
@@ -32,8 +34,27 @@ class SafetensorsFile {
   std::map<std::string, Entry> entries_;
 };
 
-/// The files that a model.safetensors.index.json lists.
+/// Such as model.safetensors.index.json, for model.safetensors.
+inline std::string index_of(const std::string& file) { return file + ".index.json"; }
+/// Whether it is a safetensors file, or the index of some.
+inline bool is_tensor_file(std::string_view name) {
+  return name.ends_with(".safetensors") || name.ends_with(index_of(".safetensors"));
+}
+/// The files that an index lists.
 std::set<std::string> shard_names(const fs::path& index);
+
+/// A safetensors file, or the shards that stand for it if there is an index beside its place.
+class ShardedFile {
+ public:
+  explicit ShardedFile(fs::path path);
+
+  /// The one that has this tensor.
+  const SafetensorsFile& file_of(const std::string& name) const;
+
+ private:
+  fs::path path_;
+  std::vector<SafetensorsFile> files_;
+};
 
 /// For tensors that are never whole in memory, by name: `count` of their rows from the `first` on.
 using RowSources = std::map<std::string, std::function<at::Tensor(std::int64_t first, std::int64_t count)>>;

@@ -6,27 +6,15 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
-#include "worker/checkpoint/staged_folder.hpp"
 
 namespace lockstep {
 namespace {
 
-std::int64_t bytes_of(std::span<const NamedTensor> tensors) {
-  std::size_t bytes = 0;
-  for (const NamedTensor& named : tensors) bytes += named.tensor.nbytes();
-  return static_cast<std::int64_t>(bytes);
-}
-
-Component write_tensors(StagedFolder& folder, const std::string& name, std::span<const NamedTensor> tensors,
-                        const RowSources& sources = {}) {
-  return folder.write(name,
-                      [&](const StagedFolder::Sink& sink) { write_safetensors(tensors, sink, sources); });
-}
+using Shards = std::vector<std::vector<NamedTensor>>;
 
 /// In order, with at most `limit` bytes in each that has more than one tensor.
-std::vector<std::vector<NamedTensor>> split_into_shards(std::span<const NamedTensor> tensors,
-                                                        std::int64_t limit) {
-  std::vector<std::vector<NamedTensor>> shards(1);
+Shards split_by_limit(std::span<const NamedTensor> tensors, std::int64_t limit) {
+  Shards shards(1);
   for (std::int64_t taken = 0; const NamedTensor& named : tensors) {
     const auto bytes = static_cast<std::int64_t>(named.tensor.nbytes());
     if (taken > 0 && bytes > limit - taken) {
@@ -39,30 +27,65 @@ std::vector<std::vector<NamedTensor>> split_into_shards(std::span<const NamedTen
   return shards;
 }
 
-/// Writes what `from_pretrained()` reads, and returns the state that lists it.
-RunState write_model(StagedFolder& folder, const Snapshot& snapshot,
-                     std::int64_t shard_bytes = std::numeric_limits<std::int64_t>::max()) {
-  RunState state = snapshot.state;
-  state.components.clear();
-  for (const auto& [name, content] : snapshot.files) state.components[name] = folder.write(name, content);
-  const auto shards = split_into_shards(snapshot.weights, shard_bytes);
-  nlohmann::json index{{"metadata", {{"total_size", bytes_of(snapshot.weights)}}}};
-  for (std::size_t number = 1; const std::vector<NamedTensor>& shard : shards) {
-    const std::string name = shards.size() == 1
-                                 ? snapshot.weights_file
-                                 : fmt::format("model-{:05}-of-{:05}.safetensors", number++, shards.size());
-    state.components[name] = write_tensors(folder, name, shard, snapshot.computed);
-    for (const NamedTensor& named : shard) index["weight_map"][named.name] = name;
+/// In order, into at most `count` of about one size.
+Shards split_evenly(std::span<const NamedTensor> tensors, int count) {
+  Shards shards(count);
+  const std::int64_t all = bytes_of(tensors) + 1;
+  for (std::int64_t taken = 0; const NamedTensor& named : tensors) {
+    const auto bytes = static_cast<std::int64_t>(named.tensor.nbytes());
+    shards[(taken + bytes / 2) * count / all].push_back(named);
+    taken += bytes;
   }
-  if (shards.size() > 1)
-    state.components[file_names::weights_index] =
-        folder.write(file_names::weights_index, index.dump(2) + "\n");
-  return state;
+  if (!tensors.empty()) std::erase_if(shards, [](const auto& shard) { return shard.empty(); });
+  return shards;
 }
 
-void read_tensors(const fs::path& path, std::span<const NamedTensor> tensors) {
-  const SafetensorsFile file(path);
-  for (const auto& [name, tensor] : tensors) file.read_into(name, tensor);
+/// Names the shards of `file` as `transformers` does. If there are several, it adds their index to `indexes`.
+std::vector<TensorFile> name_shards(const std::string& file, const Shards& shards, FileSet& indexes) {
+  if (shards.size() == 1) return {{file, shards.front()}};
+  std::vector<TensorFile> files;
+  nlohmann::json index;
+  std::int64_t bytes = 0;
+  for (const std::vector<NamedTensor>& shard : shards) {
+    const std::string name = fmt::format("{}-{:05}-of-{:05}.safetensors", fs::path(file).stem().string(),
+                                         files.size() + 1, shards.size());
+    files.push_back({name, shard});
+    for (const NamedTensor& named : shard) index["weight_map"][named.name] = name;
+    bytes += bytes_of(shard);
+  }
+  index["metadata"]["total_size"] = bytes;
+  indexes[index_of(file)] = index.dump(2) + "\n";
+  return files;
+}
+
+/// `state` lists the files that are there already.
+void finish_files(const Staging& folder, RunState state, const FileSet& files, const std::string& record) {
+  for (const auto& [name, content] : files) state.components[name] = folder.write(name, content);
+  folder.write(record, format_run_state(state));
+}
+
+void send_to_shards(const SafetensorsFile& file, const NamedTensor& named, ShardedTensors& sharded) {
+  constexpr std::int64_t most_values = 1 << 22;
+  const at::Tensor& whole = named.tensor;
+  for (std::int64_t first = 0; first < whole.numel(); first += most_values) {
+    const at::Tensor values =
+        host_tensor({std::min(most_values, whole.numel() - first)}, whole.scalar_type());
+    file.read_into({named.name, whole.sizes().vec(), values, first});
+    sharded.write(named.name, first, values);
+  }
+}
+
+void read_tensors(const fs::path& path, std::span<const NamedTensor> tensors, const Snapshot& snapshot,
+                  Loaded which) {
+  const ShardedFile files(path);
+  for (const NamedTensor& named : tensors) {
+    activity::tick();
+    const SafetensorsFile& file = files.file_of(named.name);
+    const Piece* const piece = snapshot.piece_of(named.name);
+    if (piece == nullptr && which != Loaded::own_pieces) file.read_into(named.name, named.tensor);
+    if (piece != nullptr && which == Loaded::own_pieces) file.read_into(*piece);
+    if (piece != nullptr && which == Loaded::all) send_to_shards(file, named, *snapshot.sharded);
+  }
 }
 
 void narrow(Snapshot& snapshot, at::ScalarType type) {
@@ -91,23 +114,65 @@ void narrow(Snapshot& snapshot, at::ScalarType type) {
 
 }  // namespace
 
-std::int64_t bytes_of(const Snapshot& snapshot) {
-  return bytes_of(snapshot.weights) + bytes_of(snapshot.optimizer_state.tensors) +
-         bytes_of(snapshot.auxiliary);
+void Snapshot::take_shards_from(ShardedTensors& tensors) {
+  sharded = &tensors;
+  for (const auto* all : {&weights, &optimizer_state, &auxiliary}) {
+    for (const NamedTensor& named : *all) {
+      if (piece_of(named.name) == nullptr) continue;
+      computed[named.name] = [&tensors, named](std::int64_t first, std::int64_t count) {
+        std::vector<std::int64_t> shape = named.tensor.sizes().vec();
+        if (!shape.empty()) shape.front() = count;
+        at::Tensor rows = host_tensor(shape, named.tensor.scalar_type());
+        tensors.read(named.name, first * (rows.numel() / count), rows);
+        return rows;
+      };
+    }
+  }
+}
+
+std::int64_t bytes_of(std::span<const NamedTensor> tensors) {
+  std::size_t bytes = 0;
+  for (const NamedTensor& named : tensors) bytes += named.tensor.nbytes();
+  return static_cast<std::int64_t>(bytes);
+}
+
+CheckpointFiles::CheckpointFiles(const Snapshot& snapshot, int writers) : by_writer(writers) {
+  const auto add = [&](const std::string& file, std::span<const NamedTensor> tensors) {
+    const bool is_sharded = std::ranges::any_of(
+        tensors, [&](const NamedTensor& it) { return snapshot.piece_of(it.name) != nullptr; });
+    const Shards shards = split_evenly(tensors, is_sharded ? writers : 1);
+    for (std::size_t writer = 0; TensorFile& shard : name_shards(file, shards, indexes))
+      by_writer[writer++].push_back(std::move(shard));
+  };
+  add(snapshot.weights_file, snapshot.weights);
+  add(file_names::optimizer, snapshot.optimizer_state);
+  if (!snapshot.auxiliary.empty()) add(file_names::auxiliary, snapshot.auxiliary);
+}
+
+Components write_tensor_files(const Staging& folder, std::span<const TensorFile> files,
+                              const RowSources& sources) {
+  Components written;
+  for (const TensorFile& file : files) {
+    written[file.name] = folder.write(
+        file.name, [&](const Staging::Sink& sink) { write_safetensors(file.tensors, sink, sources); });
+  }
+  return written;
+}
+
+void commit_checkpoint(const RunFolder& run, StagedFolder& folder, const RunState& state,
+                       const FileSet& other_files, std::int64_t keep) {
+  finish_files(folder, state, other_files, file_names::checkpoint_state);
+  folder.commit();
+  sync_folder(run.root());
+  prune_checkpoints(run, state, keep);
 }
 
 void save_checkpoint(const RunFolder& run, const Snapshot& snapshot, std::int64_t keep) {
   StagedFolder folder(run.checkpoint(snapshot.state.progress.step));
-  RunState state = write_model(folder, snapshot);
-  state.components[file_names::optimizer] =
-      write_tensors(folder, file_names::optimizer, snapshot.optimizer_state.tensors);
-  if (!snapshot.auxiliary.empty())
-    state.components[file_names::auxiliary] =
-        write_tensors(folder, file_names::auxiliary, snapshot.auxiliary);
-  folder.write(file_names::checkpoint_state, format_run_state(state));
-  folder.commit();
-  sync_folder(run.root());
-  prune_checkpoints(run, state, keep);
+  RunState state = snapshot.state;
+  state.components =
+      write_tensor_files(folder, CheckpointFiles(snapshot, 1).by_writer.front(), snapshot.computed);
+  commit_checkpoint(run, folder, state, snapshot.files, keep);
 }
 
 void prune_checkpoints(const RunFolder& run, const RunState& state, std::int64_t keep) {
@@ -121,43 +186,44 @@ void prune_checkpoints(const RunFolder& run, const RunState& state, std::int64_t
 void save_final(const RunFolder& run, Snapshot snapshot, SaveDtype dtype, std::int64_t shard_bytes) {
   if (dtype != SaveDtype::fp32) narrow(snapshot, dtype == SaveDtype::bf16 ? at::kBFloat16 : at::kHalf);
   StagedFolder folder(run.final_model());
-  folder.write(file_names::final_state, format_run_state(write_model(folder, snapshot, shard_bytes)));
+  const std::vector<TensorFile> shards =
+      name_shards(snapshot.weights_file, split_by_limit(snapshot.weights, shard_bytes), snapshot.files);
+  snapshot.state.components = write_tensor_files(folder, shards, snapshot.computed);
+  finish_files(folder, snapshot.state, snapshot.files, file_names::final_state);
   discard(run, run.final_model());
   folder.commit();
 }
 
 void load_weights(const fs::path& folder, std::span<const NamedTensor> tensors) {
-  const fs::path index = folder / file_names::weights_index;
-  if (std::error_code absent; !fs::exists(index, absent))
-    return read_tensors(folder / file_names::weights, tensors);
-  std::vector<NamedTensor> unread(tensors.begin(), tensors.end());
-  for (const std::string& shard : shard_names(index)) {
-    const SafetensorsFile file(folder / shard);
-    std::erase_if(unread, [&](const NamedTensor& named) {
-      const bool has_it = file.entries().contains(named.name);
-      if (has_it) file.read_into(named.name, named.tensor);
-      return has_it;
+  read_tensors(folder / file_names::weights, tensors, {}, Loaded::all);
+}
+
+void load_weights(const fs::path& folder, std::span<const Parameter> parameters) {
+  const ShardedFile files(folder / file_names::weights);
+  for (const Parameter& parameter : parameters) {
+    parameter.fill([&] {
+      for (const auto& [name, part] : split_by_name(parameter, parameter.value))
+        files.file_of(name).read_into(name, part);
     });
   }
-  if (!unread.empty()) throw InputError("{} has no tensor '{}'", folder.string(), unread.front().name);
 }
 
-void load_trained(const fs::path& checkpoint, const Snapshot& snapshot) {
-  read_tensors(checkpoint / snapshot.weights_file, snapshot.weights);
-  if (!snapshot.auxiliary.empty()) read_tensors(checkpoint / file_names::auxiliary, snapshot.auxiliary);
+void load_trained(const fs::path& checkpoint, const Snapshot& snapshot, Loaded which) {
+  read_tensors(checkpoint / snapshot.weights_file, snapshot.weights, snapshot, which);
+  if (!snapshot.auxiliary.empty())
+    read_tensors(checkpoint / file_names::auxiliary, snapshot.auxiliary, snapshot, which);
 }
 
-void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot) {
-  load_trained(checkpoint, snapshot);
-  read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state.tensors);
+void load_checkpoint(const fs::path& checkpoint, const Snapshot& snapshot, Loaded which) {
+  load_trained(checkpoint, snapshot, which);
+  read_tensors(checkpoint / file_names::optimizer, snapshot.optimizer_state, snapshot, which);
 }
 
 void check_space(const RunFolder& run, const Snapshot& snapshot, std::int64_t checkpoints,
                  std::int64_t left_out) {
   std::int64_t model = bytes_of(snapshot.weights);
   for (const auto& [name, content] : snapshot.files) model += std::ssize(content);
-  const std::int64_t checkpoint =
-      model + bytes_of(snapshot.optimizer_state.tensors) + bytes_of(snapshot.auxiliary);
+  const std::int64_t checkpoint = model + bytes_of(snapshot.optimizer_state) + bytes_of(snapshot.auxiliary);
   model += left_out;
   const auto available = static_cast<std::int64_t>(fs::space(run.root()).available);
   const std::int64_t least = checkpoints > 0 ? std::max(checkpoint, model) : model;

@@ -58,41 +58,41 @@ void finish_removal(const RunFolder& run, const fs::path& removed) {
 
 }  // namespace
 
-StagedFolder::StagedFolder(fs::path target)
-    : target_(std::move(target)), staging_(hidden(target_, being_written)) {
-  fs::remove_all(staging_);
+Staging::Staging(const fs::path& target) : path_(hidden(target, being_written)) {}
+
+StagedFolder::StagedFolder(fs::path target) : Staging(target), target_(std::move(target)) {
+  fs::remove_all(path());
   std::error_code error;
-  fs::create_directories(staging_, error);
-  if (error) throw Failure("cannot write {}: {}", staging_.string(), error.message());
+  fs::create_directories(path(), error);
+  if (error) throw Failure("cannot write {}: {}", path().string(), error.message());
 }
 
 StagedFolder::~StagedFolder() {
   std::error_code ignored;
-  fs::remove_all(staging_, ignored);
+  fs::remove_all(path(), ignored);
 }
 
-Component StagedFolder::write(const std::string& name, const std::function<void(const Sink&)>& produce) {
+Component Staging::write(const std::string& name, const std::function<void(const Sink&)>& produce) const {
   const fs::path inner = fs::path(name).parent_path();
-  if (!inner.empty()) fs::create_directories(staging_ / inner);
-  File file = File::create(staging_ / name);
+  if (!inner.empty()) fs::create_directories(path() / inner);
+  File file = File::create(path() / name);
   Checksum checksum;
   produce([&](std::string_view bytes) {
     checksum.add(bytes);
     file.write(bytes);
   });
   file.sync();
-  for (fs::path folder = inner; !folder.empty(); folder = folder.parent_path())
-    sync_folder(staging_ / folder);
+  for (fs::path folder = inner; !folder.empty(); folder = folder.parent_path()) sync_folder(path() / folder);
   return {file.size(), checksum.hex()};
 }
 
-Component StagedFolder::write(const std::string& name, std::string_view content) {
+Component Staging::write(const std::string& name, std::string_view content) const {
   return write(name, [&](const Sink& sink) { sink(content); });
 }
 
 void StagedFolder::commit() {
-  sync_folder(staging_);
-  rename_durably(staging_, target_);
+  sync_folder(path());
+  rename_durably(path(), target_);
 }
 
 void discard(const RunFolder& run, const fs::path& folder) {

@@ -7,27 +7,36 @@
 
 namespace lockstep {
 
-/// A folder that appears whole or not at all: it is filled under a hidden name, synced and renamed.
-class StagedFolder {
+/// The hidden folder in which a StagedFolder is filled. Other processes may write files to it too.
+class Staging {
  public:
   using Sink = std::function<void(std::string_view)>;
 
+  explicit Staging(const fs::path& target);
+
+  const fs::path& path() const { return path_; }
+  /// Writes the file `name` with whatever `produce` passes to its sink.
+  Component write(const std::string& name, const std::function<void(const Sink&)>& produce) const;
+  Component write(const std::string& name, std::string_view content) const;
+
+ private:
+  fs::path path_;
+};
+
+/// A folder that appears whole or not at all: it is filled under a hidden name, synced and renamed.
+class StagedFolder : public Staging {
+ public:
   explicit StagedFolder(fs::path target);
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
   /// Removes what was not committed.
   ~StagedFolder();
 
-  /// Writes the file `name` with whatever `produce` passes to its sink.
-  Component write(const std::string& name, const std::function<void(const Sink&)>& produce);
-  Component write(const std::string& name, std::string_view content);
-
   /// The target must not exist.
   void commit();
 
  private:
   fs::path target_;
-  fs::path staging_;
 };
 
 /// Removes a checkpoint or final/, so that no crash leaves half of it under its name. Files in it that

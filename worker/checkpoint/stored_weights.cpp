@@ -363,6 +363,10 @@ void StoredWeights::read_into(const std::string& name, const CompactMatrix& matr
   } else {
     read_base(name, target.values, transposed);
   }
+  if (target.b.defined()) {  // another part may have adapters of a higher rank
+    target.a.zero_();
+    target.b.zero_();
+  }
   std::int64_t taken = 0;
   for_each_adapter(name, shape, [&](const at::Tensor& a, const at::Tensor& b, double scale) {
     target.a.narrow(0, taken, a.size(0)).copy_(a);

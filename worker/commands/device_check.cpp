@@ -61,7 +61,7 @@ Trajectory train_briefly(const Architecture& architecture, at::Device device, co
   adamw.name = OptimizerName::adamw;
   adamw.betas = {0.9, 0.99};
   adamw.eps = 1e-2;  // so large that the rounding of a gradient near 0 does not decide its update
-  Optimizer optimizer(adamw, parameters, {}, *execution.kernels);
+  Optimizer optimizer(adamw, parameters, *execution.kernels);
 
   std::vector<at::Tensor> losses;
   const at::Tensor gradient_sum = at::zeros_like(first_weights);

@@ -21,7 +21,6 @@
 #include "worker/distributed/mpi_bootstrap.hpp"
 #include "worker/distributed/rendezvous.hpp"
 #include "worker/engine/passes.hpp"
-#include "worker/parameters/buckets.hpp"
 
 namespace lockstep {
 namespace {
@@ -133,7 +132,7 @@ double time_all_reduce(Group& group, at::Device device, std::int64_t bytes, int 
 void check_all_reduce(Group& group, const Device& device) {
   activity::enter("checking the all-reduce");
   const double latency = time_all_reduce(group, device, 4, 21);
-  const std::int64_t bytes = GradientBuckets::default_bytes;
+  const std::int64_t bytes = usual_bucket_bytes;
   const double seconds = time_all_reduce(group, device, bytes, 5);
   if (group.size() == 1) return print_finding(group, "One rank has no all-reduce to time");
   // As nccl-tests has it: the rate on each link of a ring, which does not depend on the number of ranks.

@@ -47,14 +47,18 @@ std::vector<std::int64_t> first_rows(const BatchPlan& plan) {
 }
 
 /// `precision: auto` counts as bf16 on a GPU, unless a stored run has settled it.
-MemoryTarget target_of(const Config& asked, const RunPlan& plan) {
+MemoryTarget target_of(const Config& asked, const RunPlan& plan, const JobSize& size) {
   Config config = plan.config;
   const bool on_gpu = config.device == DeviceChoice::gpu ||
                       (config.device == DeviceChoice::automatic && is_cuda_build() && count_gpus() > 0);
   if (on_gpu && asked.precision == Precision::automatic && plan.start.state.keys.empty())
     config.precision = Precision::amp_bf16;
   const Execution execution = choose_execution(config, cpu_kernels(), 0);
-  return {execution, on_gpu, on_gpu && config.fused_kernels && execution.product_type != at::kFloat};
+  const bool is_split = config.model.shard == ShardScope::all || config.optimizer.shard;
+  return {execution, on_gpu, on_gpu && config.fused_kernels && execution.product_type != at::kFloat,
+          config.model.shard == ShardScope::node ? size.per_node
+          : is_split                             ? size.workers
+                                                 : 1};
 }
 
 void print_memory(const MemoryPlan& memory) {
@@ -62,11 +66,13 @@ void print_memory(const MemoryPlan& memory) {
   if (memory.frozen > 0) print(fmt::format("  {} frozen weights", format_bytes(memory.frozen)));
   print(fmt::format("  {} trained weights and their gradients", format_bytes(memory.trained)));
   print(fmt::format("  {} optimizer state", format_bytes(memory.optimizer)));
+  if (memory.gathered > 0) print(fmt::format("  {} for two gathered blocks", format_bytes(memory.gathered)));
   print(fmt::format("  {} activations for {} tokens",
                     memory.activations ? format_bytes(*memory.activations) : "unknown", memory.tokens));
   if (memory.global_batch > 0)
     print(fmt::format("  {} for the loss over the global batch", format_bytes(memory.global_batch)));
-  print(fmt::format("A save takes up to {} more of rank 0's host memory", format_bytes(memory.save)));
+  print(fmt::format("A save takes up to {} more of {} host memory", format_bytes(memory.save),
+                    memory.gathered > 0 ? "each worker's" : "rank 0's"));
 }
 
 /// It takes no GPU, so that a login node will do.
@@ -74,7 +80,8 @@ Process alone() { return {Device(), join_group({})}; }
 
 }  // namespace
 
-void dry_run(const Config& config, const RunOptions& options, const MakeWorkload& make, int world_size) {
+void dry_run(const Config& config, const RunOptions& options, const MakeWorkload& make, const JobSize& size) {
+  const int world_size = size.workers;
   Process process = alone();
   const RunPlan plan(config, options, process, make, world_size);
   if (!config.save_best.metric.empty() || config.callbacks.early_stopping.enabled)
@@ -94,7 +101,7 @@ void dry_run(const Config& config, const RunOptions& options, const MakeWorkload
   if (const auto& show = plan.workload.data.show)
     std::ranges::for_each(show(first_rows(plan.training.plan)), print);
 
-  const MemoryTarget target = target_of(config, plan);
+  const MemoryTarget target = target_of(config, plan, size);
   const std::int64_t micro_batch_tokens = BatchPartitioner::most_auto_tokens(target.on_gpu);
   print(fmt::format("Batch split of step 1, by cost, over {} worker(s):", world_size));
   for (int rank = 0; rank < std::min(world_size, most_ranks_shown); ++rank) {

@@ -47,8 +47,8 @@ struct Findings {
 Findings score_with_saved_weights(const RunPlan& plan, const Process& process, std::int64_t step) {
   const ResumePoint& start = plan.start;
   const bool has_only_final = start.kind == ResumePoint::Kind::final_only;
-  const std::unique_ptr<ParameterStore> store =
-      make_scoring_store(plan.workload, process, start, has_only_final ? start.folder : fs::path());
+  const std::unique_ptr<ParameterStore> store = make_scoring_store(
+      plan.config, plan.workload, process, start, has_only_final ? start.folder : fs::path());
   std::int64_t weights_step = start.state.progress.step;
   if (has_only_final) {
     plan.workload.storage->load_final(start.folder, store->model_tensors());

@@ -73,14 +73,14 @@ bool test_final(const RunPlan& plan, const Process& process, const Progress& pro
   const RunFolder folder(plan.config.save_folder);
   const Evaluator evaluator(plan.config, process, plan.workload, "test");
   if (!evaluator.has_sets()) return true;
-  if (process.group->is_rank_zero())
-    plan.workload.storage->load_final(folder.final_model(), store.model_tensors());
+  store.on_rank_zero([&] { plan.workload.storage->load_final(folder.final_model(), store.model_tensors()); });
   store.broadcast_loaded();
   CallbackList callbacks(*process.group, store.local(), plan.timeline.total_steps(),
                          plan.timeline.steps_per_epoch());
   callbacks.move_to(progress);
-  const auto scores = evaluator.run(
-      callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr), is_stop_requested);
+  const auto scores =
+      evaluator.run(store, callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr),
+                    is_stop_requested);
   if (scores && logger) {
     logger->evaluation(progress.step, *scores, "test");
     write_file_atomically(test_record(folder), plan.workload.data.test.front().data->fingerprint());
@@ -108,8 +108,9 @@ int train_in_folder(const Config& config, const RunOptions& options, Process& pr
   if (options.debug && plan.config.precision != Precision::amp_fp16) enable_anomaly_detection();
   activity::enter("loading the weights");
   const std::unique_ptr<ParameterStore> store =
-      plan.finished ? make_scoring_store(plan.workload, process, plan.start, folder.final_model())
-                    : make_training_store(plan, process);
+      plan.finished
+          ? make_scoring_store(plan.config, plan.workload, process, plan.start, folder.final_model())
+          : make_training_store(plan, process);
   std::optional<MetricsLogger> logger;
   if (plan.finished && is_rank_zero) logger.emplace(plan, group.size(), *status);
   const auto [progress, is_trained] =
@@ -136,7 +137,9 @@ std::unique_ptr<ParameterStore> make_training_store(const RunPlan& plan, const P
   const Execution& execution = device.execution();
   const auto require_fit = [&] {
     const auto [limit, name] = device.memory_limit();
-    require_memory(plan, {execution, device.gpu() != nullptr, execution.keeps_narrow_weights()}, limit, name);
+    const MemoryTarget target{execution, device.gpu() != nullptr, execution.keeps_narrow_weights(),
+                              process.sharding->shards().size()};
+    require_memory(plan, target, limit, name);
   };
   ModelStorage& storage = *plan.workload.storage;
   if (process.group->is_rank_zero() &&
@@ -147,21 +150,28 @@ std::unique_ptr<ParameterStore> make_training_store(const RunPlan& plan, const P
   share_forms(plan.workload.tensors, *process.group);
   require_fit();
   const bool sends_bf16 = plan.config.gradient_dtype == GradientDtype::bf16;
-  return make_replicated_store(plan.workload.tensors, *process.group,
-                               {.device = device,
-                                .execution = execution,
-                                .shards_optimizer = plan.config.optimizer.shard,
-                                .sent_gradient_type = sends_bf16 ? at::kBFloat16 : at::kFloat});
+  return std::make_unique<ParameterStore>(
+      plan.workload.tensors, *process.sharding,
+      StoreOptions{.device = device,
+                   .execution = execution,
+                   .shards_blocks = plan.config.model.shard != ShardScope::none,
+                   .sums_whole_gradients = !plan.workload.callbacks.empty(),  // which may read them
+                   .sent_gradient_type = sends_bf16 ? at::kBFloat16 : at::kFloat});
 }
 
-std::unique_ptr<ParameterStore> make_scoring_store(const Workload& workload, const Process& process,
-                                                   const ResumePoint& start, const fs::path& final_model) {
+std::unique_ptr<ParameterStore> make_scoring_store(const Config& config, const Workload& workload,
+                                                   const Process& process, const ResumePoint& start,
+                                                   const fs::path& final_model) {
   const Execution& execution = process.device.execution();
   if (process.group->is_rank_zero())
     workload.storage->choose_forms({start, execution.product_type, final_model});
   share_forms(workload.tensors, *process.group);
-  return make_replicated_store(workload.tensors, *process.group,
-                               {.device = process.device, .execution = execution, .trains = false});
+  return std::make_unique<ParameterStore>(
+      workload.tensors, *process.sharding,
+      StoreOptions{.device = process.device,
+                   .execution = execution,
+                   .trains = false,
+                   .shards_blocks = config.model.shard != ShardScope::none});
 }
 
 int run_training(const Config& config, const RunOptions& options, Process& process,
@@ -203,14 +213,15 @@ void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
   settle_inference_precision(config, process.device, trained);
   const Workload workload = make_agreed_workload(
       make, {.config = config, .process = process, .start = {}, .evaluating = true, .trained = trained});
-  const std::unique_ptr<ParameterStore> store = make_scoring_store(workload, process, {});
+  const std::unique_ptr<ParameterStore> store = make_scoring_store(config, workload, process, {});
   const Evaluator evaluator(config, process, workload, "eval");
   if (!evaluator.has_sets()) throw InputError("this worker has no data set to evaluate on");
-  if (group.is_rank_zero()) workload.storage->load_first_weights(store->model_tensors());
+  store->on_rank_zero([&] { workload.storage->load_first_weights(store->model_tensors()); });
   store->broadcast_loaded();
   CallbackList callbacks(group, store->local(), 0, 0);
-  const auto scores = evaluator.run(
-      callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr), [] { return false; });
+  const auto scores =
+      evaluator.run(*store, callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr),
+                    [] { return false; });
   if (group.is_rank_zero()) std::puts(("{" + format_members(scores->row) + "}").c_str());
   group.barrier();
 }

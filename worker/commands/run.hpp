@@ -9,8 +9,8 @@ namespace lockstep {
 std::unique_ptr<ParameterStore> make_training_store(const RunPlan& plan, const Process& process);
 
 /// A collective: one without gradients.
-std::unique_ptr<ParameterStore> make_scoring_store(const Workload& workload, const Process& process,
-                                                   const ResumePoint& start,
+std::unique_ptr<ParameterStore> make_scoring_store(const Config& config, const Workload& workload,
+                                                   const Process& process, const ResumePoint& start,
                                                    const fs::path& final_model = {});
 
 /// The one place that builds a run from a config. Trains it, and returns the exit status.

@@ -24,7 +24,7 @@ namespace lockstep {
 namespace {
 
 constexpr const char* usage = R"(Usage: lockstep-worker CONFIG [key=value ...] [--resume CHECKPOINT] [--debug]
-       lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N]
+       lockstep-worker CONFIG [key=value ...] --dry-run [--world-size N] [--local-world-size N]
        lockstep-worker CONFIG [key=value ...] --prepare | --eval | --track ROW | --check FILE
        lockstep-worker CONFIG [key=value ...] --inspect STEP [--replay] [--json]
        lockstep-worker MODEL INPUT [key=value ...] --predict FILE [--overwrite]
@@ -51,7 +51,7 @@ struct WorkerArguments {
   } mode = Mode::train;
   std::string file;         ///< of --predict, --track, --init or --check
   bool overwrites = false;  ///< that of --predict, whatever it holds
-  int world_size = 1;
+  JobSize size;
   InspectOptions inspection;
 };
 
@@ -96,10 +96,10 @@ WorkerArguments parse(const std::vector<std::string>& words) {
     } else if (flag == "--resume") {
       arguments.options.resume = value();
       if (arguments.options.resume.empty()) throw InputError("--resume needs a checkpoint");
-    } else if (flag == "--world-size") {
+    } else if (flag == "--world-size" || flag == "--local-world-size") {
       const auto size = parse_integer(value());
-      if (!size || *size < 1 || *size > 1 << 20) throw InputError("--world-size must be a positive number");
-      arguments.world_size = static_cast<int>(*size);
+      if (!size || *size < 1 || *size > 1 << 20) throw InputError("{} must be a positive number", flag);
+      (flag == "--world-size" ? arguments.size.workers : arguments.size.per_node) = static_cast<int>(*size);
     } else {
       throw InputError("unknown flag '{}'; see lockstep-worker --help", *word);
     }
@@ -150,7 +150,7 @@ int work(const std::vector<std::string>& words, bool is_own, const MakeWorkload&
   if (mode != Mode::dry_run && mode != Mode::prepare && mode != Mode::track)
     process.set_up(config, is_lone ? RankEnvironment{} : place, arguments.options.debug);
   if (mode == Mode::train) return run_training(config, arguments.options, process, make);
-  if (mode == Mode::dry_run) dry_run(config, arguments.options, make, arguments.world_size);
+  if (mode == Mode::dry_run) dry_run(config, arguments.options, make, arguments.size);
   if (mode == Mode::prepare) prepare(config, make);
   if (mode == Mode::evaluate) run_evaluation(config, process, make);
   if (mode == Mode::predict) predict(config, process.device, arguments.file, arguments.overwrites);
@@ -209,6 +209,7 @@ void report_without_launcher(const ExitReport& report, const RankEnvironment& pl
   if (failed && !heard) report_without_launcher(report, place);
   // The group's destructor would wait for collectives that can no longer finish.
   if (failed && process.group) std::_Exit(report.status);
+  process.sharding.reset();
   process.group.reset();
   heartbeat.reset();
   std::exit(report.status);

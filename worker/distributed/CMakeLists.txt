@@ -1,5 +1,5 @@
 lockstep_library(distributed
-  SOURCES gloo_group.cpp group.cpp nccl_group.cpp rendezvous.cpp
+  SOURCES gloo_group.cpp group.cpp nccl_group.cpp rendezvous.cpp sharding.cpp
   PUBLIC lockstep::link torch
   PRIVATE lockstep::device $<BUILD_INTERFACE:lockstep_gloo_headers>)
 

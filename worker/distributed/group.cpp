@@ -2,9 +2,9 @@
 
 #include <ATen/ops/zeros.h>
 
+#include "common/errors.hpp"
 #include "worker/distributed/gloo_group.hpp"
 #include "worker/distributed/mpi_bootstrap.hpp"
-#include "worker/parameters/flat_parameters.hpp"
 
 namespace lockstep {
 namespace {
@@ -38,9 +38,18 @@ std::string Group::broadcast_text(const std::string& text, int rank) {
   return {letters_of(bytes), bytes.nbytes()};
 }
 
-// Gloo's own all-gather goes through a second buffer of the whole size.
-void Group::all_gather(const at::Tensor& tensor) {
-  for (int rank = 0; rank < size_; ++rank) broadcast_from(rank, Slice{rank, size_}.of(tensor));
+Group::Wait Group::all_gather_async(const at::Tensor& tensor) {
+  for (int rank = 0; rank < size_; ++rank) broadcast_from(rank, slice_of(tensor, rank));
+  return [] {};
+}
+
+void Group::all_to_all(const at::Tensor& /*received*/, const std::vector<std::int64_t>& /*received_sizes*/,
+                       const at::Tensor& /*sent*/, const std::vector<std::int64_t>& /*sent_sizes*/) {
+  throw Failure("this group of ranks has no all-to-all");
+}
+
+std::unique_ptr<Group> Group::split(const Subgroup& /*subgroup*/) {
+  throw Failure("this group of ranks cannot be split");
 }
 
 void Group::broadcast_files(FileSet& files) {
@@ -74,8 +83,10 @@ bool Group::any(bool yes) {
   return votes.is_nonzero();
 }
 
+std::unique_ptr<Group> make_lone_group() { return std::make_unique<SingleRank>(); }
+
 std::unique_ptr<Group> join_group(const RankEnvironment& place) {
-  if (place.world_size == 1) return std::make_unique<SingleRank>();
+  if (place.world_size == 1) return make_lone_group();
   return join_gloo_group(place.launch_method == LaunchMethod::open_mpi ? meet_through_mpi(place) : place);
 }
 

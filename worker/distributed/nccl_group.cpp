@@ -14,7 +14,6 @@
 #include "common/text.hpp"
 #include "worker/device/gpu.hpp"
 #include "worker/distributed/rendezvous.hpp"
-#include "worker/parameters/buckets.hpp"
 
 namespace lockstep {
 namespace {
@@ -39,11 +38,15 @@ c10::intrusive_ptr<c10d::Backend> connect_ranks(const Group& host, const Gpu& gp
 class NcclGroup final : public Group {
  public:
   NcclGroup(std::unique_ptr<Group>& host, const Gpu& gpu)
-      : Group(host->rank(), host->size()), backend_(connect_ranks(*host, gpu)) {
+      : Group(host->rank(), host->size()), gpu_(gpu), backend_(connect_ranks(*host, gpu)) {
     const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(gpu.facts().index));
     // NCCL takes its buffers at the first use of each algorithm, and by then tensors may fill the GPU.
-    for (const std::int64_t bytes : {std::int64_t{4}, GradientBuckets::default_bytes})
-      await(start_all_reduce(at::zeros({bytes / 4}, at::TensorOptions(at::kFloat).device(device))));
+    for (const std::int64_t slice : {std::int64_t{1}, usual_bucket_bytes / 4 / size()}) {
+      const at::Tensor tensor = at::zeros({slice * size()}, at::TensorOptions(at::kFloat).device(device));
+      await(start_all_reduce(tensor));
+      NcclGroup::all_gather_async(tensor)();
+      NcclGroup::reduce_scatter_async(tensor)();
+    }
     host_ = std::move(host);
   }
 
@@ -78,11 +81,30 @@ class NcclGroup final : public Group {
     await(issue([&] { return backend_->broadcast(tensors, options); }));
   }
 
-  void all_gather(const at::Tensor& tensor) override {
-    if (tensor.is_cpu()) return host_->all_gather(tensor);
-    at::Tensor whole = tensor;
-    at::Tensor own = Slice{rank(), size()}.of(tensor);  // NCCL gathers in place if it lies just there
-    await(issue([&] { return backend_->_allgather_base(whole, own); }));
+  // NCCL works in place if a rank's own part lies just there. The host waits for these two, as FSDP's does,
+  // so that it can give up on a lost peer.
+  Wait all_gather_async(const at::Tensor& tensor) override {
+    if (tensor.is_cpu()) return host_->all_gather_async(tensor);
+    std::array tensors{tensor, slice_of(tensor, rank())};
+    const Work work = issue([&] { return backend_->_allgather_base(tensors[0], tensors[1]); });
+    return [this, work] { await(work); };
+  }
+
+  Wait reduce_scatter_async(const at::Tensor& tensor) override {
+    if (tensor.is_cpu()) return host_->reduce_scatter_async(tensor);
+    std::array tensors{slice_of(tensor, rank()), tensor};
+    const Work work = issue([&] { return backend_->_reduce_scatter_base(tensors[0], tensors[1]); });
+    return [this, work] { await(work); };
+  }
+
+  void all_to_all(const at::Tensor& received, const std::vector<std::int64_t>& received_sizes,
+                  const at::Tensor& sent, const std::vector<std::int64_t>& sent_sizes) override {
+    host_->all_to_all(received, received_sizes, sent, sent_sizes);
+  }
+
+  std::unique_ptr<Group> split(const Subgroup& subgroup) override {
+    std::unique_ptr<Group> host = host_->split(subgroup);
+    return subgroup.is_only_for_host_tensors ? std::move(host) : add_nccl(host, gpu_);
   }
 
  private:
@@ -129,6 +151,7 @@ class NcclGroup final : public Group {
     guarded([&] { return work->wait(); });
   }
 
+  const Gpu& gpu_;
   std::unique_ptr<Group> host_;
   c10::intrusive_ptr<c10d::Backend> backend_;
 };

@@ -6,19 +6,17 @@
 
 namespace lockstep {
 
-std::optional<Snapshot> advance(Snapshot& last, const Progress& progress, TrainingState state,
-                                bool owes_evaluation) {
-  if (progress.step == last.state.progress.step) return std::nullopt;
-  last.state.owes_evaluation = owes_evaluation;
-  last.state.progress = progress;
-  last.state.callbacks = std::move(state.callbacks);
-  Snapshot snapshot = last;
-  snapshot.optimizer_state = std::move(state.optimizer);
-  return snapshot;
+bool advance(Snapshot& snapshot, StepRecord record) {
+  RunState& state = snapshot.state;
+  if (record.progress.step == state.progress.step) return false;
+  state.owes_evaluation = record.owes_evaluation;
+  state.progress = std::move(record.progress);
+  state.callbacks = std::move(record.callbacks);
+  return true;
 }
 
 Checkpointer::Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsLogger& logger,
-                           Snapshot snapshot)
+                           CheckpointWriter& writer, Snapshot snapshot)
     : config_(plan.config),
       storage_(*plan.workload.storage),
       best_data_(rows_behind(config_.save_best.metric, config_, plan.workload)),
@@ -27,15 +25,12 @@ Checkpointer::Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsL
       has_peers_(plan.training.partitioner.world_size > 1),
       limit_(limit),
       logger_(logger),
+      writer_(writer),
       snapshot_(std::move(snapshot)),
       evaluate_(config_.eval_interval, plan.timeline, snapshot_.state.progress),
-      save_(config_.save_interval.every, plan.timeline, snapshot_.state.progress),
-      writer_(folder_, config_.save_num_checkpoints_to_keep, [this] { logger_.sync(); }) {
-  snapshot_.optimizer_state = {};  // each save brings its own
-}
+      save_(config_.save_interval.every, plan.timeline, snapshot_.state.progress) {}
 
 Requests Checkpointer::due(const Progress& progress) {
-  writer_.check();
   const bool late = progress.step < total_steps_ && is_out_of_time();
   if (late) log::info("Stopping for time_limit");
   const bool saves = save_.fires(progress) || (config_.save_interval.by_clock && clock_.is_due(seconds()));
@@ -64,29 +59,21 @@ double Checkpointer::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
 }
 
-void Checkpointer::begin_save() {
-  save_began_ = seconds();
-  writer_.wait();
-}
-
-void Checkpointer::save(const Progress& progress, TrainingState state) {
-  if (auto snapshot = advance(snapshot_, progress, std::move(state), false)) {
-    // A step that another rank rescues names the best one, which must be on the disk by then.
-    const bool is_best = snapshot_.state.best && snapshot_.state.best->step == progress.step;
-    progress.step == total_steps_ || (is_best && has_peers_) ? writer_.write_now(*snapshot)
-                                                             : writer_.start(std::move(*snapshot));
-  }
-  clock_.note_save(save_began_, seconds());
-}
-
-void Checkpointer::save_to_stop(const Progress& progress, TrainingState state, bool owes_evaluation) {
-  if (const auto snapshot = advance(snapshot_, progress, std::move(state), owes_evaluation))
-    writer_.write_now(*snapshot);
+void Checkpointer::save(Group& replica, StepRecord record, bool stops) {
+  using Timing = CheckpointWriter::Timing;
+  const double began = seconds();
+  const std::int64_t step = record.progress.step;
+  // A step that another rank rescues names the best one, which must be on the disk by then.
+  const bool is_best = snapshot_.state.best && snapshot_.state.best->step == step;
+  const bool waits = stops || step == total_steps_ || (is_best && has_peers_);
+  Snapshot next = snapshot_;  // which a rescue must write again if a lost peer breaks this off
+  const bool is_new = advance(next, std::move(record));
+  writer_.write(replica, next, !is_new ? Timing::skipped : waits ? Timing::at_once : Timing::background);
+  snapshot_.state = std::move(next.state);
+  clock_.note_save(began, seconds());
 }
 
 void Checkpointer::finish(const Progress& progress) {
-  activity::enter("saving", progress.step);
-  writer_.wait();
   logger_.sync();
   snapshot_.state.progress = progress;
   snapshot_.state.owes_evaluation = false;

@@ -8,21 +8,22 @@
 
 namespace lockstep {
 
-/// What a checkpoint holds beside the model.
-struct TrainingState {
-  OptimizerState optimizer;
-  std::map<std::string, std::string> callbacks;
+/// What a checkpoint records of a step, beside the tensors.
+struct StepRecord {
+  Progress progress;
+  std::map<std::string, std::string> callbacks;  ///< their states
+  bool owes_evaluation = false;
 };
 
-/// Moves the record of `last` to this step, and returns what to write. Nothing if it is there already.
-std::optional<Snapshot> advance(Snapshot& last, const Progress& progress, TrainingState state,
-                                bool owes_evaluation);
+/// Moves a snapshot's record to that step. Returns false if it is there already.
+bool advance(Snapshot& snapshot, StepRecord record);
 
 /// Rank 0's side of training: the clock, the intervals and the saved models.
 class Checkpointer {
  public:
   /// For a run that is at the snapshot's progress.
-  Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsLogger& logger, Snapshot snapshot);
+  Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsLogger& logger, CheckpointWriter& writer,
+               Snapshot snapshot);
 
   /// Whether the run starts at a step whose evaluation was cut short.
   bool owes_evaluation() const { return snapshot_.state.owes_evaluation; }
@@ -35,13 +36,10 @@ class Checkpointer {
   void step(const StepReport& report, const Progress& progress, const Metrics& row);
   /// Returns whether it is the best so far.
   bool evaluation(const Progress& progress, const Scores& scores);
-  /// Waits until the last checkpoint is on the disk.
-  void begin_save();
-  /// In the background.
-  void save(const Progress& progress, TrainingState state);
-  /// Returns once the checkpoint is on the disk.
-  void save_to_stop(const Progress& progress, TrainingState state, bool owes_evaluation);
-  /// Writes final/.
+  /// Rank 0's call of CheckpointWriter::write(). Unless the run `stops`, the write may go on in the
+  /// background.
+  void save(Group& replica, StepRecord record, bool stops);
+  /// Writes final/, once the last checkpoint is on the disk.
   void finish(const Progress& progress);
 
  private:
@@ -56,13 +54,12 @@ class Checkpointer {
   TimeLimit limit_;
   double longest_step_ = 0;
   MetricsLogger& logger_;
+  CheckpointWriter& writer_;
   Snapshot snapshot_;
   Trigger evaluate_;
   Trigger save_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   SaveClock clock_;
-  double save_began_ = 0;
-  CheckpointWriter writer_;
 };
 
 }  // namespace lockstep

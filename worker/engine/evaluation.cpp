@@ -124,7 +124,8 @@ std::vector<std::string> Evaluator::metric_names() const {
 }
 
 // Each rank fills in its own rows and leaves the rest zero, so the sum has every row exactly once.
-std::optional<Scores> Evaluator::run(CallbackList& callbacks, std::int64_t micro_batch_tokens,
+std::optional<Scores> Evaluator::run(ParameterStore& store, CallbackList& callbacks,
+                                     std::int64_t micro_batch_tokens,
                                      const std::function<bool()>& must_stop) const {
   Group& group = *process_.group;
   activity::enter("evaluation", callbacks.step());
@@ -136,6 +137,7 @@ std::optional<Scores> Evaluator::run(CallbackList& callbacks, std::int64_t micro
     for (std::int64_t step = 1; step <= set.source.plan.steps_per_epoch(); ++step) {
       if (group.any(must_stop())) return std::nullopt;
       fill_in(set, step, micro_batch_tokens, callbacks, outcomes);
+      store.finish_passes();
     }
     group.all_reduce(outcomes);
     const at::Tensor host = outcomes.cpu();

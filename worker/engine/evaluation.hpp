@@ -24,7 +24,7 @@ class Evaluator {
   std::vector<std::string> metric_names() const;
 
   /// Nothing if `must_stop` says so on any rank. It is asked between batches.
-  std::optional<Scores> run(CallbackList& callbacks, std::int64_t micro_batch_tokens,
+  std::optional<Scores> run(ParameterStore& store, CallbackList& callbacks, std::int64_t micro_batch_tokens,
                             const std::function<bool()>& must_stop) const;
 
  private:

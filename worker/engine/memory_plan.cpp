@@ -1,6 +1,7 @@
 #include "worker/engine/memory_plan.hpp"
 
 #include <cmath>
+#include <map>
 
 #include "common/errors.hpp"
 #include "common/text.hpp"
@@ -13,28 +14,32 @@ namespace {
 constexpr std::int64_t steps_sampled = 1000;
 constexpr std::int64_t usual_lora_rank = 16;
 
-/// The settings that save memory, from the one that costs the least. The first two change no result.
+/// The settings that save memory, from the one that costs the least. The first three change no result.
 enum Saver : unsigned {
   shard_optimizer = 1,
   checkpointing = 2,
-  adamw_8bit = 4,
-  lora = 8,
-  nf4 = 16,
-  all_savers = 31
+  shard_model = 4,
+  adamw_8bit = 8,
+  lora = 16,
+  nf4 = 32,
+  all_savers = 63
 };
 constexpr std::array saver_settings{"optimizer.shard=true", "model.gradient_checkpointing=true",
-                                    "optimizer.name=adamw_8bit", "model.lora.rank=16",
-                                    "model.quantization=nf4"};
+                                    "model.shard=true",     "optimizer.name=adamw_8bit",
+                                    "model.lora.rank=16",   "model.quantization=nf4"};
 
 /// Whether this run could have them, and lacks them now.
-bool can_add(const RunPlan& plan, unsigned savers) {
+bool can_add(const RunPlan& plan, const MemoryTarget& target, unsigned savers) {
   const Config& config = plan.config;
   const CostModel& cost = plan.workload.cost;
   const bool is_fresh = plan.start.state.keys.empty();
   const bool has_lora = config.model.lora.enabled;
+  const int workers = plan.training.partitioner.world_size;
+  const bool shards_blocks = config.model.shard != ShardScope::none;
   const std::array possible{
-      !config.optimizer.shard && plan.training.partitioner.world_size > 1,
+      !shards_blocks && target.shards < workers,
       !config.model.gradient_checkpointing && cost.activation_bytes,
+      workers > 1 && (!shards_blocks || target.shards < workers) && cost.activation_bytes,
       is_fresh && config.optimizer.name == OptimizerName::adamw,
       is_fresh && !has_lora && cost.pretrained_type,
       is_fresh && (has_lora || (savers & lora) != 0) && config.model.quantization == Quantization::none};
@@ -50,7 +55,7 @@ ModelTensors with_lora(const ModelTensors& tensors) {
   for (Parameter parameter : tensors.trained) {
     parameter.frozen = true;
     changed.frozen.push_back(parameter);
-    for (std::size_t part = 0; parameter.is_quantizable() && part < parameter.names.size(); ++part) {
+    for (std::size_t part = 0; parameter.is_block_matrix() && part < parameter.names.size(); ++part) {
       const std::int64_t width = parameter.compact->inputs() + parameter.compact->part_outputs();
       changed.trained.push_back({placeholder({usual_lora_rank, width}), {"adapter"}, {}});
     }
@@ -58,46 +63,68 @@ ModelTensors with_lora(const ModelTensors& tensors) {
   return changed;
 }
 
-std::int64_t frozen_bytes(const Parameter& parameter, const MatrixForm& form, const MemoryTarget& target) {
-  if (form.is_compact()) return parameter.compact->bytes(form);
-  const bool has_copy =
-      target.keeps_narrow_weights && parameter.narrow && (!parameter.is_table || parameter.is_tied);
-  return parameter.value.numel() * (parameter.value.element_size() + (has_copy ? 2 : 0));
+/// The form that the savers would give a frozen parameter.
+MatrixForm planned_form(const Parameter& parameter, const CostModel& cost, unsigned savers) {
+  if (!parameter.compact) return {};
+  MatrixForm form = parameter.compact->form;
+  if ((savers & lora) != 0) form.type = cost.pretrained_type.value();
+  return (savers & (lora | nf4)) != 0 ? form_for(parameter, form, (savers & nf4) != 0, {}) : form;
 }
+
+/// Adds up the sharded matrices, block by block.
+class ShardedBlocks {
+ public:
+  void add(const Parameter& parameter, std::int64_t gathered_bytes) {
+    if (!blocks_.empty() && parameter.block < blocks_.rbegin()->first) blocks_.clear();  // a twin's begin
+    largest_ = std::max(largest_, blocks_[parameter.block] += gathered_bytes);
+  }
+  std::int64_t gathered_bytes() const { return 2 * largest_; }
+
+ private:
+  std::map<std::int64_t, std::int64_t> blocks_;
+  std::int64_t largest_ = 0;
+};
 
 /// All but what depends on the batches.
 MemoryPlan plan_state(const RunPlan& plan, const MemoryTarget& target, unsigned savers) {
   const ModelTensors tensors =
       (savers & lora) != 0 ? with_lora(plan.workload.tensors) : plan.workload.tensors;
+  const int workers = plan.training.partitioner.world_size;
+  const int shards = (savers & (shard_optimizer | shard_model)) != 0 ? workers : target.shards;
+  const bool shards_blocks =
+      shards > 1 && (plan.config.model.shard != ShardScope::none || (savers & shard_model) != 0);
   MemoryPlan memory;
+  ShardedBlocks blocks;
   for (const Parameter& parameter : tensors.frozen) {
-    MatrixForm form = parameter.compact ? parameter.compact->form : MatrixForm{};
-    if ((savers & lora) != 0) form.type = plan.workload.cost.pretrained_type.value();
-    if (parameter.compact && (savers & (lora | nf4)) != 0)
-      form = form_for(parameter, form, (savers & nf4) != 0, {});
-    memory.frozen += frozen_bytes(parameter, parameter.compact ? form : MatrixForm{}, target);
+    const MatrixForm form = planned_form(parameter, plan.workload.cost, savers);
+    const std::int64_t values = parameter.value.numel();
+    const std::int64_t bytes =
+        form.is_compact() ? parameter.compact->bytes(form) : values * parameter.value.element_size();
+    const bool has_copy = target.keeps_narrow_weights && !form.is_compact() && parameter.narrow &&
+                          (!parameter.is_table || parameter.is_tied);
+    const bool is_sharded = shards_blocks && parameter.is_block_matrix();
+    memory.frozen += is_sharded ? bytes / shards : bytes + (has_copy ? 2 * values : 0);
+    if (is_sharded) blocks.add(parameter, bytes);
   }
   for (const NamedTensor& buffer : tensors.buffers)
     memory.frozen += 2 * static_cast<std::int64_t>(buffer.tensor.nbytes());
 
   OptimizerConfig optimizer = plan.config.optimizer;
   if ((savers & adamw_8bit) != 0) optimizer.name = OptimizerName::adamw_8bit;
-  const int workers = plan.training.partitioner.world_size;
-  std::int64_t values = 0;
-  for (const Parameter& parameter : tensors.trained) values += parameter.value.numel();
-  const bool sends_copy = plan.config.gradient_dtype == GradientDtype::bf16 && workers > 1;
-  memory.trained = values * (8 + (target.keeps_narrow_weights ? 2 : 0) + (sends_copy ? 2 : 0));
-  memory.save = values * 4;
-  std::int64_t in_slice = optimizer.shard || (savers & shard_optimizer) != 0 ? values / workers : values;
+  const int sent = plan.config.gradient_dtype == GradientDtype::bf16 && workers > 1 ? 2 : 0;
+  const auto operand = static_cast<int>(c10::elementSize(target.execution.product_type));
   for (const Parameter& parameter : tensors.trained) {
-    const auto state_of = [&](std::int64_t count) {
-      return std::llround(static_cast<double>(count) * StateBuffers::bytes_per_value(optimizer, parameter));
-    };
-    const std::int64_t own = std::min(in_slice, parameter.value.numel());
-    in_slice -= own;
-    memory.optimizer += state_of(own);
-    memory.save += state_of(parameter.value.numel());
+    const std::int64_t values = parameter.value.numel();
+    const bool is_sharded = shards_blocks && tensors.frozen.empty() && parameter.is_block_matrix();
+    memory.trained +=
+        is_sharded ? values * 8 / shards : values * (8 + (target.keeps_narrow_weights ? 2 : 0) + sent);
+    if (is_sharded) blocks.add(parameter, values * (operand + 4 + sent));
+    const std::int64_t state =
+        std::llround(static_cast<double>(values) * StateBuffers::bytes_per_value(optimizer, parameter));
+    memory.optimizer += state / shards;
+    memory.save += (values * 4 + state) / (shards_blocks ? shards : 1);
   }
+  memory.gathered = blocks.gathered_bytes();
   return memory;
 }
 
@@ -129,7 +156,7 @@ std::string advise_savers(const RunPlan& plan, const MemoryTarget& target, std::
   MemoryPlan batches;
   add_batches(batches, plan, 1);
   for (unsigned savers = 1; savers <= all_savers; ++savers) {
-    if (!can_add(plan, savers)) continue;
+    if (!can_add(plan, target, savers)) continue;
     MemoryPlan memory = plan_state(plan, target, savers);
     memory.tokens = batches.tokens;
     memory.global_batch = batches.global_batch;
@@ -142,7 +169,7 @@ std::string advise_savers(const RunPlan& plan, const MemoryTarget& target, std::
     return fmt::format("With {} the run would need about {}", join(settings, " "),
                        format_bytes(memory.peak()));
   }
-  return "No setting saves enough; it needs more memory, more workers with optimizer.shard, or a smaller "
+  return "No setting saves enough; it needs more memory, more workers with model.shard, or a smaller "
          "model";
 }
 

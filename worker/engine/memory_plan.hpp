@@ -11,6 +11,7 @@ struct MemoryTarget {
   Execution execution;
   bool on_gpu = false;
   bool keeps_narrow_weights = false;
+  int shards = 1;  ///< the ranks of a replica
 };
 
 /// The bytes of rank 0's tensors. No other rank has more.
@@ -18,12 +19,13 @@ struct MemoryPlan {
   std::int64_t frozen = 0;   ///< and a module's buffers
   std::int64_t trained = 0;  ///< weights, their gradients, and copies of either in 16 bits
   std::int64_t optimizer = 0;
+  std::int64_t gathered = 0;                  ///< two sharded blocks, and their gradients
   std::optional<std::int64_t> activations{};  ///< of `tokens`; unknown for a user's module
   std::int64_t tokens = 0;
   std::int64_t global_batch = 0;  ///< for a loss that spans it
-  std::int64_t save = 0;          ///< the copy on the host that a checkpoint is written from
+  std::int64_t save = 0;  ///< the copy on the host that a checkpoint is written from, with a shared disk
 
-  std::int64_t resting() const { return frozen + trained + optimizer; }
+  std::int64_t resting() const { return frozen + trained + optimizer + gathered; }
   std::int64_t peak() const { return resting() + activations.value_or(0) + global_batch; }
 };
 

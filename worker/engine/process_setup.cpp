@@ -80,8 +80,12 @@ void Process::set_up(const Config& config, const RankEnvironment& place, bool de
   group = join_group(place);
   check_consistency(*group, {{"Lockstep's version", version()}});
   check_consistency(*group, {{"the device", gpu != nullptr ? "a GPU" : "the CPU"},
-                             {"distributed.backend", std::string(name_of(config.backend))}});
+                             {"distributed.backend", std::string(name_of(config.backend))},
+                             {"model.shard", std::string(name_of(config.model.shard))}});
   if (gpu != nullptr && config.backend != Backend::gloo && !(debug && place.world_size == 1)) start_nccl();
+  const bool shards_optimizer = config.optimizer.shard && config.model.shard == ShardScope::none;
+  sharding =
+      std::make_unique<Sharding>(*group, shards_optimizer ? ShardScope::all : config.model.shard, local_rank);
   device.limit_gpu_memory();
 
   const int threads = count_threads(cores, count_sharers(cores, *group), place.local_world_size);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "worker/device/device.hpp"
-#include "worker/distributed/group.hpp"
+#include "worker/distributed/sharding.hpp"
 
 namespace lockstep {
 
@@ -10,6 +10,7 @@ struct Process {
   Device device;
   std::unique_ptr<Group> group;
   int local_rank = 0;
+  std::unique_ptr<Sharding> sharding{};  ///< of `group`, from set_up()
 
   /// Sets up LibTorch, takes a device, meets the other ranks, and shares out the cores. If it fails, the
   /// connections stay open for as long as this lives.

@@ -42,12 +42,18 @@ struct Replica {
 void compare_replicas(const TrainingRun& run) {
   if (run.group.size() == 1) return;
   const Gpu* const gpu = run.device.gpu();
+  const std::string device = gpu != nullptr
+                                 ? gpu->facts().name
+                                 : fmt::format("{} {}", at::get_cpu_capability(), at::get_num_threads());
+  const FlatParameters& parameters = run.store.local();
+  // With one replica, only the weights that are not sharded exist twice.
   const std::string own =
-      fmt::format("{}\n{}\n{}\n{}", host_name(),
-                  gpu != nullptr ? gpu->facts().name
-                                 : fmt::format("{} {}", at::get_cpu_capability(), at::get_num_threads()),
-                  checksum_of_buffers({run.store.local().values()}),
-                  run.store.is_whole_on_each_rank() ? checksum_of_buffers(run.optimizer.state().all()) : "");
+      run.sharding.replicas().size() > 1
+          ? fmt::format("{}\n{} {}\n{}\n{}", host_name(), device, run.sharding.shards().rank(),
+                        checksum_of_buffers({parameters.values()}),
+                        checksum_of_buffers(run.optimizer.state().all()))
+          : fmt::format("{}\n{}\n{}\n", host_name(), device,
+                        checksum_of_buffers({parameters.unsharded().of(parameters.values())}));
   std::vector<std::string> hosts;
   std::vector<Replica> replicas;
   for (const std::string& record : run.group.gather_texts(own)) {

@@ -156,9 +156,9 @@ void save_rescue(const Config& config, const Snapshot& snapshot, const std::stri
       lock && lock->try_lock() && continues(run, {step, lineage})) {
     adopt_rescue(run, step);
     prune_checkpoints(run, snapshot.state, config.save_num_checkpoints_to_keep);
-    return log::info("Rank 0 is gone. Saved {}", run.checkpoint(step).string());
+    return log::info("Saved {} in rank 0's place", run.checkpoint(step).string());
   }
-  log::info("Rank 0 is gone. Step {} is kept in {} on {}, and goes to rank 0 at the next start", step,
+  log::info("Step {} is kept in {} on {}, and goes to rank 0 at the next start if that lacks it", step,
             kept.root().string(), host_name());
 }
 

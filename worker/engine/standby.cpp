@@ -11,18 +11,16 @@ std::optional<Standby> Standby::appoint(const RunPlan& plan, const Process& proc
                                         const std::string& lineage) {
   Group& group = *process.group;
   FileSet notes;
-  if (group.is_rank_zero()) {
-    notes = {{"record", format_run_state(snapshot.state)},
-             {"lineage", lineage},
-             {"withheld", std::to_string(static_cast<int>(withheld_permissions()))}};
-  }
+  if (group.is_rank_zero()) notes = {{"record", format_run_state(snapshot.state)}, {"lineage", lineage}};
   group.broadcast_files(notes);
   group.broadcast_files(snapshot.files);
   const std::vector<std::string> local_ranks = group.gather_texts(std::to_string(process.local_rank));
   const auto on_next_node = std::find(local_ranks.begin() + 1, local_ranks.end(), "0") - local_ranks.begin();
-  if (group.rank() != 1 && group.rank() != on_next_node) return std::nullopt;
-  // Only rank 0 has seen how private the model is.
-  withhold_permissions(static_cast<fs::perms>(std::stoi(notes.at("withheld"))));
+  const Sharding& sharding = *process.sharding;
+  const bool stands_by = sharding.is_split()
+                             ? sharding.replicas().rank() == 1 && sharding.shards().is_rank_zero()
+                             : group.rank() == 1 || group.rank() == on_next_node;
+  if (!stands_by) return std::nullopt;
   snapshot.state = parse_run_state(notes.at("record"), "rank 0's record").value();
   // So that it also saves the step that the job began at, which its node may lack.
   snapshot.state.progress = {};
@@ -48,12 +46,11 @@ void Standby::evaluation(std::int64_t step, const Scores& scores) {
     snapshot_.state.best = best;
 }
 
-void Standby::save(const Progress& progress, TrainingState state, bool owes_evaluation) {
-  const std::optional<Snapshot> snapshot = advance(snapshot_, progress, std::move(state), owes_evaluation);
-  if (!snapshot) return;
+void Standby::save(StepRecord record) {
+  if (!advance(snapshot_, std::move(record))) return;
   std::string rows;
   for (const std::string& row : rows_) rows += row;
-  save_rescue(config_, *snapshot, lineage_, rows);
+  save_rescue(config_, snapshot_, lineage_, rows);
 }
 
 }  // namespace lockstep

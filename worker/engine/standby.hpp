@@ -10,13 +10,15 @@ namespace lockstep {
 class Standby {
  public:
   /// A collective. Rank 1 stands by for the loss of rank 0's process, and the first rank of another node for
-  /// that of its node. They get rank 0's files, record and lineage, and have their own tensors in `snapshot`.
+  /// that of its node. Where ranks are shards, the first of the second replica does for both. They get rank
+  /// 0's files, record and lineage, and have their own tensors in `snapshot`.
   static std::optional<Standby> appoint(const RunPlan& plan, const Process& process, Snapshot snapshot,
                                         const std::string& lineage);
 
   void step(std::int64_t step, const Metrics& row);
   void evaluation(std::int64_t step, const Scores& scores);
-  void save(const Progress& progress, TrainingState state, bool owes_evaluation);
+  /// Sharded tensors must be served meanwhile.
+  void save(StepRecord record);
 
  private:
   Standby(const RunPlan& plan, Snapshot snapshot, std::string lineage);

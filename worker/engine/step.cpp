@@ -67,25 +67,28 @@ Sums run_passes(TrainingRun& run) {
 Status agree(TrainingRun& run, const Sums& sums, Requests carried) {
   carried |= take_signal_requests();
   carried |= run.callbacks.take_requests();
+  if (run.writer) run.writer->check();
   if (run.checkpointer) carried |= run.checkpointer->due(run.next);
   const auto step = static_cast<double>(run.next.step);
   std::vector<double> votes{sums.smaller_tokens ? 1.0 : 0.0, sums.smaller_tokens == 0 ? 1.0 : 0.0,
                             static_cast<double>(sums.smaller_tokens.value_or(0)), step};
   std::ranges::copy(carried.votes(), std::back_inserter(votes));
 
-  const at::Tensor norms = run.store.gradient_norm_terms();
-  const at::Tensor all = at::cat({sums.terms, norms, upload(votes, norms.device())});
+  const at::Tensor squares = run.store.gradient_squares();
+  const at::Tensor all = at::cat({sums.terms, squares, upload(votes, squares.device())});
   run.group.all_reduce(all);
   const at::Tensor host = all.cpu();
   const double* first_term = host.const_data_ptr<double>();
-  const double* first_norm = first_term + sums.terms.numel();
-  const double* vote = first_norm + norms.numel();
+  const double* first_square = first_term + sums.terms.numel();
+  const double* vote = first_square + squares.numel();
   // NCCL's kernels go on with stale data when a peer aborts them, so the step's number must add up.
   if (vote[3] != step * run.group.size())
     throw LostPeer("the all-reduce of step {} lacks a rank's part, so its update was not made", step);
   activity::count_step(sums.timer.seconds(), sums.tokens);
-  return {.terms = std::vector<double>(first_term, first_norm),
-          .gradient_norms = std::vector<double>(first_norm, vote),
+  std::vector<double> norms(first_square, vote);
+  for (double& norm : norms) norm = std::sqrt(norm);
+  return {.terms = std::vector<double>(first_term, first_square),
+          .gradient_norms = norms,
           .requests = Requests::from_votes(vote + 4),
           .out_of_memory = vote[0],
           .stuck = vote[1],
@@ -93,7 +96,6 @@ Status agree(TrainingRun& run, const Sums& sums, Requests carried) {
 }
 
 void shrink_micro_batches(TrainingRun& run, const Status& status) {
-  // The weights are sound, and the run can go on from here with other settings.
   if (status.stuck > 0)
     throw OutOfMemory("out of memory in step {}; {}", run.next.step, advise_on_memory(run.plan.training));
   run.device.release_cache();
@@ -122,7 +124,6 @@ void end_step(TrainingRun& run, const Status& status) {
   run.progress = run.next;
   run.requests = status.requests;
   if (run.progress.step % run.callbacks.steps_per_epoch() == 0) run.callbacks.fire(Event::epoch_end);
-  run.requests |= run.callbacks.vote_after_step();
   run.logging_time = Clock::now() - updated;
 }
 

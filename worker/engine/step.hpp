@@ -2,8 +2,8 @@
 
 #include "worker/engine/training_run.hpp"
 
-// The parts of one optimizer step, in their order. Unless the optimizer is sharded, a lost peer leaves the
-// weights as they are at TrainingRun::progress.
+// The parts of one optimizer step, in their order. A lost peer leaves the weights as they are at
+// TrainingRun::progress, unless it is one of this rank's own replica.
 namespace lockstep {
 
 /// What one rank knows after a step's passes.
@@ -36,8 +36,10 @@ Status agree(TrainingRun& run, const Sums& sums, Requests carried = {});
 /// Prepares another try at a step in which a rank ran out of memory, or throws OutOfMemory.
 void shrink_micro_batches(TrainingRun& run, const Status& status);
 
-/// Clips the gradients and updates the weights, or skips a step that overflowed fp16. Fails on any other
-/// value that is not finite.
+/// Fails on all ranks if the loss or a gradient is not finite, unless a smaller loss scale may mend that.
+void require_finite(const TrainingRun& run, const Status& status);
+
+/// Clips the gradients and updates the weights, or skips a step that overflowed fp16.
 void update_weights(TrainingRun& run, const Status& status);
 
 /// Logs the step, and makes it the run's progress.

@@ -65,6 +65,7 @@ void StepPasses::sum(const at::Tensor& reserved, const std::function<void()>& fi
     shortage_ = std::current_exception();
   }
   activity::enter("the all-reduce", step());
+  run_.store.finish_passes();
   // Not all_reduce_async(): behind a dead peer, the kernels that use the sum would fill the queue and block
   // the host.
   run_.group.all_reduce(reserved);

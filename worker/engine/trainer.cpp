@@ -11,13 +11,19 @@
 namespace lockstep {
 namespace {
 
-/// If the optimizer is sharded it is a collective, and only rank 0 gets tensors.
-TrainingState state_to_save(TrainingRun& run) {
+StepRecord record_step(const TrainingRun& run, bool owes_evaluation) {
+  return {run.progress, run.states_before_evaluation ? *run.states_before_evaluation : run.callbacks.states(),
+          owes_evaluation};
+}
+
+/// A collective of the ranks of a `replica`, of which only the first replica's do anything.
+void save_step(TrainingRun& run, Group& replica, bool stops, bool owes_evaluation) {
   activity::enter("saving", run.progress.step);
-  if (run.checkpointer) run.checkpointer->begin_save();  // so that there is never a second copy
-  const std::vector<at::Tensor> whole = run.store.gather_state(run.optimizer.state().all());
-  return {{run.optimizer.state().name(whole), /*is_copy=*/!run.store.is_whole_on_each_rank()},
-          run.states_before_evaluation ? *run.states_before_evaluation : run.callbacks.states()};
+  if (run.checkpointer) {
+    run.checkpointer->save(replica, record_step(run, owes_evaluation), stops);
+  } else if (run.writer) {
+    run.writer->write(replica, run.views, {});
+  }
 }
 
 /// Returns false if a stop cut it short.
@@ -26,7 +32,8 @@ bool evaluate(TrainingRun& run) {
     return is_stop_requested() || (run.checkpointer && run.checkpointer->is_out_of_time());
   };
   run.states_before_evaluation = run.callbacks.states();
-  const auto scores = run.evaluator.run(run.callbacks, run.progress.adapted.micro_batch_tokens, must_stop);
+  const auto scores =
+      run.evaluator.run(run.store, run.callbacks, run.progress.adapted.micro_batch_tokens, must_stop);
   if (scores) {
     const bool is_best = run.checkpointer && run.checkpointer->evaluation(run.progress, *scores);
     if (run.standby) run.standby->evaluation(run.progress.step, *scores);
@@ -49,13 +56,10 @@ bool evaluate_and_save(TrainingRun& run) {
   if (!stopping && !requests.save && !(requests.finish && run.config.save_interval.every)) return true;
 
   run.callbacks.fire(Event::before_save);
-  TrainingState state = state_to_save(run);
+  activity::enter("saving", run.progress.step);
   compare_replicas(run);
   compare_callback_states(run);
-  if (run.checkpointer) {
-    stopping ? run.checkpointer->save_to_stop(run.progress, std::move(state), cut_short)
-             : run.checkpointer->save(run.progress, std::move(state));
-  }
+  run.sharding.do_together([&] { save_step(run, run.sharding.shards(), stopping, cut_short); });
   run.callbacks.fire(Event::after_save);
   return !stopping;
 }
@@ -64,11 +68,20 @@ void take_step(TrainingRun& run) {
   begin_step(run);
   Status status = agree(run, run_passes(run));
   while (status.out_of_memory > 0) {
+    // All ranks know of it, so shards can be saved too. The run can go on from here with other settings.
+    if (status.stuck > 0 && run.sharding.is_split()) {
+      save_step(run, run.sharding.shards(), /*stops=*/true, /*owes_evaluation=*/false);
+      run.group.barrier();
+    }
     shrink_micro_batches(run, status);
     status = agree(run, run_passes(run), status.requests);
   }
-  update_weights(run, status);
-  end_step(run, status);
+  require_finite(run, status);
+  run.sharding.do_together([&] {
+    update_weights(run, status);
+    end_step(run, status);
+  });
+  run.requests |= run.callbacks.vote_after_step();
 }
 
 /// Returns false if the run stops unfinished.
@@ -84,18 +97,32 @@ bool run_steps(TrainingRun& run) {
 /// Saves the last complete step of a job that fails, so that the steps since the last checkpoint are not
 /// lost.
 void rescue(TrainingRun& run) {
-  if (!run.store.is_whole_on_each_rank()) return;
+  if (run.has_final_weights) return;
   if (run.requests.finish && !run.is_over()) run.progress.ended_early = true;
   const bool owes_evaluation = run.requests.evaluate && run.evaluator.has_sets();
+  const auto save = [&](Group& replica) {
+    save_step(run, replica, /*stops=*/true, owes_evaluation);
+    if (run.sharding.is_in_first_replica()) return;
+    // A rank 0 that is alive may still have lost another rank of its replica.
+    run.store.sharded().serve_during(replica, [&] {
+      if (run.standby && (run.sharding.is_split() || !run.group.is_rank_zero_alive()))
+        run.standby->save(record_step(run, owes_evaluation));
+    });
+  };
   try {
-    if (run.checkpointer) {
-      run.checkpointer->save_to_stop(run.progress, state_to_save(run), owes_evaluation);
-    } else if (run.standby && !run.group.is_rank_zero_alive()) {
-      run.standby->save(run.progress, state_to_save(run), owes_evaluation);
-    }
+    run.sharding.is_split() ? run.sharding.rescue_together(save) : save(run.sharding.shards());
   } catch (const std::runtime_error& failure) {
     log::warning("{}", failure.what());
   }
+}
+
+/// A collective: writes final/.
+void finish(TrainingRun& run) {
+  compare_replicas(run);
+  activity::enter("saving", run.progress.step);
+  if (run.writer) run.writer->wait(run.sharding.shards());
+  run.has_final_weights = run.sharding.is_in_first_replica();
+  run.store.on_rank_zero([&] { run.checkpointer->finish(run.progress); });
 }
 
 void start_training(TrainingRun& run) {
@@ -118,18 +145,14 @@ bool train(TrainingRun& run) {
   try {
     const bool completed = run_steps(run);
     run.callbacks.fire(Event::training_end);
-    if (completed) compare_replicas(run);
-    if (completed && run.checkpointer) {
-      run.checkpointer->finish(run.progress);
-      run.checkpointer.reset();  // its weights are final/'s now, and no checkpoint's
-    }
+    if (completed) finish(run);
     run.group.barrier();  // so that a rank stands by until rank 0 has written all
     return completed;
   } catch (const LostPeer&) {
     rescue(run);
     throw;
   } catch (const OutOfMemory&) {
-    rescue(run);
+    if (!run.sharding.is_split()) rescue(run);
     throw;
   }
 }

@@ -1,6 +1,9 @@
 #include "worker/engine/training_run.hpp"
 
+#include <boost/scope/defer.hpp>
+
 #include "common/activity.hpp"
+#include "common/addresses.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
@@ -74,16 +77,63 @@ std::string prepare_folder(const RunPlan& plan, Snapshot& snapshot) {
   return lineage;
 }
 
+/// A collective: those of the ranks whose save_folder is rank 0's, and not only one of the same name.
+std::vector<int> find_disk_sharers(Group& group, const RunFolder& folder) {
+  if (group.size() == 1) return {0};
+  const fs::path mark = folder.root() / "logs" / group.broadcast_text(".seen-" + unique_token());
+  if (group.is_rank_zero()) {
+    fs::create_directories(mark.parent_path());
+    File::create(mark);
+  }
+  const boost::scope::defer_guard tidy([&] {
+    if (std::error_code ignored; group.is_rank_zero()) fs::remove(mark, ignored);
+  });
+  group.barrier();
+  std::error_code unseen;
+  std::vector<int> sharers;
+  for (int rank = 0; const std::string& answer : group.gather_texts(fs::exists(mark, unseen) ? "seen" : "")) {
+    if (!answer.empty()) sharers.push_back(rank);
+    ++rank;
+  }
+  return sharers;
+}
+
+/// A collective of the first replica. Its ranks read their own pieces, if they resume from a checkpoint in a
+/// folder that they share, and which rank 0 has therefore checked. Returns what is left for rank 0 to load.
+Loaded load_own_pieces(const TrainingRun& run, bool all_share_disk) {
+  const fs::path own = RunFolder(run.config.save_folder).checkpoint(run.progress.step);
+  std::error_code missing;
+  const bool resumes_there = run.group.is_rank_zero() && fs::equivalent(run.plan.start.folder, own, missing);
+  if (!run.sharding.is_split() || !run.sharding.shards().any(all_share_disk && resumes_there))
+    return Loaded::all;
+  load_checkpoint(own, run.views, Loaded::own_pieces);
+  return Loaded::whole_ones;
+}
+
+/// A collective of the first replica. With whole weights, a checkpoint has the same files on any layout.
+Writers choose_writers(const TrainingRun& run, std::vector<int> disk_sharers) {
+  if (!run.store.shards_blocks()) return {};
+  const std::vector<std::string> hosts = run.sharding.shards().gather_texts(host_name());
+  const bool are_several = disk_sharers.size() > 1;
+  return {std::move(disk_sharers), static_cast<int>(std::ranges::count(hosts, host_name())), are_several};
+}
+
+/// A collective. Only rank 0 has seen how private the model is.
+void share_privacy(Group& group) {
+  const std::string own = std::to_string(static_cast<int>(withheld_permissions()));
+  withhold_permissions(static_cast<fs::perms>(std::stoi(group.broadcast_text(own))));
+}
+
 }  // namespace
 
-Snapshot view_state(const RunPlan& plan, const ParameterStore& store,
-                    std::vector<NamedTensor> optimizer_state) {
-  Snapshot snapshot{{}, store.model_tensors(), {std::move(optimizer_state)}, {}, store.auxiliary_tensors()};
+Snapshot view_state(const RunPlan& plan, ParameterStore& store, std::vector<NamedTensor> optimizer_state) {
+  Snapshot snapshot{{}, store.model_tensors(), std::move(optimizer_state), {}, store.auxiliary_tensors()};
   plan.workload.storage->choose_weights(snapshot);
+  snapshot.take_shards_from(store.sharded());
   return snapshot;
 }
 
-void read_first_state(const RunPlan& plan, Snapshot& snapshot) {
+void read_first_state(const RunPlan& plan, Snapshot& snapshot, Loaded which) {
   const Config& config = plan.config;
   const ResumePoint& start = plan.start;
   const Timeline& timeline = plan.timeline;
@@ -108,7 +158,7 @@ void read_first_state(const RunPlan& plan, Snapshot& snapshot) {
     storage.prepare_checkpoints(snapshot, start);
   } else {
     storage.prepare_checkpoints(snapshot, start);
-    load_checkpoint(start.folder, snapshot);
+    load_checkpoint(start.folder, snapshot, which);
     log::info("Resuming after step {} from {}", start.state.progress.step, start.folder.string());
   }
 }
@@ -119,14 +169,16 @@ TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& own_process, Pa
       config(plan.config),
       process(own_process),
       group(*process.group),
+      sharding(*process.sharding),
       device(process.device),
       store(parameter_store),
-      optimizer(config.optimizer, store.local(), store.updated_slice(), device.kernels()),
+      optimizer(config.optimizer, store.local(), device.kernels()),
       schedule(make_schedule(config, plan.timeline)),
       scaler(config),
       batches(plan.training),
       evaluator(config, process, plan.workload, "eval"),
       callbacks(group, store.local(), plan.timeline.total_steps(), plan.timeline.steps_per_epoch()),
+      views(view_state(plan, store, store.add_state(optimizer.state().pieces()))),
       logger(metrics_logger),
       progress(plan.start.state.progress) {
   if (plan.validation) validation_batches.emplace(*plan.validation);
@@ -137,26 +189,30 @@ TrainingRun::TrainingRun(const RunPlan& run_plan, const Process& own_process, Pa
 void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& status) {
   callbacks.move_to(progress);
   callbacks.fire(Event::before_load);
-  const bool resuming = progress.step > 0;
-  const std::vector<at::Tensor> whole_state = store.make_whole_state(optimizer.state().all());
-  // Loading leaves the gaps between segments alone. A fresh run needs only the sizes, and so takes no memory.
-  for (const at::Tensor& buffer : whole_state) {
-    if (resuming) buffer.zero_();
+  Loaded left = Loaded::all;
+  if (sharding.is_in_first_replica()) {
+    const RunFolder folder(config.save_folder);
+    const std::vector<int> sharers = find_disk_sharers(sharding.shards(), folder);
+    left = load_own_pieces(*this, std::ssize(sharers) == sharding.shards().size());
+    writer.emplace(folder, config.save_num_checkpoints_to_keep, choose_writers(*this, sharers),
+                   [&metrics = logger] { metrics->sync(); });
   }
-  Snapshot snapshot = view_state(
-      plan, store, group.is_rank_zero() ? optimizer.state().name(whole_state) : std::vector<NamedTensor>{});
+  Snapshot snapshot = views;
   std::string lineage;
-  if (group.is_rank_zero()) {
-    read_first_state(plan, snapshot);
+  store.on_rank_zero([&] {
+    read_first_state(plan, snapshot, left);
     lineage = prepare_folder(plan, snapshot);
     history.mark_prepared(RunFolder(config.save_folder));
     write_briefing(plan.workload, device, snapshot);
     logger.emplace(plan, group.size(), *status);
-    checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, snapshot);
-  }
+    checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, *writer, snapshot);
+  });
   store.broadcast_loaded();
-  if (resuming) store.scatter_state(whole_state, optimizer.state().all());
-  if (group.size() > 1 && store.is_whole_on_each_rank()) {
+  for (const at::Tensor& buffer : optimizer.state().all()) {
+    if (progress.step > 0 && buffer.numel() > 0) sharding.replicas().broadcast(buffer);
+  }
+  share_privacy(group);
+  if (sharding.replicas().size() > 1) {
     if (auto appointed = Standby::appoint(plan, process, std::move(snapshot), lineage))
       standby.emplace(std::move(*appointed));
   }
@@ -167,8 +223,7 @@ void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& sta
 void TrainingRun::load_to_replay() {
   callbacks.move_to(progress);
   callbacks.fire(Event::before_load);
-  Snapshot snapshot = view_state(plan, store, optimizer.state().name(optimizer.state().all()));
-  read_first_state(plan, snapshot);
+  read_first_state(plan, views);
   store.broadcast_loaded();
   callbacks.restore(plan.start.state.callbacks);
   callbacks.fire(Event::after_load);

@@ -31,6 +31,7 @@ struct TrainingRun {
   const Config& config;
   const Process& process;
   Group& group;
+  Sharding& sharding;
   const Device& device;
 
   ParameterStore& store;
@@ -41,13 +42,16 @@ struct TrainingRun {
   std::optional<Prefetcher> validation_batches;
   const Evaluator evaluator;
   CallbackList callbacks;
+  Snapshot views;                            ///< of the tensors that a checkpoint holds
   std::optional<MetricsLogger>& logger;      ///< only rank 0 has one
-  std::optional<Checkpointer> checkpointer;  ///< likewise
+  std::optional<CheckpointWriter> writer;    ///< only the ranks of its replica have one
+  std::optional<Checkpointer> checkpointer;  ///< only rank 0 has one
   std::optional<Standby> standby;            ///< at most two other ranks have one
 
-  Progress progress;  ///< after the last complete step, and so what a checkpoint would hold
-  Progress next;      ///< what that will be after the step under way
-  Requests requests;  ///< what all ranks have agreed to do before the next step
+  Progress progress;               ///< after the last complete step, and so what a checkpoint would hold
+  Progress next;                   ///< what that will be after the step under way
+  Requests requests;               ///< what all ranks have agreed to do before the next step
+  bool has_final_weights = false;  ///< which may be the best step's, and so belong in no checkpoint
   /// The callbacks', while an evaluation is under way, which a rescued step would do again.
   std::optional<std::map<std::string, std::string>> states_before_evaluation;
   std::chrono::steady_clock::time_point step_began;
@@ -56,10 +60,9 @@ struct TrainingRun {
 };
 
 /// Views of all that a checkpoint holds of this rank's model, and of the `optimizer_state`.
-Snapshot view_state(const RunPlan& plan, const ParameterStore& store,
-                    std::vector<NamedTensor> optimizer_state);
+Snapshot view_state(const RunPlan& plan, ParameterStore& store, std::vector<NamedTensor> optimizer_state);
 
 /// On rank 0: fills such a snapshot from the plan's start.
-void read_first_state(const RunPlan& plan, Snapshot& snapshot);
+void read_first_state(const RunPlan& plan, Snapshot& snapshot, Loaded which = Loaded::all);
 
 }  // namespace lockstep

@@ -40,6 +40,7 @@ std::string blame_rows(const TrainingRun& run) {
 [[noreturn]] void fail_as_non_finite(const TrainingRun& run, const Status& status) {
   std::string blame = run.group.is_rank_zero() ? blame_rows(run) : advice_on_divergence;
   try {
+    run.store.finish_passes();
     blame = run.group.broadcast_text(blame);
   } catch (const LostPeer& gone) {
     log::debug("{}", gone.what());
@@ -64,7 +65,7 @@ Optimizer::Plan plan_update(const TrainingRun& run, const Status& status) {
     const std::size_t index = by_set.size();
     const double peak = set.rate.value_or(run.schedule.peak);
     const double divisor = clip_gradients(run.config.clipping, run.store.local(), index,
-                                          status.gradient_norms[index] / scale, scale);
+                                          status.gradient_norms[index] / scale, scale, run.sharding.shards());
     by_set.push_back({next.step - next.adapted.skipped_updates, run.rate(peak), peak, divisor, set.decays});
   }
   return [by_set, &next](const Segment& segment) -> std::optional<Optimizer::Update> {
@@ -77,15 +78,22 @@ Optimizer::Plan plan_update(const TrainingRun& run, const Status& status) {
   };
 }
 
+// The gradients are summed by now, so every rank sees an overflow alike.
+bool has_overflowed(const Status& status) {
+  return !std::ranges::all_of(status.gradient_norms, [](double it) { return std::isfinite(it); });
+}
+
 }  // namespace
 
-// The gradients are summed by now, so every rank sees an overflow alike.
+void require_finite(const TrainingRun& run, const Status& status) {
+  if (!std::isfinite(status.terms.front()) ||
+      (has_overflowed(status) && !LossScaler::can_shrink(run.next.adapted)))
+    fail_as_non_finite(run, status);
+}
+
 void update_weights(TrainingRun& run, const Status& status) {
   ScalerState& scaling = run.next.adapted;
-  const bool overflowed =
-      !std::ranges::all_of(status.gradient_norms, [](double it) { return std::isfinite(it); });
-  if (!std::isfinite(status.terms.front()) || (overflowed && !LossScaler::can_shrink(scaling)))
-    fail_as_non_finite(run, status);
+  const bool overflowed = has_overflowed(status);
   run.store.share_buffers();
   activity::enter("the update", run.next.step);
   if (overflowed) {

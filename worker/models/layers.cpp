@@ -128,12 +128,14 @@ Master LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef s
     made.transposed = block_ >= 0 && architecture_.transposed_weights;
     made.compact = std::make_shared<CompactMatrix>(std::ssize(made.names), shape[made.transposed ? 1 : 0],
                                                    shape[made.transposed ? 0 : 1]);
+    made.loan = std::make_shared<Loan>();
   }
   if (made.frozen && !shared_.empty()) {
     const Parameter& twin = shared_.at(parameters_.size() - 1);
     made.value = twin.value;
     made.narrow = twin.narrow;
     made.compact = twin.compact;
+    made.loan = twin.loan;
   }
   return made.master();
 }

@@ -22,10 +22,14 @@ std::int64_t CompactMatrix::bytes(const MatrixForm& as) const {
 }
 
 void CompactMatrix::allocate(at::Device device, const Kernels& kernels) {
-  kernels_ = &kernels;
   const auto make = [&](at::IntArrayRef shape, at::ScalarType type) {
     return at::zeros(shape, at::device(device).dtype(type));
   };
+  allocate(make, kernels);
+}
+
+void CompactMatrix::allocate(const MakeTensor& make, const Kernels& kernels) {
+  kernels_ = &kernels;
   const std::int64_t blocks = nf4_blocks_of(part_outputs_ * inputs_);
   if (form.is_nf4) {
     whole_.nf4 = {make({parts_, blocks, fused::nf4_block / 2}, at::kByte),

@@ -37,6 +37,9 @@ class CompactMatrix {
 
   /// Takes memory for its form, which is then to be filled.
   void allocate(at::Device device, const Kernels& kernels);
+  /// The same with the tensors that `make` gives.
+  using MakeTensor = std::function<at::Tensor(at::IntArrayRef shape, at::ScalarType type)>;
+  void allocate(const MakeTensor& make, const Kernels& kernels);
   Part part(std::int64_t index) const;
   /// All of that memory.
   std::vector<at::Tensor> tensors() const;

@@ -50,6 +50,7 @@ at::Tensor Product::columns_of(const Weight& strip, const at::Tensor& all) const
 }
 
 void Product::forward(const at::Tensor& input, const at::Tensor& output) const {
+  weight_.gather();
   if (operand_.defined()) return kernels_->multiply(output, input, operand_.t(), bias_);
   const at::ScalarType type = input.scalar_type();
   for (const Weight& strip : weight_.strips(type, input.device()))
@@ -57,6 +58,7 @@ void Product::forward(const at::Tensor& input, const at::Tensor& output) const {
 }
 
 void Product::differentiate_input(const at::Tensor& gradient, const at::Tensor& total, bool adds) const {
+  weight_.gather();
   if (operand_.defined()) return kernels_->multiply(total, gradient, operand_, adds ? total : at::Tensor());
   const at::ScalarType type = gradient.scalar_type();
   for (const Weight& strip : weight_.strips(type, gradient.device())) {
@@ -69,6 +71,7 @@ void Product::differentiate_parameters(const at::Tensor& input, const at::Tensor
   if (!weight_total_.defined()) weight_total_ = of_weight_.start();
   if (!bias_total_.defined()) bias_total_ = of_bias_.start();
   if (trains_weight()) {
+    weight_.gather();
     const at::Tensor total = weight_.part_of(weight_total_);
     kernels_->multiply(total, gradient.t(), input, total);
   }
@@ -82,9 +85,9 @@ Tensors Product::parameter_gradients() const {
 Tensors linear(const at::Tensor& x, std::span<const Affine> layers, const Pass& pass) {
   const at::Tensor input = x.to(pass.product_type);
   Tensors outputs;
-  // Autograd would keep a compact weight's whole operand.
-  const auto is_compact = [](const Affine& layer) { return layer.weight.is_compact(); };
-  if (!pass.kernels->adds_gradients_in_place() && std::ranges::none_of(layers, is_compact)) {
+  // Autograd would keep a compact weight's whole operand, and would not gather a sharded one.
+  const auto is_plain = [](const Affine& it) { return !it.weight.is_compact() && !it.weight.is_sharded(); };
+  if (!pass.kernels->adds_gradients_in_place() && std::ranges::all_of(layers, is_plain)) {
     for (const Affine& layer : layers) outputs.push_back(plain_linear(input, layer));
     return outputs;
   }

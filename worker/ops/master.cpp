@@ -9,6 +9,7 @@ void NarrowCopy::keep(at::Tensor buffer, at::Tensor room) {
 }
 
 at::Tensor Master::as(at::ScalarType type) const {
+  if (loan && loan->narrow.defined()) return loan->narrow.to(type);
   const at::Tensor stored = values.detach();
   const bool is_kept = narrow && narrow->buffer_.defined() && c10::elementSize(type) < values.itemsize();
   if (is_kept && !narrow->values_.defined()) narrow->values_ = stored.new_empty(stored.sizes(), type);

@@ -22,6 +22,15 @@ at::Tensor Weight::part_of_vector(const at::Tensor& whole) const {
   return count_ == whole.size(0) ? whole : whole.narrow(0, first_, count_);
 }
 
+bool Weight::is_decoded(at::ScalarType type) const {
+  if (is_compact()) return !stored_.compact->holds(type);
+  return is_sharded() && type != at::kFloat && !stored_.loan->narrow.defined();
+}
+
+void Weight::gather() const {
+  if (is_sharded()) stored_.loan->gather();
+}
+
 std::vector<Weight> Weight::strips(at::ScalarType type, at::Device device) const {
   if (type != at::kFloat) return {*this};  // as a sum over strips would be rounded to 16 bits after each
   // A CPU's strip is still in the cache when it is multiplied.

@@ -25,7 +25,11 @@ class Weight {
   /// Whether it is frozen in 16 or 4 bits. Then parameter() has only its shape.
   bool is_compact() const { return stored_.is_compact(); }
   /// Whether each call of operand() computes it anew. It should then be taken strip by strip, and not kept.
-  bool is_decoded(at::ScalarType type) const { return is_compact() && !stored_.compact->holds(type); }
+  bool is_decoded(at::ScalarType type) const;
+  /// Whether other ranks hold a part of it. Then its operand and its gradient are valid only after gather(),
+  /// and until a matrix of another block is gathered.
+  bool is_sharded() const { return stored_.is_sharded(); }
+  void gather() const;
   /// Parts whose operands take little memory, and together have all its outputs.
   std::vector<Weight> strips(at::ScalarType type, at::Device device) const;
 

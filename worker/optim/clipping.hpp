@@ -6,8 +6,8 @@
 namespace lockstep {
 
 /// Clips one set's gradients, which are `loss_scale` times too large, and whose true norm is `norm`. Returns
-/// what they must still be divided by, which the update does in passing.
+/// what they must still be divided by, which the update does in passing. It is a collective of the `shards`.
 double clip_gradients(const ClippingConfig& config, const FlatParameters& parameters, std::size_t set,
-                      double norm, double loss_scale);
+                      double norm, double loss_scale, Group& shards);
 
 }  // namespace lockstep

@@ -12,34 +12,14 @@ namespace {
 using Range = Optimizer::Range;
 using Tensors = std::vector<at::Tensor>;
 
-at::Tensor part_of(const at::Tensor& buffer, const Range& range) {
-  return buffer.slice(0, range.begin, range.end);
-}
-
-Range range_of_slice(const at::Tensor& buffer, Slice slice) {
-  const std::int64_t size = slice.of(buffer).numel();
-  return {slice.index * size, (slice.index + 1) * size};
-}
-
-std::vector<Range> joined(const std::vector<Range>& ranges) {
-  std::vector<Range> result;
-  for (const Range& range : ranges) {
-    if (result.empty() || result.back().end != range.begin) result.push_back(range);
-    result.back().end = range.end;
-  }
-  return result;
-}
-
 }  // namespace
 
-Optimizer::Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice,
-                     const Kernels& kernels)
+Optimizer::Optimizer(OptimizerConfig config, const FlatParameters& parameters, const Kernels& kernels)
     : config_(std::move(config)),
       parameters_(parameters),
       kernels_(kernels),
       kernel_(config_.is_adam() ? kernels.adam() : nullptr),
-      own_(range_of_slice(parameters.values(), slice)),
-      state_(config_, parameters, own_) {}
+      state_(config_, parameters) {}
 
 std::vector<Range> Optimizer::cut_for_libtorch(std::span<const Range> ranges) {
   constexpr std::int64_t longest = 1 << 30;
@@ -53,37 +33,32 @@ std::vector<Range> Optimizer::cut_for_libtorch(std::span<const Range> ranges) {
 
 // Segments and slices are aligned, so however ranges are cut, no element falls to a kernel's scalar tail,
 // which rounds differently.
-Range Optimizer::range_of(std::size_t segment) const {
-  const std::span<const Segment> all = parameters_.segments();
-  return {std::max(own_.begin, all[segment].offset),
-          segment + 1 < all.size() ? std::min(own_.end, all[segment + 1].offset) : own_.end};
-}
-
 void Optimizer::update(const Plan& plan) {
   const Watcher watcher = std::exchange(watcher_, {});
   const std::int64_t run_length = watched_run(parameters_.values());
-  std::map<std::pair<Update, bool>, std::vector<Range>> alike;
+  std::map<std::tuple<Update, bool, bool>, std::vector<Range>> alike;
   std::vector<Range> updated;
-  for (std::size_t index = 0; const Segment& segment : parameters_.segments()) {
-    const Range range = range_of(index++);
+  for (const Segment& segment : parameters_.segments()) {
+    const Range& range = segment.owned;
     std::optional<Update> update = plan(segment);
     if (update && config_.filter_bias_norm_wd && segment.parameter.value.dim() <= 1) update->decays = false;
     if (range.begin >= range.end) continue;
     if (update) updated.push_back(range);
-    if (update && !watcher) alike[{*update, state_.is_8bit_at(range.begin)}].push_back(range);
+    if (update && !watcher)
+      alike[{*update, state_.is_8bit_at(range.begin), segment.is_sharded}].push_back(range);
     for (std::int64_t begin = range.begin; watcher && begin < range.end; begin += run_length) {
       const Range run{begin, std::min(range.end, begin + run_length)};
-      const at::Tensor before = part_of(parameters_.values(), run).clone();
+      const at::Tensor before = run.of(parameters_.values()).clone();
       if (update) apply(*update, {&run, 1});
       watcher(run, before);
     }
   }
-  for (const auto& [kind, ranges] : alike) apply(kind.first, joined(ranges));
+  for (const auto& [kind, ranges] : alike) apply(std::get<Update>(kind), joined(ranges));
   if (kernel_ == nullptr) note_change(parameters_.values());
 
   std::int64_t zeroed = 0;
   for (const Range& range : kernel_ != nullptr ? joined(updated) : std::vector<Range>()) {
-    part_of(parameters_.gradients(), {zeroed, range.begin}).zero_();
+    parameters_.gradients().slice(0, zeroed, range.begin).zero_();
     zeroed = range.end;
   }
   parameters_.gradients().slice(0, zeroed).zero_();
@@ -99,8 +74,8 @@ void Optimizer::run_kernel(const Update& update, const Range& range) const {
   const at::Tensor& narrow = parameters_.narrow_values();
   const bool is_8bit = state_.is_8bit_at(range.begin);
   AdamUpdate call{
-      .values = part_of(parameters_.values(), range),
-      .gradients = part_of(parameters_.gradients(), range),
+      .values = range.of(parameters_.values()),
+      .gradients = range.of(parameters_.gradients()),
       .first_moments = state_.part(is_8bit ? StateBuffers::first_codes : StateBuffers::first, range),
       .second_moments = state_.part(is_8bit ? StateBuffers::second_codes : StateBuffers::second, range),
       .step = update.step,
@@ -111,7 +86,7 @@ void Optimizer::run_kernel(const Update& update, const Range& range) const {
       .decay = decay_of(update),
       .decoupled = config_.name != OptimizerName::adam,
       .divisor = update.divisor,
-      .narrow_values = narrow.defined() ? part_of(narrow, range) : narrow};
+      .narrow_values = narrow.defined() && range.begin < narrow.numel() ? range.of(narrow) : at::Tensor()};
   if (!is_8bit) return kernel_(call);
   call.first_scales = state_.part(StateBuffers::first_scales, range);
   call.second_scales = state_.part(StateBuffers::second_scales, range);
@@ -127,8 +102,8 @@ void Optimizer::apply(const Update& update, std::span<const Range> ranges) const
   Tensors gradients;
   std::array<Tensors, 2> states;
   for (const Range& range : cut_for_libtorch(ranges)) {
-    values.push_back(part_of(parameters_.values(), range));
-    gradients.push_back(part_of(parameters_.gradients(), range));
+    values.push_back(range.of(parameters_.values()));
+    gradients.push_back(range.of(parameters_.gradients()));
     for (std::size_t buffer = 0; buffer < std::min(states.size(), state_.all().size()); ++buffer)
       states[buffer].push_back(state_.part(buffer, range));
   }

@@ -29,8 +29,8 @@ class Optimizer {
   /// to outlast their launches.
   static std::int64_t watched_run(const at::Tensor& buffer) { return buffer.is_cpu() ? 1 << 18 : 1 << 25; }
 
-  /// It updates, and has state for, only that slice of the parameters.
-  Optimizer(OptimizerConfig config, const FlatParameters& parameters, Slice slice, const Kernels& kernels);
+  /// It updates, and has state for, only what this rank owns of the parameters.
+  Optimizer(OptimizerConfig config, const FlatParameters& parameters, const Kernels& kernels);
 
   /// The same elements in ranges of at most 2^30, as some of LibTorch's fused kernels index with `int`.
   static std::vector<Range> cut_for_libtorch(std::span<const Range> ranges);
@@ -43,10 +43,8 @@ class Optimizer {
   const StateBuffers& state() const { return state_; }
 
  private:
-  /// The part of a segment in the slice, with the gap after it. It may be empty.
-  Range range_of(std::size_t segment) const;
   double decay_of(const Update& update) const;
-  /// The ranges' state is all in 8 bits, or all in fp32.
+  /// The ranges' state is all in 8 bits, or all in fp32, and none is sharded only in part.
   void apply(const Update& update, std::span<const Range> ranges) const;
   /// As apply(), and it zeroes those gradients.
   void run_kernel(const Update& update, const Range& range) const;
@@ -55,7 +53,6 @@ class Optimizer {
   const FlatParameters& parameters_;
   const Kernels& kernels_;
   Kernels::AdamKernel kernel_;  ///< null where LibTorch's optimizers are used
-  Range own_;
   StateBuffers state_;
   Watcher watcher_;
 };

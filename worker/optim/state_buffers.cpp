@@ -17,24 +17,27 @@ std::vector<std::string> fp32_state_names(const OptimizerConfig& config) {
   return {};
 }
 
-std::int64_t end_of_block(std::int64_t element) {
-  return (element + moment_block - 1) / moment_block * moment_block;
-}
-
 }  // namespace
 
-StateBuffers::StateBuffers(const OptimizerConfig& config, const FlatParameters& parameters, FlatRange own)
-    : parameters_(parameters), own_(own), names_(fp32_state_names(config)) {
+StateBuffers::StateBuffers(const OptimizerConfig& config, const FlatParameters& parameters)
+    : config_(config), parameters_(parameters), names_(fp32_state_names(config)) {
   if (config.name == OptimizerName::adamw_8bit)
     names_.insert(names_.end(), {"exp_avg.codes", "exp_avg_sq.codes", "exp_avg.absmax", "exp_avg_sq.absmax"});
-  for (const Segment& segment : parameters.segments()) {
-    places_.push_back({segment.offset, places_.empty() ? 0 : entries_before(first_codes, segment.offset),
-                       is_8bit(config, segment.parameter)});
+  std::int64_t plain = 0;
+  std::int64_t coded = 0;
+  for (const Bucket& bucket : parameters.buckets()) {
+    for (const std::size_t index : bucket.segments) {
+      const Segment& segment = parameters.segments()[index];
+      const bool is_coded = is_8bit(config, segment.parameter);
+      std::int64_t& count = is_coded ? coded : plain;
+      if (segment.owned.size() > 0) places_.push_back({segment.owned.begin, count, is_coded});
+      count += segment.owned.size();
+    }
   }
   for (std::size_t buffer = 0; buffer < names_.size(); ++buffer) {
-    buffers_.push_back(parameters.values().new_zeros(
-        {entries_before(buffer, own.end) - entries_before(buffer, own.begin)},
-        buffer == first_codes || buffer == second_codes ? at::kByte : at::kFloat));
+    const bool has_codes = buffer == first_codes || buffer == second_codes;
+    const std::int64_t size = buffer < first_codes ? plain : has_codes ? coded : coded / moment_block;
+    buffers_.push_back(parameters.values().new_zeros({size}, has_codes ? at::kByte : at::kFloat));
   }
 }
 
@@ -49,45 +52,43 @@ double StateBuffers::bytes_per_value(const OptimizerConfig& config, const Parame
 }
 
 const StateBuffers::Place& StateBuffers::segment_at(std::int64_t element) const {
-  return *std::prev(std::ranges::upper_bound(places_, element, {}, &Place::offset));
-}
-
-std::int64_t StateBuffers::entries_before(std::size_t buffer, std::int64_t element) const {
-  const Place& place = segment_at(element);
-  const std::int64_t coded = place.coded_before + (place.is_8bit ? element - place.offset : 0);
-  if (buffer < first_codes) return element - coded;
-  return buffer < first_scales ? coded : coded / moment_block;
+  return *std::prev(std::ranges::upper_bound(places_, element, {}, &Place::begin));
 }
 
 at::Tensor StateBuffers::part(std::size_t buffer, const FlatRange& range) const {
-  const std::int64_t others = entries_before(buffer, own_.begin);
-  return buffers_[buffer].slice(0, entries_before(buffer, range.begin) - others,
-                                entries_before(buffer, range.end) - others);
+  if (range.size() == 0) return buffers_[buffer].narrow(0, 0, 0);
+  const Place& place = segment_at(range.begin);
+  const std::int64_t per_entry = buffer < first_scales ? 1 : moment_block;
+  return buffers_[buffer].narrow(0, (place.before + range.begin - place.begin) / per_entry,
+                                 range.size() / per_entry);
 }
 
 at::Tensor StateBuffers::first_values(const FlatRange& range) const {
   if (!is_8bit_at(range.begin)) return part(first, range);
-  const FlatRange blocks{range.begin / moment_block * moment_block, end_of_block(range.end)};
+  const FlatRange blocks{range.begin / moment_block * moment_block, round_up(range.end, moment_block)};
   return decode_moments(Moment::first, part(first_codes, blocks), part(first_scales, blocks))
       .slice(0, range.begin - blocks.begin, range.end - blocks.begin);
 }
 
-std::vector<NamedTensor> StateBuffers::name(const std::vector<at::Tensor>& whole) const {
-  std::vector<NamedTensor> views;
-  for (std::size_t buffer = 0; buffer < whole.size(); ++buffer) {
+std::vector<Piece> StateBuffers::pieces() const {
+  std::vector<Piece> all;
+  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
     const std::string suffix = "." + names_[buffer];
     const bool is_coded = buffer >= first_codes;
-    for (std::size_t index = 0; const auto& [parameter, offset, set] : parameters_.segments()) {
-      if (places_[index++].is_8bit != is_coded) continue;
-      const std::int64_t end = offset + parameter.value.numel();
-      const at::Tensor own = whole[buffer].slice(0, entries_before(buffer, offset),
-                                                 entries_before(buffer, is_coded ? end_of_block(end) : end));
-      std::vector<NamedTensor> parts{{parameter.names.front(), own}};
-      if (!is_coded) parts = split_by_name(parameter, own.view(parameter.value.sizes()));
-      for (const auto& [name, view] : parts) views.push_back({name + suffix, view});
+    for (const Segment& segment : parameters_.segments()) {
+      Parameter named = segment.parameter;
+      if (is_8bit(config_, named) != is_coded) continue;
+      const std::int64_t per_entry = buffer < first_scales ? 1 : moment_block;
+      if (is_coded) {
+        named.names.resize(1);
+        named.value = placeholder({round_up(named.value.numel(), moment_block) / per_entry});
+      }
+      std::ranges::move(
+          split_by_name(named, part(buffer, segment.owned), segment.first_owned / per_entry, suffix),
+          std::back_inserter(all));
     }
   }
-  return views;
+  return all;
 }
 
 }  // namespace lockstep

@@ -1,19 +1,27 @@
 #pragma once
 
-#include "worker/distributed/group.hpp"
 #include "worker/parameters/flat_parameters.hpp"
 
 namespace lockstep {
 
-/// Sums the gradients over ranks while backward is still running. A bucket is a range of the flat gradient
-/// buffer, so nothing is copied. Every rank issues every bucket once per step, last layers first.
+/// How gradients are summed over a group.
+struct GradientSum {
+  Group& group;
+  bool scatters = false;  ///< each rank gets only the sum of its slice
+  at::ScalarType sent_type = at::kFloat;
+
+  /// What a flat buffer's `gradients` travel in: themselves, or room for a copy of the sent type. Take it
+  /// before training, as a rank that has run out of memory must still join each sum.
+  at::Tensor make_carrier(const at::Tensor& gradients) const;
+  /// Starts the sum of some gradients, in the same elements of their carrier.
+  [[nodiscard]] Group::Wait start(const at::Tensor& gradients, const at::Tensor& carrier) const;
+};
+
+/// Sums the gradients that are held whole while backward is still running. A bucket is a range of the flat
+/// gradient buffer, so nothing is copied. Every rank issues every bucket once per step, last layers first.
 class GradientBuckets {
  public:
-  static constexpr std::int64_t default_bytes = 25 << 20;
-
-  /// With another `sent_type` than fp32, each bucket travels in a copy of that type.
-  GradientBuckets(const FlatParameters& parameters, Group& group, std::int64_t bucket_bytes = default_bytes,
-                  at::ScalarType sent_type = at::kFloat);
+  GradientBuckets(const FlatParameters& parameters, const GradientSum& sum);
   GradientBuckets(const GradientBuckets&) = delete;
   GradientBuckets& operator=(const GradientBuckets&) = delete;
 
@@ -27,10 +35,10 @@ class GradientBuckets {
   void finish();
 
  private:
-  struct Bucket {
+  struct Filling {
     at::Tensor gradients;
-    at::Tensor sent;  ///< the same, or room for their copy
-    std::vector<at::Tensor> members;
+    at::Tensor carrier;
+    std::vector<at::Tensor> members{};
     std::int64_t parameters = 0;  ///< that require gradients
     std::int64_t ready = 0;
   };
@@ -38,8 +46,8 @@ class GradientBuckets {
   void mark_ready(std::size_t bucket);
   void issue_next();
 
-  Group& group_;
-  std::vector<Bucket> buckets_;
+  GradientSum sum_;
+  std::vector<Filling> buckets_;
   std::vector<Group::Wait> issued_;
   bool in_last_pass_ = false;
   std::vector<std::shared_ptr<void>> hooks_;

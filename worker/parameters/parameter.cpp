@@ -1,5 +1,6 @@
 #include "worker/parameters/parameter.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -39,12 +40,36 @@ at::Tensor draw(const NamedTensor& part, const Init& init, std::int64_t seed) {
 
 }  // namespace
 
+void Parameter::fetch() const {
+  if (master().is_sharded()) loan->fetch();
+}
+
+void Parameter::fill(const std::function<void()>& write) const {
+  master().is_sharded() ? loan->fill(write) : write();
+}
+
 std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor) {
+  if (tensor.dim() == 0) return {{parameter.names.front(), tensor.detach()}};
   const std::vector<at::Tensor> views = tensor.detach().chunk(std::ssize(parameter.names));
   std::vector<NamedTensor> parts;
   parts.reserve(views.size());
   for (std::size_t i = 0; i < views.size(); ++i) parts.push_back({parameter.names[i], views[i]});
   return parts;
+}
+
+std::vector<Piece> split_by_name(const Parameter& parameter, const at::Tensor& values, std::int64_t first,
+                                 const std::string& suffix) {
+  std::vector<Piece> pieces;
+  for (std::int64_t start = 0; const auto& [name, whole] : split_by_name(parameter, parameter.value)) {
+    const auto place_of = [&](std::int64_t element) {
+      return std::clamp<std::int64_t>(element - first, 0, values.numel());
+    };
+    const std::int64_t end = start + whole.numel();
+    pieces.push_back({name + suffix, whole.sizes().vec(), values.slice(0, place_of(start), place_of(end)),
+                      std::clamp(first, start, end) - start});
+    start = end;
+  }
+  return pieces;
 }
 
 std::vector<Parameter> allocate_compact(std::span<const Parameter> parameters, at::Device device,

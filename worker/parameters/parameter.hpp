@@ -46,11 +46,20 @@ struct Parameter {
   std::string module_folder{};
   bool is_table = false;                     ///< an embedding, whose rows are looked up
   std::shared_ptr<CompactMatrix> compact{};  ///< null unless it is a matrix that may be kept so
+  std::shared_ptr<Loan> loan{};              ///< likewise
 
-  Master master() const { return {value, narrow, compact}; }
+  Master master() const { return {value, narrow, compact, loan}; }
   bool is_compact() const { return master().is_compact(); }
-  /// Whether `model.quantization` is for it, if it is frozen: the matrices of the blocks.
-  bool is_quantizable() const { return block >= 0 && value.dim() == 2 && role != Role::adapter; }
+  /// These are what `model.shard` is for, and if they are frozen `model.quantization`.
+  bool is_block_matrix() const { return block >= 0 && value.dim() == 2 && role != Role::adapter; }
+
+  // Outside a pass, a sharded matrix's memory is read and written only through these two, one matrix at a
+  // time and within ShardedTensors::serve_during().
+
+  /// Makes its memory hold its values.
+  void fetch() const;
+  /// Makes what `write` puts into its memory its values.
+  void fill(const std::function<void()>& write) const;
 };
 
 /// Gives the compact ones their memory, and returns the others.
@@ -62,6 +71,19 @@ at::Tensor placeholder(at::IntArrayRef shape, at::ScalarType type = at::kFloat);
 
 /// `tensor`, which is shaped like the parameter, as one view per saved name.
 std::vector<NamedTensor> split_by_name(const Parameter& parameter, const at::Tensor& tensor);
+
+/// What one rank has of a named tensor: consecutive elements, and perhaps none.
+struct Piece {
+  std::string name;
+  std::vector<std::int64_t> shape;  ///< of the whole
+  at::Tensor values;                ///< [n]
+  std::int64_t first = 0;           ///< the element that they begin with
+};
+
+/// `values` [n] stand for the parameter's elements from the `first` on, and may go past its end. Returns a
+/// piece for each saved name, to which it adds `suffix`.
+std::vector<Piece> split_by_name(const Parameter& parameter, const at::Tensor& values, std::int64_t first,
+                                 const std::string& suffix = "");
 
 /// An uninitialised tensor for data on its way to or from the disk. It is outside the pool, so that it counts
 /// toward no budget and its memory goes back to the system.

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "worker/distributed/group.hpp"
-#include "worker/parameters/flat_parameters.hpp"
+#include "worker/distributed/sharding.hpp"
+#include "worker/parameters/block_lender.hpp"
+#include "worker/parameters/flat_buffers.hpp"
 
 namespace lockstep {
 
@@ -24,67 +25,82 @@ struct ModelTensors {
   std::vector<CompactMatrix*> matrices() const;
 };
 
-/// Owns a run's weights and gradients on this rank, and keeps the ranks' copies in step. All ranks must make
-/// the same calls in the same order, but for backward(), which a rank calls once for each of its passes.
+struct StoreOptions {
+  at::Device device = at::kCPU;
+  Execution execution{};
+  bool trains = true;  ///< false: there are no gradients, and no steps
+  /// A replica's ranks share the blocks' matrices and their gradients (ZeRO stage 3), and not only the
+  /// optimizer's state (stage 1). Beside frozen ones, all that is trained stays whole.
+  bool shards_blocks = false;
+  bool sums_whole_gradients = false;  ///< also those that this rank holds, but does not update
+  at::ScalarType sent_gradient_type = at::kFloat;
+};
+
+/// Owns a run's weights and gradients on this rank, and keeps the ranks' copies and shards in step. All ranks
+/// must make the same calls in the same order, but for backward(), which a rank calls once for each of its
+/// passes.
 class ParameterStore {
  public:
-  virtual ~ParameterStore() = default;
+  /// It rebinds the tensors, and keeps a reference to the sharding.
+  ParameterStore(const ModelTensors& tensors, const Sharding& sharding, const StoreOptions& options);
 
   /// What this rank holds of the trained parameters and their gradients.
-  virtual const FlatParameters& local() const = 0;
-  /// The part of local() that this rank updates, and keeps optimizer state for.
-  virtual Slice updated_slice() const = 0;
-  /// Whether each rank has all that a checkpoint holds, and so can save one when its peers are gone.
-  virtual bool is_whole_on_each_rank() const = 0;
+  const FlatParameters& local() const { return parameters_; }
+  bool shards_blocks() const { return lender_.has_value(); }
 
   // A step, in this order.
 
   /// From now on, of the parameters in transformer blocks only those of these blocks get gradients.
-  virtual void train_only(const std::vector<bool>& blocks) = 0;
-  /// Adds the gradients of `loss`. In the step's `last` pass, their sum over the ranks starts meanwhile.
-  virtual void backward(const at::Tensor& loss, bool last) = 0;
+  void train_only(const std::vector<bool>& blocks);
+  /// Adds the gradients of `loss`. In the step's `last` pass, their sum over the ranks may start meanwhile.
+  void backward(const at::Tensor& loss, bool last);
+  /// Call after any passes, forward or backward, and before any other collective.
+  void finish_passes();
   /// Completes that sum, also on a rank that ran no pass.
-  virtual void reduce_gradients() = 0;
-  /// This rank's term of each set's gradient norm: [sets], fp64, on the device. The sum over the ranks is the
-  /// norm.
-  virtual at::Tensor gradient_norm_terms() const = 0;
+  void reduce_gradients();
+  /// This rank's term of each set's squared gradient norm: [sets], fp64, on the device.
+  at::Tensor gradient_squares() const;
   /// Ends a step that makes no update, or that is to be redone: drops its gradients and its changes to
   /// buffers.
-  virtual void discard_step() = 0;
+  void discard_step();
   /// Gives all ranks rank 0's buffers, as DDP does.
-  virtual void share_buffers() = 0;
-  /// Ends a step once the optimizer has updated updated_slice().
-  virtual void commit_step() = 0;
+  void share_buffers();
+  /// Ends a step once the optimizer has updated what this rank owns.
+  void commit_step();
 
-  // Saving and loading, through rank 0.
+  // Saving and loading. A tensor that is in sharded() is a placeholder here, and any other a view.
 
-  /// Views of all that a checkpoint's weights file holds.
-  virtual std::vector<NamedTensor> model_tensors() const = 0;
-  /// Views of the parameters of all sets but the first.
-  virtual std::vector<NamedTensor> auxiliary_tensors() const = 0;
-  /// Gives every rank what rank 0 has loaded into those views, and into the frozen tensors.
-  virtual void broadcast_loaded() = 0;
-  /// The next three take a rank's buffers of optimizer state for updated_slice(). Rank 0 gets buffers for
-  /// all parameters to load into, which have those of the slices end to end, and may be its `own`.
-  virtual std::vector<at::Tensor> make_whole_state(const std::vector<at::Tensor>& own) const = 0;
-  virtual void scatter_state(const std::vector<at::Tensor>& whole,
-                             const std::vector<at::Tensor>& own) const = 0;
-  virtual std::vector<at::Tensor> gather_state(const std::vector<at::Tensor>& own) const = 0;
-};
+  ShardedTensors& sharded() { return sharded_; }
+  /// A collective: rank 0 does the `work`, in which it can reach what is sharded.
+  void on_rank_zero(const std::function<void()>& work);
+  /// All that a checkpoint's weights file holds.
+  const std::vector<NamedTensor>& model_tensors() const { return model_tensors_; }
+  /// The parameters of all sets but the first.
+  const std::vector<NamedTensor>& auxiliary_tensors() const { return auxiliary_tensors_; }
+  /// The whole tensors of which this rank has those pieces of optimizer state. Call it once.
+  std::vector<NamedTensor> add_state(std::vector<Piece> pieces);
+  /// Gives every rank its part of what rank 0 has loaded, of the frozen tensors too.
+  void broadcast_loaded();
 
-struct StoreOptions {
-  at::Device device = at::kCPU;
-  Execution execution{};
-  bool trains = true;             ///< false: there are no gradients, and no steps
-  bool shards_optimizer = false;  ///< each rank updates an equal slice (ZeRO stage 1)
-  at::ScalarType sent_gradient_type = at::kFloat;
+ private:
+  void name_tensors(bool with_frozen);
+  void sum_over_replicas();
+
+  const Sharding& sharding_;
+  StoreOptions options_;
+  FlatParameters parameters_;
+  FlatBuffers buffers_;
+  FlatBuffers frozen_;
+  std::vector<at::Tensor> compact_;
+  ShardedTensors sharded_;
+  std::optional<BlockLender> lender_;
+  std::optional<GradientBuckets> buckets_;
+  at::Tensor replica_carrier_;  ///< for gradients that go to other nodes in another type
+  std::vector<NamedTensor> model_tensors_;
+  std::vector<NamedTensor> auxiliary_tensors_;
 };
 
 /// A collective: gives every rank's matrices the forms of rank 0's, before a store is made.
 void share_forms(const ModelTensors& tensors, Group& group);
-
-/// Every rank holds all weights. It rebinds the tensors, and keeps a reference to the group.
-std::unique_ptr<ParameterStore> make_replicated_store(const ModelTensors& tensors, Group& group,
-                                                      const StoreOptions& options);
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "worker/checkpoint/safetensors.hpp"
 #include "worker/checkpoint/stored_weights.hpp"
 #include "worker/models/changes.hpp"
 #include "worker/tasks/task.hpp"
@@ -126,7 +127,7 @@ ModelSource open_model_source(const Config& config, const ResumePoint& start,
   if (start.kind != ResumePoint::Kind::fresh) {
     inherit_privacy(start.folder);
     for (const auto& [name, component] : start.state.components) {
-      if (!name.ends_with(".safetensors")) source.files[name] = read_file(start.folder / name);
+      if (!is_tensor_file(name)) source.files[name] = read_file(start.folder / name);
     }
     Tokenizer::make_portable(source.files, start.folder.string(), config.model.lora.enabled);
     return source;
@@ -186,8 +187,10 @@ void load_first_weights(const Config& config, const ModelSource& source, const O
   }
   log::info("All weights start fresh");
   for (const Parameter& parameter : parameters) {
-    for (const NamedTensor& part : split_by_name(parameter, parameter.value))
-      initialise(part, parameter.init, config.seed);
+    parameter.fill([&] {
+      for (const NamedTensor& part : split_by_name(parameter, parameter.value))
+        initialise(part, parameter.init, config.seed);
+    });
   }
 }
 

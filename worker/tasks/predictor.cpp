@@ -21,8 +21,8 @@ Config PredictorContext::with_trained_length() const {
 FlatParameters PredictorContext::load(const OpenedModel& opened, const Model& model) const {
   choose_first_forms(config, source, opened, model.parameters(),
                      {.all_are_frozen = true, .product_type = device.execution().product_type});
-  FlatParameters parameters(allocate_compact(model.parameters(), device, device.kernels()), device, 1,
-                            /*trained=*/false);
+  FlatParameters parameters(allocate_compact(model.parameters(), device, device.kernels()), device,
+                            {.trained = false});
   load_first_weights(config, source, opened, model.parameters(), {.needs_all = true});
   parameters.keep_narrow_copies(device.execution());
   return parameters;

@@ -58,6 +58,10 @@ class PretrainedStorage : public ModelStorage {
     for (const auto& [file, tensors] : modules) snapshot.files[file] = safetensors_bytes(tensors);
   }
 
+  void load_final(const fs::path& folder, std::span<const NamedTensor> /*tensors*/) override {
+    load_weights(folder, model_->parameters());
+  }
+
  protected:
   const Model& model() const { return *model_; }
   const Config& config() const { return origin_->config; }
@@ -137,7 +141,7 @@ class LoraStorage final : public PretrainedStorage {
     }
     snapshot.files[folder / file_names::adapter_model_config] = opened().files.at(file_names::model_config);
     for (const TrainedTokens& tokens : model().trained_tokens()) tokens.write_to_table();
-    snapshot.weights = whole_model(/*with_compact=*/true);
+    snapshot.weights = whole_model();
     snapshot.computed = merged_matrices();
     snapshot.weights_file = file_names::weights;
     PretrainedStorage::prepare_final(snapshot);
@@ -145,11 +149,14 @@ class LoraStorage final : public PretrainedStorage {
 
   void load_final(const fs::path& folder, std::span<const NamedTensor> /*tensors*/) override {
     std::vector<Parameter> compact;
-    std::ranges::copy_if(model().parameters(), std::back_inserter(compact), &Parameter::is_compact);
+    std::vector<Parameter> plain;
+    for (const Parameter& parameter : model().parameters()) {
+      if (parameter.role != Role::adapter) (parameter.is_compact() ? compact : plain).push_back(parameter);
+    }
     // The base and the adapters that it has now give the same, but for save_dtype's rounding.
     if (has_base_ && !can_hold(compact, folder)) return;
     load_pretrained(*open_folder(folder), compact, options_for_final(folder));
-    load_weights(folder, whole_model(/*with_compact=*/false));
+    load_weights(folder, plain);
     for (const Adapter& adapter : model().adapters()) adapter.b.parameter().detach().zero_();
     for (const TrainedTokens& tokens : model().trained_tokens()) tokens.read_from_table();
   }
@@ -165,7 +172,7 @@ class LoraStorage final : public PretrainedStorage {
   bool has_nf4_blocks() const {
     bool has_any = false;
     for (const Parameter& it : model().parameters()) {
-      if (!it.frozen || !it.is_quantizable()) continue;
+      if (!it.frozen || !it.is_block_matrix()) continue;
       if (!it.compact->form.is_nf4) return false;
       has_any = true;
     }
@@ -192,7 +199,7 @@ class LoraStorage final : public PretrainedStorage {
   void guess_forms() const {
     const MatrixForm described = described_form(opened());
     for (const Parameter& parameter : model().parameters()) {
-      const MatrixForm stored{described.type, described.is_nf4 && parameter.is_quantizable()};
+      const MatrixForm stored{described.type, described.is_nf4 && parameter.is_block_matrix()};
       if (parameter.compact) parameter.compact->form = form_for(parameter, stored, quantizes(), {});
     }
   }
@@ -206,11 +213,11 @@ class LoraStorage final : public PretrainedStorage {
     });
   }
 
-  /// All but the adapters. A compact matrix has only its shape.
-  std::vector<NamedTensor> whole_model(bool with_compact) const {
+  /// All but the adapters. Of a compact or sharded matrix, only the shape counts.
+  std::vector<NamedTensor> whole_model() const {
     std::vector<NamedTensor> all;
     for (const Parameter& parameter : model().parameters()) {
-      if (parameter.role != Role::adapter && (with_compact || !parameter.is_compact()))
+      if (parameter.role != Role::adapter)
         std::ranges::move(split_by_name(parameter, parameter.value), std::back_inserter(all));
     }
     return all;
@@ -224,10 +231,11 @@ class LoraStorage final : public PretrainedStorage {
       const Weight whole(parameter.master(), parameter.transposed);
       const std::int64_t outputs = whole.outputs() / std::ssize(parameter.names);
       for (std::int64_t index = 0; const std::string& name : parameter.names) {
-        sources[name] = [this, part = whole.part(outputs * index++, outputs),
-                         transposed = parameter.transposed](std::int64_t first, std::int64_t count) {
-          return transposed ? merged(part, model().adapters()).t().narrow(0, first, count)
-                            : merged(part.part(first, count), model().adapters());
+        sources[name] = [this, &parameter, part = whole.part(outputs * index++, outputs)](
+                            std::int64_t first, std::int64_t count) {
+          parameter.fetch();
+          return parameter.transposed ? merged(part, model().adapters()).t().narrow(0, first, count)
+                                      : merged(part.part(first, count), model().adapters());
         };
       }
     }

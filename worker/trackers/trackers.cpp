@@ -12,8 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t histogram_interval = 100;
-
 std::chrono::milliseconds patience(Outcome outcome) {
   if (outcome == Outcome::finished) return 30s;
   return outcome == Outcome::failed ? 4s : 1500ms;
@@ -44,14 +42,6 @@ void Trackers::log(std::int64_t step, const Metrics& metrics) {
   if (metrics.empty()) return;
   const double time = trackers::wall_time();
   for (const auto& thread : threads_) thread->push({.step = step, .time = time, .metrics = metrics});
-}
-
-bool Trackers::wants_parameter_histograms(std::int64_t step) const {
-  return !threads_.empty() && step % histogram_interval == 0;
-}
-
-bool Trackers::wants_gradient_histograms(std::int64_t step) const {
-  return logs_gradients_ && wants_parameter_histograms(step);
 }
 
 void Trackers::log_histograms(std::int64_t step, const std::vector<Histogram>& histograms) {

@@ -33,6 +33,7 @@ struct Histogram {
 };
 
 inline constexpr int histogram_bins = 64;
+inline constexpr std::int64_t histogram_interval = 100;  ///< in steps
 
 enum class Outcome { finished, stopped, failed };
 
@@ -49,8 +50,8 @@ class Trackers {
   /// Takes full names and any values. Steps must not fall, but several calls may share one.
   void log(std::int64_t step, const Metrics& metrics);
 
-  bool wants_parameter_histograms(std::int64_t step) const;
-  bool wants_gradient_histograms(std::int64_t step) const;
+  bool takes_histograms() const { return !threads_.empty(); }
+  bool takes_gradient_histograms() const { return logs_gradients_; }
   void log_histograms(std::int64_t step, const std::vector<Histogram>& histograms);
 
   /// Waits for what is unsent: about 30 s at most for a finished run, 5 s for a failed, 2 s for a stopped

@@ -14,11 +14,11 @@ namespace lockstep {
 namespace {
 
 /// A matrix and a vector of ones.
-FlatParameters two_parameters(int slices = 1) {
+FlatParameters two_parameters(const FlatOptions& options = {}) {
   const Init given{.kind = Init::Kind::given};
   const std::vector<Parameter> parameters{{at::ones({32, 32}), {"matrix"}, given},
                                           {at::ones({3}), {"vector"}, given}};
-  return {parameters, at::kCPU, slices};
+  return {parameters, at::kCPU, options};
 }
 
 OptimizerConfig optimizer_named(OptimizerName name) {
@@ -65,7 +65,7 @@ TEST(Optimizers, FollowTheirFormulasAndSpareVectorsTheDecayOnRequest) {
       OptimizerConfig config = optimizer_named(parse_choice<OptimizerName>(name).value());
       config.filter_bias_norm_wd = true;
       const FlatParameters parameters = two_parameters();
-      Optimizer optimizer(config, parameters, {}, *kernels);
+      Optimizer optimizer(config, parameters, *kernels);
       for (std::int64_t step = 1; step <= 3; ++step) {
         for (const NamedTensor& it : parameters.named_views(parameters.gradients()))
           it.tensor.fill_(4 * gradients[step - 1]);
@@ -81,9 +81,10 @@ TEST(Optimizers, FollowTheirFormulasAndSpareVectorsTheDecayOnRequest) {
 
 TEST(Optimizers, ChangeOnlyTheirSliceAndOnlyWhatThePlanNames) {
   for (const bool is_sliced : {true, false}) {
-    const FlatParameters parameters = two_parameters(/*slices=*/2);  // each parameter is in one
-    Optimizer optimizer(optimizer_named(OptimizerName::adamw), parameters, is_sliced ? Slice{1, 2} : Slice{},
-                        cpu_kernels());
+    // Each parameter is in one slice.
+    const FlatParameters parameters =
+        two_parameters(is_sliced ? FlatOptions{.slice = 1, .slices = 2} : FlatOptions{});
+    Optimizer optimizer(optimizer_named(OptimizerName::adamw), parameters, cpu_kernels());
     parameters.gradients().fill_(1);
     optimizer.update([&](const Segment& segment) {
       return is_sliced || segment.offset > 0 ? std::optional(Optimizer::Update{1, 0.1, 0.4}) : std::nullopt;
@@ -94,47 +95,48 @@ TEST(Optimizers, ChangeOnlyTheirSliceAndOnlyWhatThePlanNames) {
   }
 }
 
+/// A table, a vector, and three matrices in two blocks.
+std::vector<Parameter> five_parameters() {
+  return {{.value = placeholder({70, 64}), .names = {"table"}, .init = {}, .is_table = true},
+          {.value = placeholder({3}), .names = {"bias"}, .init = {}, .block = 0},
+          {.value = placeholder({134, 65}), .names = {"key", "value"}, .init = {}, .block = 0},
+          {.value = placeholder({120, 64}), .names = {"small", "too"}, .init = {}, .block = 0},
+          {.value = placeholder({64, 64}), .names = {"last"}, .init = {}, .block = 1}};
+}
+
 TEST(Optimizers, InEightBitsSpareTablesAndSmallTensorsAndGiveTheSameBitsInAnySlices) {
   const at::Tensor gradients = at::randn({3, 1 << 15});
-  const auto train = [&](int slices) {
-    const Init given{.kind = Init::Kind::given};
-    const std::vector<Parameter> all{
-        {.value = at::ones({70, 64}), .names = {"table"}, .init = given, .is_table = true},
-        {at::ones({3}), {"bias"}, given},
-        {at::ones({134, 65}), {"key", "value"}, given},
-        {at::ones({120, 64}), {"small", "too"}, given},
-        {at::ones({64, 64}), {"last"}, given}};
-    const FlatParameters parameters(all, at::kCPU, slices);
-    std::vector<Optimizer> optimizers;
-    optimizers.reserve(slices);
-    for (int index = 0; index < slices; ++index)
-      optimizers.emplace_back(optimizer_named(OptimizerName::adamw_8bit), parameters, Slice{index, slices},
-                              cpu_kernels());
-    for (std::int64_t step = 1; step <= 3; ++step) {
-      for (Optimizer& optimizer : optimizers) {
-        for (const NamedTensor& it : parameters.named_views(parameters.gradients()))
-          it.tensor.copy_(gradients[step - 1].slice(0, 0, it.tensor.numel()).view_as(it.tensor));
+  const auto train = [&](FlatOptions options) {
+    std::map<std::string, at::Tensor> saved;
+    for (; options.slice < options.slices; ++options.slice) {
+      const FlatParameters parameters(five_parameters(), at::kCPU, options);
+      Optimizer optimizer(optimizer_named(OptimizerName::adamw_8bit), parameters, cpu_kernels());
+      for (std::int64_t step = 1; step <= 3; ++step) {
+        for (const Piece& it : parameters.owned_pieces(parameters.gradients()))
+          it.values.copy_(gradients[step - 1].narrow(0, it.first, it.values.numel()));
         optimizer.update([&](const Segment& /*segment*/) { return Optimizer::Update{step, 0.1, 0.1}; });
       }
+      for (const auto& pieces : {optimizer.state().pieces(), parameters.owned_pieces(parameters.values())}) {
+        for (const Piece& it : pieces) {
+          at::Tensor& joined = saved.try_emplace(it.name, it.values.narrow(0, 0, 0)).first->second;
+          EXPECT_EQ(it.first, joined.numel()) << it.name;
+          joined = at::cat({joined, it.values});
+        }
+      }
     }
-    std::vector<at::Tensor> whole = optimizers.front().state().all();
-    for (std::size_t buffer = 0; buffer < whole.size(); ++buffer) {
-      for (const Optimizer& other : std::span(optimizers).subspan(1))
-        whole[buffer] = at::cat({whole[buffer], other.state().all()[buffer]});
-    }
-    std::map<std::string, at::Tensor> saved;
-    for (const auto& [name, tensor] : optimizers.front().state().name(whole)) saved[name] = tensor;
-    for (const auto& [name, tensor] : parameters.named_views(parameters.values())) saved[name] = tensor;
     return saved;
   };
-  const auto expected = train(1);
+  const auto expected = train({});
   for (const char* name : {"table.exp_avg", "bias.exp_avg", "too.exp_avg_sq", "last.exp_avg.codes"})
     EXPECT_TRUE(expected.contains(name)) << name;
   EXPECT_FALSE(expected.contains("key.exp_avg"));
   EXPECT_EQ(expected.at("key.exp_avg_sq.absmax").numel(), 35);
   for (const int slices : {2, 3, 7}) {
-    for (const auto& [name, tensor] : train(slices))
-      EXPECT_TRUE(tensor.equal(expected.at(name))) << name << slices;
+    for (const bool shards_blocks : {false, true}) {
+      for (const auto& [name, tensor] :
+           train({.slices = slices, .shards_blocks = shards_blocks, .bucket_bytes = 20'000}))
+        EXPECT_TRUE(tensor.equal(expected.at(name))) << name << slices << shards_blocks;
+    }
   }
 }
 
@@ -142,8 +144,8 @@ TEST(Clipping, BoundsTheUnscaledGradientsByNormByValueOrByTheWeights) {
   const auto clipped = [](ClippingType type, double threshold) {
     const FlatParameters parameters = two_parameters();
     const at::Tensor gradient = parameters.named_views(parameters.gradients())[0].tensor.fill_(3 * 8);
-    const double divisor =
-        clip_gradients({true, type, threshold}, parameters, 0, /*norm=*/3 * 32, /*loss_scale=*/8);
+    const double divisor = clip_gradients({true, type, threshold}, parameters, 0, /*norm=*/3 * 32,
+                                          /*loss_scale=*/8, *make_lone_group());
     return gradient[5][5].item<double>() / divisor;
   };
   EXPECT_NEAR(clipped(ClippingType::norm, 16), 0.5, 1e-6);

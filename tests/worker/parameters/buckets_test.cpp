@@ -52,9 +52,9 @@ class Buckets : public ::testing::TestWithParam<Execution> {
   }
 
   Classifier model{architecture(), 2};
-  FlatParameters parameters{model.parameters(), at::kCPU};
+  FlatParameters parameters{model.parameters(), at::kCPU, {.bucket_bytes = 1024}};
   RecordingGroup group;
-  GradientBuckets buckets{parameters, group, /*bucket_bytes=*/1024};
+  GradientBuckets buckets{parameters, {group}};
 };
 
 TEST_P(Buckets, LeaveDuringTheLastBackwardPassAndOnlyWhenComplete) {

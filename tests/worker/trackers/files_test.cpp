@@ -27,15 +27,14 @@ TEST_F(TrackerFiles, HistogramsAreWantedEvery100Steps) {
   for (const bool gradients : {false, true}) {
     loggers.wandb.log_gradients = gradients;
     const Trackers trackers(loggers, run);
-    EXPECT_TRUE(trackers.wants_parameter_histograms(200));
-    EXPECT_EQ(trackers.wants_gradient_histograms(200), gradients);
-    EXPECT_FALSE(trackers.wants_parameter_histograms(201) || trackers.wants_gradient_histograms(201));
+    EXPECT_TRUE(trackers.takes_histograms());
+    EXPECT_EQ(trackers.takes_gradient_histograms(), gradients);
   }
 }
 
 TEST_F(TrackerFiles, ADisabledTrackerWantsAndWritesNothing) {
   const ScopedVariable mode("WANDB_MODE", "disabled");
-  EXPECT_FALSE(Trackers(loggers, run).wants_parameter_histograms(100));
+  EXPECT_FALSE(Trackers(loggers, run).takes_histograms());
   EXPECT_TRUE(fs::is_empty(scratch.path()));
 }
 

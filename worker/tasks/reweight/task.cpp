@@ -26,8 +26,10 @@ class ReweightStorage final : public ModelStorage {
   void load_first_weights(std::span<const NamedTensor> tensors) override {
     inner_->load_first_weights(tensors);
     for (std::size_t i = 0; const Parameter& parameter : twin_->parameters()) {
-      const at::Tensor& original = model_->parameters()[i++].value;
-      if (!parameter.frozen) parameter.value.detach().copy_(original.detach());
+      const Parameter& original = model_->parameters()[i++];
+      if (parameter.frozen) continue;
+      original.fetch();
+      parameter.fill([&] { parameter.value.detach().copy_(original.value.detach()); });
     }
   }
 

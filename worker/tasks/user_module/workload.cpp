@@ -158,6 +158,13 @@ Workload make_module_workload(const std::function<Experiment(UserKeys&)>& make,
   keys.refuse_unread();
   if (!experiment.module || !experiment.objective)
     throw InputError("the Experiment needs a module and an objective");
+  // LibTorch's modules have no hook before their forward pass, at which a child could be gathered.
+  if (request.config.model.shard != ShardScope::none) {
+    throw InputError(
+        "model.shard is for Lockstep's own models, and cannot shard the module {}; use optimizer.shard "
+        "instead",
+        experiment.module->name());
+  }
   const Device& device = request.process.device;
   Workload workload;
   workload.title = experiment.module->name();

@@ -16,7 +16,7 @@ struct MirroredGroup : Group {
 };
 
 /// Two blocks, a parameter of a second set, a buffer and a frozen tensor.
-class ReplicatedStores : public ::testing::Test {
+class ParameterStores : public ::testing::Test {
  protected:
   static Parameter ones_named(std::vector<std::string> names, std::int64_t block) {
     return {.value = at::ones({4}),
@@ -28,6 +28,10 @@ class ReplicatedStores : public ::testing::Test {
     std::vector<std::string> names(views.size());
     std::ranges::transform(views, names.begin(), &NamedTensor::name);
     return names;
+  }
+
+  std::unique_ptr<ParameterStore> make_store(const StoreOptions& options = {}) const {
+    return std::make_unique<ParameterStore>(tensors, replicated, options);
   }
 
   /// The gradients are 1, 2 and 3.
@@ -44,34 +48,34 @@ class ReplicatedStores : public ::testing::Test {
       .buffers = {{"mean", at::ones({2})}},
       .frozen = {{at::ones({2}), {"table"}, {}}}};
   MirroredGroup group{0};
+  Sharding replicated{group};
 };
 
-TEST_F(ReplicatedStores, SumTheGradientsOfAllPassesAndRanksAndGiveEachSetItsNormOnce) {
-  const auto store = make_replicated_store(tensors, group, {});
+TEST_F(ParameterStores, SumTheGradientsOfAllPassesAndRanksAndGiveEachSetItsNormOnce) {
+  const auto store = make_store();
   step(*store);
-  const at::Tensor norms = store->gradient_norm_terms();
+  const at::Tensor norms = store->gradient_squares().sqrt();
   EXPECT_NEAR(norms[0].item<double>(), std::sqrt(4 * 2 * 2 + 4 * 4 * 4), 1e-5);
   EXPECT_NEAR(norms[1].item<double>(), std::sqrt(4 * 6 * 6), 1e-5);
 }
 
-TEST_F(ReplicatedStores, LeaveTheNormToRankZero) {
+TEST_F(ParameterStores, LeaveTheNormToTheFirstReplica) {
   MirroredGroup second(1);
-  const auto store = make_replicated_store(tensors, second, {.shards_optimizer = true});
-  step(*store);
-  EXPECT_EQ(store->gradient_norm_terms().count_nonzero().item<std::int64_t>(), 0);
-  EXPECT_THAT(store->updated_slice(), ::testing::FieldsAre(1, 2));
-  EXPECT_FALSE(store->is_whole_on_each_rank());
+  const Sharding sharding(second);
+  ParameterStore store(tensors, sharding, {});
+  step(store);
+  EXPECT_EQ(store.gradient_squares().count_nonzero().item<std::int64_t>(), 0);
 }
 
-TEST_F(ReplicatedStores, GiveNoGradientToABlockThatRests) {
-  const auto store = make_replicated_store(tensors, group, {});
+TEST_F(ParameterStores, GiveNoGradientToABlockThatRests) {
+  const auto store = make_store();
   store->train_only({false, true});
   step(*store);
-  EXPECT_NEAR(store->gradient_norm_terms()[0].item<double>(), std::sqrt(4 * 4 * 4), 1e-5);
+  EXPECT_NEAR(store->gradient_squares()[0].item<double>(), 4 * 4 * 4, 1e-5);
 }
 
-TEST_F(ReplicatedStores, SaveABufferAsOfTheLastCommittedStep) {
-  const auto store = make_replicated_store(tensors, group, {});
+TEST_F(ParameterStores, SaveABufferAsOfTheLastCommittedStep) {
+  const auto store = make_store();
   const at::Tensor& buffer = tensors.buffers[0].tensor;
   const at::Tensor saved = store->model_tensors().at(3).tensor;
   buffer.fill_(2);
@@ -84,12 +88,11 @@ TEST_F(ReplicatedStores, SaveABufferAsOfTheLastCommittedStep) {
   EXPECT_EQ(store->local().gradients().count_nonzero().item<std::int64_t>(), 0);
 }
 
-TEST_F(ReplicatedStores, NameWhatACheckpointHolds) {
+TEST_F(ParameterStores, NameWhatACheckpointHolds) {
   using ::testing::ElementsAre;
-  EXPECT_THAT(names_of(make_replicated_store(tensors, group, {})->model_tensors()),
-              ElementsAre("q", "k", "v", "mean", "table"));
+  EXPECT_THAT(names_of(make_store()->model_tensors()), ElementsAre("q", "k", "v", "mean", "table"));
   tensors.saves_frozen = false;
-  const auto store = make_replicated_store(tensors, group, {.trains = false});
+  const auto store = make_store({.trains = false});
   EXPECT_THAT(names_of(store->model_tensors()), ElementsAre("q", "k", "v", "mean"));
   EXPECT_THAT(names_of(store->auxiliary_tensors()), ElementsAre("extra"));
 }
