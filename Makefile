@@ -123,6 +123,10 @@ bench-endurance: programs
 bench-memory: programs
 	$(IN) peers python benchmarks/memory.py --data "$(DATA)" $(PARTS)
 
+.PHONY: bench-decoders
+bench-decoders: programs
+	$(IN) peers python benchmarks/decoders.py --data "$(DATA)" $(PARTS)
+
 bench-tokenizer: configured
 	$(IN) build cmake --build --preset conda -j $(JOBS) --target tokenizer_probe
 	$(IN) peers python benchmarks/tokenizer.py --data "$(DATA)"

@@ -124,7 +124,7 @@ def write_random_llama(folder: Path, config: LlamaConfig) -> None:
         values = pool.roll(len(name)).repeat(-(-shape.numel() // pool.numel()))[: shape.numel()]
         tensor = values.view(shape) if len(shape) == 2 else torch.ones(shape).bfloat16()
         save_file({name: tensor}, folder / f"{name}.safetensors", {"format": "pt"})
-    index = {"weight_map": {name: f"{name}.safetensors" for name in shapes}}
+    index = {"metadata": {}, "weight_map": {name: f"{name}.safetensors" for name in shapes}}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
 
 

@@ -27,6 +27,7 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--lo
 class Run:
     peak_bytes: int = 0  # the sum of its processes' peak resident memory
     largest_peak_bytes: int = 0  # that of one process
+    seconds: float = 0  # from the command to its end
     step_ends: list[float] = field(default_factory=list)  # from the command to each step's line
     step_seconds: list[float] = field(default_factory=list)
     step_tokens: list[int] = field(default_factory=list)  # only Lockstep counts them
@@ -79,6 +80,7 @@ def execute(command: list[str], log: Path, threads: int | None = None) -> Run:
                 pass
             time.sleep(0.25)
         reader.join()
+    run.seconds = time.perf_counter() - began
     if process.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-3000:]}")
     run.peak_bytes = sum(peaks.values())

@@ -20,5 +20,6 @@ dependencies:
       - seqeval==1.2.2
       - sentence-transformers==6.3.0
       - datasets==5.2.0
+      - trl==1.21.0
       - kubernetes-validate==1.37.0
       - kubeflow-trainer-api==2.3.0

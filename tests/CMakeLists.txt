@@ -35,7 +35,7 @@ lockstep_test(worker
   SOURCES worker/checkpoint/checkpoint_test.cpp
           worker/parameters/buckets_test.cpp worker/tasks/classification/scores_test.cpp worker/ops/ops_test.cpp
           worker/tasks/token_classification/tags_test.cpp worker/tasks/row_fields_test.cpp
-          worker/ops/attention_test.cpp worker/ops/fused_kernels_test.cpp worker/ops/vocabulary_loss_test.cpp
+          worker/ops/attention_test.cpp worker/ops/generation_test.cpp worker/ops/fused_kernels_test.cpp worker/ops/vocabulary_loss_test.cpp
           worker/ops/gpu_attention_test.cpp worker/ops/gpu_kernels_test.cpp worker/ops/quantization_test.cpp
           worker/device/device_test.cpp
           worker/optim/optimizer_test.cpp worker/engine/timeline_test.cpp worker/engine/best_test.cpp
@@ -53,7 +53,7 @@ foreach(capability ${capabilities})
 endforeach()
 lockstep_test(end_to_end
   SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
-          end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
+          end_to_end/data_forms_test.cpp end_to_end/dpo_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
           end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/frozen_weights_test.cpp
           end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp

@@ -30,6 +30,9 @@ constexpr auto choice_names(Quantization /*any*/) { return name_list("none", "nf
 enum class ShardScope { none, all, node };
 constexpr auto choice_names(ShardScope /*any*/) { return name_list("false", "true", "node"); }
 
+enum class DpoLoss { sigmoid, hinge, ipo };
+constexpr auto choice_names(DpoLoss /*any*/) { return name_list("sigmoid", "hinge", "ipo"); }
+
 enum class ModelName { automatic, hf_bert, hf_causal_lm, mosaic_bert, flex_bert };
 constexpr auto choice_names(ModelName /*any*/) {
   return name_list("auto", "hf_bert", "hf_causal_lm", "mosaic_bert", "flex_bert");

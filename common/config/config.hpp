@@ -144,6 +144,7 @@ struct Config {
   ContrastiveConfig contrastive;
   CausalLmConfig causal_lm;
   ReweightConfig reweight;
+  DpoConfig dpo;
   TokenClassificationConfig token_classification;
   GenerationConfig generation;
   std::string save_folder;

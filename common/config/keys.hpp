@@ -58,8 +58,8 @@ struct NameOrRoles {
 
 /// Where a key's value goes. The alternative is the key's type.
 using Field = std::variant<std::string*, bool*, std::int64_t*, std::optional<std::int64_t>*, double*,
-                           std::vector<std::string>*, std::vector<double>*, Time*, Interval*, SaveInterval*,
-                           Overrides*, Weights*, Switch, Paths, OneOf, NameOrRoles>;
+                           std::optional<double>*, std::vector<std::string>*, std::vector<double>*, Time*,
+                           Interval*, SaveInterval*, Overrides*, Weights*, Switch, Paths, OneOf, NameOrRoles>;
 
 /// One key of the config, bound to its field in one Config.
 struct Key {

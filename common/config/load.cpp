@@ -40,6 +40,8 @@ void check_model(const Config& c, ConfigUse use, const Require& require) {
   }
   require(model.quantization == Quantization::none || model.lora.enabled || use == ConfigUse::evaluate,
           "model.quantization", "is for frozen weights, so training with it needs model.lora");
+  require(model.shard != ShardScope::node || !c.optimizer.shard, "optimizer.shard",
+          "cannot be set beside model.shard: node, which shards the optimizer within each node");
   std::set<std::string> distinct;
   for (const std::string& label : model.labels) distinct.insert(lowercase(trim(label)));
   require(distinct.size() == model.labels.size(), "model.labels", "names a class twice");

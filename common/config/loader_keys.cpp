@@ -142,9 +142,10 @@ void settle_reading(LoaderConfig& loader, TaskKind task, const Require& require)
   require(read.delimiter == "auto" || one_character, loader.key("delimiter"),
           "must be auto, tab, space, or one ASCII character in quotes, such as \";\"");
   const std::size_t columns = read.text_columns.size();
-  require(columns <= 2 || task == TaskKind::contrastive || (columns == 3 && read.format == RowFormat::alpaca),
+  require(columns <= 2 || task == TaskKind::contrastive ||
+              (columns == 3 && (read.format == RowFormat::alpaca || task == TaskKind::dpo)),
           loader.key("text_columns"),
-          "takes one or two columns, three with format: alpaca, or more for task: contrastive");
+          "takes one or two columns, three with format: alpaca or task: dpo, or more for task: contrastive");
   require(read.text_template.empty() || read.format == RowFormat::automatic || read.format == RowFormat::text,
           loader.key("text_template"), "makes a plain text, so format must be auto or text");
   require(read.text_columns.empty() || read.text_template.empty(), loader.key("text_template"),

@@ -55,7 +55,7 @@ void declare_encoder_tasks(Keys& keys, Config& c) {
 }
 
 void declare_decoder_tasks(Keys& keys, Config& c) {
-  const Section causal(keys, "causal_lm", "task: causal_lm or reweight",
+  const Section causal(keys, "causal_lm", "task: causal_lm, dpo or reweight",
                        [&c] { return takes_prompts(c.task); });
   CausalLmConfig& lm = c.causal_lm;
   causal.add("template", &lm.prompt_template, "",
@@ -65,6 +65,11 @@ void declare_decoder_tasks(Keys& keys, Config& c) {
   causal.add("response_loss_only", &lm.response_loss_only, "true",
              "Learn only from responses and the assistant's turns.");
   causal.add("long_documents", &lm.long_documents, "split", long_documents_help);
+
+  const Section dpo(keys, "dpo", "task: dpo", [&c] { return c.task == TaskKind::dpo; });
+  dpo.add("beta", &c.dpo.beta, "0.1", "A higher one keeps the model closer to the one that it starts from.")
+      .between(1e-12, 1e12);
+  dpo.add("loss_type", &c.dpo.loss_type, "sigmoid", "See [Preferences](preferences.md).");
 
   const Section reweight(keys, "reweight", "task: reweight", [&c] { return c.task == TaskKind::reweight; });
   ReweightConfig& r = c.reweight;
@@ -85,7 +90,9 @@ bool takes_labels(TaskKind task) {
   return task == TaskKind::classification || task == TaskKind::token_classification;
 }
 
-bool takes_prompts(TaskKind task) { return task == TaskKind::causal_lm || task == TaskKind::reweight; }
+bool takes_prompts(TaskKind task) {
+  return task == TaskKind::causal_lm || task == TaskKind::reweight || task == TaskKind::dpo;
+}
 
 void declare_model_changes(Keys& keys, Config& c) {
   keys.add("model.resize_embeddings", &c.model.resize_embeddings, "0",
@@ -137,8 +144,12 @@ void declare_prediction(Keys& keys, Config& config) {
   GenerationConfig& g = config.generation;
   keys.add("prompt_name", &config.contrastive.prompt_name, "", "");
   keys.add("max_new_tokens", &g.max_new_tokens, "128", "").between(1, 1 << 24);
-  keys.add("temperature", &g.temperature, "0", "").at_least(0);
-  keys.add("top_p", &g.top_p, "1", "").between(1e-12, 1);
+  keys.add("do_sample", &g.do_sample, "false", "");
+  keys.add("temperature", &g.temperature, "auto", "").at_least(0);
+  keys.add("top_k", &g.top_k, "auto", "").at_least(0);
+  keys.add("top_p", &g.top_p, "auto", "").between(1e-12, 1);
+  keys.add("min_p", &g.min_p, "auto", "").between(0, 1);
+  keys.add("repetition_penalty", &g.repetition_penalty, "auto", "").between(1e-3, 1e3);
 }
 
 void adopt_prompt_keys(CausalLmConfig& config, const ResultKeys& saved) {
@@ -165,6 +176,8 @@ void check_task(const Config& c, ConfigUse use, const Require& require) {
           "val_loader.path", "is required for task: reweight; it is the data that the weights should suit");
   require(c.task != TaskKind::reweight || c.train_loader.weights.empty(), "train_loader.weights",
           "cannot be set for task: reweight, which learns them");
+  require(c.task != TaskKind::dpo || c.causal_lm.response_loss_only, "causal_lm.response_loss_only",
+          "must be true for task: dpo, which compares only the answers");
   const std::string& scale = c.contrastive.scale;
   const double factor = parse_number(scale).value_or(0);
   require(is_one_of(lowercase(scale), {"auto", "learned"}) || (factor > 0 && factor <= largest_scale),
@@ -176,7 +189,7 @@ void check_task(const Config& c, ConfigUse use, const Require& require) {
     require(c.contrastive.negatives == Negatives::global || c.device_train_microbatch_size != 1,
             "device_train_microbatch_size", rule);
   }
-  const bool cuts_texts = c.task == TaskKind::mlm || takes_prompts(c.task);
+  const bool cuts_texts = c.task == TaskKind::mlm || (takes_prompts(c.task) && c.task != TaskKind::dpo);
   require(cuts_texts || c.alibi.train_sequence_length_scaling == 1,
           "algorithms.alibi.train_sequence_length_scaling", fmt::format("must be 1 for task: {}", c.task));
   require(c.task != TaskKind::token_classification || model.problem_type == ProblemType::automatic,

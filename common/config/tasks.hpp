@@ -12,9 +12,10 @@
 namespace lockstep {
 
 /// The key `task`. worker/tasks/registry.cpp has the Task of each.
-enum class TaskKind { classification, mlm, contrastive, causal_lm, reweight, token_classification };
+enum class TaskKind { classification, mlm, contrastive, causal_lm, reweight, token_classification, dpo };
 constexpr auto choice_names(TaskKind /*any*/) {
-  return name_list("classification", "mlm", "contrastive", "causal_lm", "reweight", "token_classification");
+  return name_list("classification", "mlm", "contrastive", "causal_lm", "reweight", "token_classification",
+                   "dpo");
 }
 
 struct LoraConfig {
@@ -87,10 +88,20 @@ struct TokenClassificationConfig {
   bool label_all_tokens{};
 };
 
+struct DpoConfig {
+  double beta{};
+  DpoLoss loss_type{};
+};
+
+/// What is unset is as in the model's generation_config.json, if a draw is asked for.
 struct GenerationConfig {
   std::int64_t max_new_tokens{};
-  double temperature{};
-  double top_p{};
+  bool do_sample{};
+  std::optional<double> temperature{};
+  std::optional<std::int64_t> top_k{};
+  std::optional<double> top_p{};
+  std::optional<double> min_p{};
+  std::optional<double> repetition_penalty{};
 };
 
 }  // namespace lockstep

@@ -248,6 +248,7 @@ struct Describer {
     return key.fallback + " or a whole number" + range();
   }
   std::string operator()(double*) const { return "a number" + range(); }
+  std::string operator()(std::optional<double>*) const { return key.fallback + " or a number" + range(); }
   std::string operator()(std::vector<std::string>*) const { return "a list of names"; }
   std::string operator()(std::vector<double>*) const { return "a list of numbers" + range(); }
   std::string operator()(Time*) const { return "a time such as 3ep or 500ba"; }

@@ -35,6 +35,14 @@ save_folder: run
                            text(row % 11, row % 11), text(2 * row, row / 3), join(negatives));
     }
     scratch.write("lists.jsonl", lists);
+    std::string answers;
+    for (std::size_t row = 0; row < 30; ++row) {
+      answers +=
+          fmt::format(R"({{"prompt": "{} {}", "chosen": " {} {}", "rejected": " {}"}})"
+                      "\n",
+                      words[row % 7], words[row / 7], words[row % 3], words[row % 5], words[3 + row % 4]);
+    }
+    scratch.write("answers.jsonl", answers);
   }
 
   static Words task(const std::string& name, const std::string& model, const std::string& train,
@@ -65,6 +73,9 @@ save_folder: run
   static Words causal(const std::string& model) {
     return task("causal_lm", model, "instructions.jsonl", "dev.jsonl");
   }
+  static Words preferred(const std::string& model) {
+    return task("dpo", model, "answers.jsonl", "answers.jsonl");
+  }
   static Words chatml() {
     return {"causal_lm.chat_template=chatml", "max_seq_len=50",
             R"(tokenizer.special_tokens.additional_special_tokens=["<|im_start|>", "<|im_end|>"])"};
@@ -94,6 +105,7 @@ save_folder: run
         {"negatives", with_negatives() + Words{"contrastive={both_directions: true, scale: learned}"}},
         {"graded", graded("llama") + Words{"contrastive.projection=true"}},
         {"causal_lm", causal("llama")},
+        {"dpo", preferred("llama")},
         {"lora", causal("gpt2") + Words{"model.lora.rank=2", "model.resize_embeddings=512"}},
         {"decoder_classifier", classified("llama")},
         {"token_classification", tagged("roberta")},

@@ -21,6 +21,7 @@ MODELS = {
     "google-bert/bert-base-cased": "mlm",
     "google-bert/bert-base-multilingual-cased": "mlm",
     "FacebookAI/roberta-base": "mlm",
+    "FacebookAI/xlm-roberta-base": "mlm",
     "answerdotai/ModernBERT-base": "mlm",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "classification",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "classification",

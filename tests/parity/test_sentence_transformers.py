@@ -121,6 +121,8 @@ def labelled_passages():
     ("repo_id", "settings"),
     [
         ("sentence-transformers/all-MiniLM-L6-v2", {}),
+        ("sentence-transformers/all-mpnet-base-v2", {}),
+        ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", {}),
         ("intfloat/e5-small-v2", {"query_prompt": "query: ", "document_prompt": "passage: "}),
         ("cross-encoder/ms-marco-MiniLM-L6-v2", None),
     ],

@@ -58,6 +58,7 @@ Findings score_with_saved_weights(const RunPlan& plan, const Process& process, s
     read_first_state(plan, snapshot);
   }
   store->broadcast_loaded();
+  Evaluator(plan.config, process, plan.workload, "test").prepare_objective(*store);
   return {weights_step, compute_row_losses(plan, step, BatchPartitioner::auto_tokens)};
 }
 

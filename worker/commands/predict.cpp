@@ -152,8 +152,9 @@ class Batcher {
     requests_.back().number = number;
     tokens_ += requests_.back().tokens;
     rows_.push_back(std::move(row.cells));
-    if (most_rows_ ? std::ssize(rows_) >= *most_rows_
-                   : tokens_ >= BatchPartitioner::most_auto_tokens(device_.gpu() != nullptr))
+    const std::int64_t count = predictor_.micro_batches_at_once();
+    if (most_rows_ ? std::ssize(rows_) / count >= *most_rows_
+                   : tokens_ / count >= BatchPartitioner::most_auto_tokens(device_.gpu() != nullptr))
       flush();
   }
 

@@ -218,6 +218,7 @@ void run_evaluation(Config config, Process& process, const MakeWorkload& make) {
   if (!evaluator.has_sets()) throw InputError("this worker has no data set to evaluate on");
   store->on_rank_zero([&] { workload.storage->load_first_weights(store->model_tensors()); });
   store->broadcast_loaded();
+  evaluator.prepare_objective(*store);
   CallbackList callbacks(group, store->local(), 0, 0);
   const auto scores =
       evaluator.run(*store, callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr),

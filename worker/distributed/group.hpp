@@ -47,6 +47,9 @@ class Group {
   /// After a LostPeer: whether rank 0's process still answers. It is no collective.
   virtual bool is_rank_zero_alive() { return true; }
 
+  /// After a LostPeer: ends the device's collectives that are still under way. It takes none afterwards.
+  virtual void abort() {}
+
   /// Starts to replace `tensor` by its sum over all ranks.
   [[nodiscard]] virtual Wait all_reduce_async(const at::Tensor& tensor) = 0;
   /// Replaces `tensor` by that rank's.

@@ -64,6 +64,11 @@ class NcclGroup final : public Group {
   std::string backend() const override { return "NCCL"; }
   bool is_rank_zero_alive() override { return host_->is_rank_zero_alive(); }
 
+  // Behind kernels that wait for a peer, no weight could be read for a save.
+  void abort() override {
+    if (!std::exchange(is_aborted_, true)) backend_->abort();
+  }
+
   Wait all_reduce_async(const at::Tensor& tensor) override {
     if (tensor.is_cpu()) return host_->all_reduce_async(tensor);
     return [this, work = start_all_reduce(tensor)] { guarded([&] { return work->wait(); }); };
@@ -108,9 +113,8 @@ class NcclGroup final : public Group {
   }
 
  private:
-  /// Ends the kernels that wait for a peer, behind which no weight could be read for a save.
   [[noreturn]] void give_up(const std::string& why) {
-    backend_->abort();
+    abort();
     throw LostPeer("{}", why);
   }
 
@@ -154,6 +158,7 @@ class NcclGroup final : public Group {
   const Gpu& gpu_;
   std::unique_ptr<Group> host_;
   c10::intrusive_ptr<c10d::Backend> backend_;
+  bool is_aborted_ = false;
 };
 
 }  // namespace

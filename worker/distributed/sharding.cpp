@@ -76,6 +76,7 @@ void Sharding::do_together(const std::function<void()>& work) {
 
 void Sharding::rescue_together(const std::function<void(Group&)>& save) {
   if (rescuers_ == nullptr || is_at_work_) return;
+  for (Group* group : {&all_, shards_, replicas_}) group->abort();
   const activity::Patience patience;
   while (count_rescuers(true) < rescuers_->size()) activity::tick();
   save(*rescuers_);

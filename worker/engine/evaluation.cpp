@@ -32,10 +32,7 @@ Evaluator::Evaluator(const Config& config, const Process& process, const Workloa
   const Group& group = *process.group;
   const auto size = config.device_eval_microbatch_size ? config.device_eval_microbatch_size
                                                        : config.device_train_microbatch_size;
-  const BatchPartitioner partitioner{group.size(), size, workload.cost.attention_parity};
-  // A request to stop waits for this many rows on each rank.
-  const std::int64_t dealt =
-      std::max<std::int64_t>(process.device.gpu() != nullptr ? 512 : 32, size.value_or(0));
+  partitioner_ = {group.size(), size, workload.cost.attention_parity};
   for (const auto& [name, origin, data] : kind_ == "test" ? workload.data.test : workload.data.eval) {
     std::int64_t samples = count_samples(*data);
     if (const std::int64_t batches = config.eval_subset_num_batches; batches > 0 && kind_ == "eval") {
@@ -44,16 +41,23 @@ Evaluator::Evaluator(const Config& config, const Process& process, const Workloa
     }
     const auto* joint = dynamic_cast<const JointlyScored*>(data.get());
     const std::int64_t rows = joint != nullptr ? joint->rows_for(samples) : samples;
-    const BatchPlan plan({.rows = rows, .batch_size = dealt * group.size()});
-    sets_.push_back({name.empty() ? "" : name + "/",
-                     {*data, plan, partitioner, group.rank(), process.device, std::nullopt},
-                     samples,
-                     joint});
+    sets_.push_back({name.empty() ? "" : name + "/", source_of(*data, rows), samples, joint});
   }
-  if (sets_.empty()) return;
-  // A rank that gets no row needs the width too.
+  if (!sets_.empty()) width_ = width_of(sets_.front().source.data);
+}
+
+BatchSource Evaluator::source_of(const Dataset& data, std::int64_t rows) const {
+  // A request to stop waits for this many rows on each rank.
+  const std::int64_t dealt = std::max<std::int64_t>(process_.device.gpu() != nullptr ? 512 : 32,
+                                                    partitioner_.micro_batch_size.value_or(0));
+  const BatchPlan plan({.rows = rows, .batch_size = dealt * partitioner_.world_size});
+  return {data, plan, partitioner_, process_.group->rank(), process_.device, std::nullopt};
+}
+
+/// Of the outcomes, which a rank that gets no row needs too.
+std::int64_t Evaluator::width_of(const Dataset& data) const {
   const std::vector<std::int64_t> first{0};
-  width_ = outcomes_of({sets_.front().source.data.batch({first, {}, process.device}), first}).size(1);
+  return outcomes_of({data.batch({first, {}, process_.device}), first}).size(1);
 }
 
 at::Tensor Evaluator::outcomes_of(const MicroBatch& micro) const {
@@ -68,24 +72,24 @@ at::Tensor Evaluator::outcomes_of(const MicroBatch& micro) const {
 }
 
 /// Writes the outcomes of this rank's rows of one batch. Without gradients it can retry on its own.
-void Evaluator::fill_in(const Set& set, std::int64_t number, std::int64_t& tokens, CallbackList& callbacks,
-                        const at::Tensor& outcomes) const {
+void Evaluator::fill_in(const BatchSource& source, std::int64_t number, std::int64_t& tokens,
+                        CallbackList* callbacks, const at::Tensor& outcomes) const {
   while (true) {
-    const Step step = set.source.step(number, tokens);
+    const Step step = source.step(number, tokens);
     try {
       const MemoryBudget budget(process_.device.host_budget());
       for (const MicroBatch& micro : step.micro_batches) {
         activity::tick();
-        callbacks.fire(Event::before_eval_step);
+        if (callbacks != nullptr) callbacks->fire(Event::before_eval_step);
         outcomes.index_copy_(0, upload(micro.rows, outcomes.device()), outcomes_of(micro));
-        callbacks.fire(Event::after_eval_step);
+        if (callbacks != nullptr) callbacks->fire(Event::after_eval_step);
       }
       return;
     } catch (const c10::Error& error) {
       if (!is_out_of_memory(error)) throw;
       process_.device.release_cache();
-      tokens = halve_micro_batches(set.source, step, tokens);
-      if (tokens == 0) throw OutOfMemory("out of memory in evaluation; {}", advise_on_memory(set.source));
+      tokens = halve_micro_batches(source, step, tokens);
+      if (tokens == 0) throw OutOfMemory("out of memory in evaluation; {}", advise_on_memory(source));
     }
   }
 }
@@ -124,6 +128,33 @@ std::vector<std::string> Evaluator::metric_names() const {
 }
 
 // Each rank fills in its own rows and leaves the rest zero, so the sum has every row exactly once.
+std::optional<at::Tensor> Evaluator::gather_outcomes(const BatchSource& source, std::int64_t width,
+                                                     ParameterStore& store, CallbackList* callbacks,
+                                                     std::int64_t& tokens,
+                                                     const std::function<bool()>& must_stop) const {
+  Group& group = *process_.group;
+  const at::Tensor outcomes = at::zeros({source.plan.samples_per_epoch(), width},
+                                        at::TensorOptions(at::kDouble).device(source.device));
+  for (std::int64_t step = 1; step <= source.plan.steps_per_epoch(); ++step) {
+    if (group.any(must_stop())) return std::nullopt;
+    fill_in(source, step, tokens, callbacks, outcomes);
+    store.finish_passes();
+  }
+  group.all_reduce(outcomes);
+  return outcomes.cpu();
+}
+
+FileSet Evaluator::prepare_objective(ParameterStore& store) const {
+  if (!workload_.prepare_objective) return {};
+  std::int64_t tokens = BatchPartitioner::most_auto_tokens(process_.device.gpu() != nullptr);
+  return workload_.prepare_objective([&](const Dataset& data) {
+    activity::enter("scoring the rows");
+    return gather_outcomes(source_of(data, data.size()), workload_.outcomes.width(), store, nullptr, tokens,
+                           [] { return false; })
+        .value();
+  });
+}
+
 std::optional<Scores> Evaluator::run(ParameterStore& store, CallbackList& callbacks,
                                      std::int64_t micro_batch_tokens,
                                      const std::function<bool()>& must_stop) const {
@@ -132,15 +163,10 @@ std::optional<Scores> Evaluator::run(ParameterStore& store, CallbackList& callba
   callbacks.fire(Event::before_eval);
   Scores scores;
   for (const Set& set : sets_) {
-    const at::Tensor outcomes = at::zeros({set.source.plan.samples_per_epoch(), width_},
-                                          at::TensorOptions(at::kDouble).device(set.source.device));
-    for (std::int64_t step = 1; step <= set.source.plan.steps_per_epoch(); ++step) {
-      if (group.any(must_stop())) return std::nullopt;
-      fill_in(set, step, micro_batch_tokens, callbacks, outcomes);
-      store.finish_passes();
-    }
-    group.all_reduce(outcomes);
-    const at::Tensor host = outcomes.cpu();
+    const auto outcomes =
+        gather_outcomes(set.source, width_, store, &callbacks, micro_batch_tokens, must_stop);
+    if (!outcomes) return std::nullopt;
+    const at::Tensor& host = *outcomes;
     if (host.isnan().any().is_nonzero()) {
       fail_together(group, Failure("the model gives NaN in the evaluation after step {}, and was not saved. "
                                    "Try a lower optimizer.lr",

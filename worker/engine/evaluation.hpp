@@ -27,6 +27,9 @@ class Evaluator {
   std::optional<Scores> run(ParameterStore& store, CallbackList& callbacks, std::int64_t micro_batch_tokens,
                             const std::function<bool()>& must_stop) const;
 
+  /// Calls the workload's prepare_objective, if it has one.
+  FileSet prepare_objective(ParameterStore& store) const;
+
  private:
   struct Set {
     std::string prefix;  ///< empty, or its name and a slash
@@ -36,13 +39,21 @@ class Evaluator {
   };
 
   at::Tensor outcomes_of(const MicroBatch& micro) const;
-  void fill_in(const Set& set, std::int64_t number, std::int64_t& tokens, CallbackList& callbacks,
+  BatchSource source_of(const Dataset& data, std::int64_t rows) const;
+  std::int64_t width_of(const Dataset& data) const;
+  void fill_in(const BatchSource& source, std::int64_t number, std::int64_t& tokens, CallbackList* callbacks,
                const at::Tensor& outcomes) const;
+  /// Every row's, on the host; nothing if the ranks must stop. `callbacks` may be null.
+  std::optional<at::Tensor> gather_outcomes(const BatchSource& source, std::int64_t width,
+                                            ParameterStore& store, CallbackList* callbacks,
+                                            std::int64_t& tokens,
+                                            const std::function<bool()>& must_stop) const;
   Metrics score(const Set& set, const at::Tensor& outcomes, std::int64_t samples) const;
 
   const Process& process_;
   const Workload& workload_;
   std::string kind_;
+  BatchPartitioner partitioner_;
   std::vector<Set> sets_;
   std::int64_t width_ = 0;  ///< of the outcomes
 };

@@ -30,6 +30,12 @@ at::Tensor OutcomeLayout::columns(const at::Tensor& outcomes, std::string_view n
   throw Failure("the objective has no outcome named '{}'", name);
 }
 
+std::int64_t OutcomeLayout::width() const {
+  std::int64_t all = 0;
+  for (const Outcome& outcome : outcomes_) all += outcome.width;
+  return all;
+}
+
 std::vector<std::string> OutcomeLayout::target_classes() const {
   const auto target = std::ranges::find(outcomes_, "target", &Outcome::name);
   return target == outcomes_.end() ? std::vector<std::string>{} : target->classes;

@@ -34,6 +34,7 @@ class OutcomeLayout {
     return columns(outcomes, name).squeeze(1);
   }
 
+  std::int64_t width() const;
   /// Those of `target`; empty if there are none.
   std::vector<std::string> target_classes() const;
 

@@ -48,8 +48,8 @@ std::int64_t halve_micro_batches(const BatchSource& source, const Step& step, st
 
 std::string advise_on_memory(const BatchSource& source) {
   if (source.partitioner.micro_batch_size > 1) return "lower device_train_microbatch_size, or set it to auto";
-  return "one sample is too much, so lower max_seq_len, or turn on model.gradient_checkpointing or "
-         "model.shard";
+  return "one sample is too much, so lower max_seq_len, turn on model.gradient_checkpointing, or shard "
+         "the model over more workers";
 }
 
 }  // namespace lockstep

@@ -44,6 +44,7 @@ Sums run_passes(TrainingRun& run) {
   run.next.tokens = run.progress.tokens + step.tokens;
   log::debug("step {}: {} micro-batches on rank {}", number, step.micro_batches.size(), run.group.rank());
 
+  const double waited_before = run.store.seconds_waited();
   StepPasses passes(run, step, validation);
   Sums sums{passes.terms(), std::nullopt, WorkTimer(run.device)};
   for (const MicroBatch& micro : step.micro_batches) sums.tokens += micro.tokens;
@@ -58,6 +59,7 @@ Sums run_passes(TrainingRun& run) {
   }
   activity::enter("the all-reduce", number);
   sums.timer.stop();
+  if (run.device.gpu() == nullptr) sums.seconds_waited = run.store.seconds_waited() - waited_before;
   run.batches.prepare(number + 1, tokens);
   if (run.validation_batches) run.validation_batches->prepare(number + 1, tokens);
   run.store.reduce_gradients();  // also without memory, as the other ranks are waiting for it
@@ -84,7 +86,7 @@ Status agree(TrainingRun& run, const Sums& sums, Requests carried) {
   // NCCL's kernels go on with stale data when a peer aborts them, so the step's number must add up.
   if (vote[3] != step * run.group.size())
     throw LostPeer("the all-reduce of step {} lacks a rank's part, so its update was not made", step);
-  activity::count_step(sums.timer.seconds(), sums.tokens);
+  activity::count_step(sums.timer.seconds() - sums.seconds_waited, sums.tokens);
   std::vector<double> norms(first_square, vote);
   for (double& norm : norms) norm = std::sqrt(norm);
   return {.terms = std::vector<double>(first_term, first_square),

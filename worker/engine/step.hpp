@@ -13,6 +13,7 @@ struct Sums {
   std::optional<std::int64_t> smaller_tokens;
   WorkTimer timer;
   std::int64_t tokens = 0;
+  double seconds_waited = 0;  ///< of the timer's, for other ranks
 };
 
 /// What all ranks know after that. Every joint decision comes from it.

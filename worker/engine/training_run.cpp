@@ -199,15 +199,17 @@ void TrainingRun::load(const JobHistory& history, std::optional<StatusFile>& sta
   }
   Snapshot snapshot = views;
   std::string lineage;
+  store.on_rank_zero([&] { read_first_state(plan, snapshot, left); });
+  store.broadcast_loaded();
+  for (auto& [name, content] : evaluator.prepare_objective(store)) snapshot.files[name] = std::move(content);
   store.on_rank_zero([&] {
-    read_first_state(plan, snapshot, left);
     lineage = prepare_folder(plan, snapshot);
     history.mark_prepared(RunFolder(config.save_folder));
     write_briefing(plan.workload, device, snapshot);
     logger.emplace(plan, group.size(), *status);
     checkpointer.emplace(plan, TimeLimit(config.time_limit, history.age()), *logger, *writer, snapshot);
   });
-  store.broadcast_loaded();
+  group.barrier();  // a first save may take longer than NCCL waits
   for (const at::Tensor& buffer : optimizer.state().all()) {
     if (progress.step > 0 && buffer.numel() > 0) sharding.replicas().broadcast(buffer);
   }
@@ -225,6 +227,7 @@ void TrainingRun::load_to_replay() {
   callbacks.fire(Event::before_load);
   read_first_state(plan, views);
   store.broadcast_loaded();
+  evaluator.prepare_objective(store);
   callbacks.restore(plan.start.state.callbacks);
   callbacks.fire(Event::after_load);
 }

@@ -94,6 +94,12 @@ struct CostModel {
   std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};
 };
 
+/// A collective: Objective::outcomes() of all rows, with the model as it is. [rows, n], fp64, on the CPU.
+using ScoreRows = std::function<at::Tensor(const Dataset&)>;
+/// Is called on all ranks once the weights are loaded, and before anything else uses the objective. Returns
+/// files for the run's checkpoints and final/.
+using PrepareObjective = std::function<FileSet(const ScoreRows&)>;
+
 struct Workload {
   std::string title;
   ModelTensors tensors;
@@ -107,6 +113,7 @@ struct Workload {
   Callbacks callbacks;
   /// Set if Objective::losses() cannot give them: each sample's loss in a step that one rank has whole.
   std::function<at::Tensor(const Step&)> sample_losses{};
+  PrepareObjective prepare_objective{};  ///< may be unset
 };
 
 struct WorkloadRequest {

@@ -18,7 +18,7 @@ std::int64_t block_weights(const Architecture& a) {
 }  // namespace
 
 std::string Architecture::embedder_class(const EmbedderOptions& options) const {
-  if (!options.pretraining_heads) return family + "Model";
+  if (!options.pretraining_heads) return family + class_infix + "Model";
   return names.next_segment == WeightNames{}.next_segment ? language_model_class()
                                                           : family + "ForPreTraining";
 }
@@ -36,8 +36,11 @@ double Architecture::flops_per_token() const { return 6 * static_cast<double>(bl
 std::int64_t Architecture::activation_floats_per_token(bool recomputes) const {
   const std::int64_t hidden_rows = lora.enabled && lora.dropout > 0 ? 7 : 4;
   std::int64_t all = 0;
-  for (const BlockOptions& block : blocks)
+  for (const BlockOptions& block : blocks) {
     all += hidden_rows * hidden_size + attention_width(*this) + (block.gated ? 4 : 2) * intermediate_size;
+    if (block.norms == NormPlacement::around) all += 2 * hidden_size;
+    if (!names.query_norm.empty()) all += (heads + key_value_heads) * head_size;
+  }
   return recomputes ? layers * hidden_size + all / layers * 3 / 2 : all;
 }
 

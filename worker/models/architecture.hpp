@@ -11,6 +11,7 @@
 namespace lockstep {
 
 enum class NormPlacement {
+  around,    ///< x += norm(attention(norm(x))), then the same with the MLP
   after,     ///< x = norm(x + attention(x)), then the same with the MLP
   before,    ///< x += attention(norm(x)), then the same with the MLP
   parallel,  ///< x += attention(norm(x)) + MLP(norm(x)), from one fused input layer
@@ -19,13 +20,22 @@ enum class NormPlacement {
 /// What a classifier reads of a sample's tokens.
 enum class Pooling { first, mean, max, last };
 
+/// The rotary positions of some blocks. They turn a head's first elements, two for each frequency.
+struct Rotary {
+  std::vector<float> frequencies;
+  float factor = 1;  ///< multiplies what is turned
+  /// Under longrope, these serve a run whose samples may have more than `short_length` tokens.
+  std::vector<float> long_frequencies{};
+  std::int64_t short_length = 0;
+};
+
 /// What may differ from block to block.
 struct BlockOptions {
   NormPlacement norms = NormPlacement::after;
   bool skips_first_norm = false;
   bool gated = false;                   ///< the MLP multiplies its activation by a second projection
   std::int64_t window = -1;             ///< the furthest that a token sees; -1 for no limit
-  std::optional<std::size_t> rotary{};  ///< which of Architecture::rotary_frequencies
+  std::optional<std::size_t> rotary{};  ///< which of Architecture::rotaries
   double query_scale = 1;               ///< beside 1 / sqrt(head size)
 };
 
@@ -35,13 +45,16 @@ struct WeightNames {
   std::string prefix{};  ///< of the body's names, such as "bert."; a file of the body alone leaves it out
   // After the prefix:
   std::string words{}, positions{}, token_types{}, embedding_norm{}, final_norm{};
-  std::string layers{};  ///< before a layer's number
+  std::string relative_positions{};  ///< a table of each head's bias, by the distance of a key
+  std::string layers{};              ///< before a layer's number
   // After a layer's number:
   std::vector<std::string> query_key_value{};  ///< three modules, or a fused one
   std::string attention_output{}, attention_norm{};
   std::vector<std::string> mlp_in{};  ///< if gated, the activated half and the other, or one for both
   std::string mlp_out{}, mlp_norm{};
   std::string parallel_in{}, parallel_norm{};
+  std::string attention_output_norm{}, mlp_output_norm{};  ///< for NormPlacement::around
+  std::string query_norm{}, key_norm{};                    ///< of each head, before it is turned
   // Whole names:
   std::string classifier = "classifier";
   std::string token_classifier = "classifier";
@@ -91,7 +104,8 @@ struct EmbedderOptions {
 
 /// The options on the shared blocks that make up one model.
 struct Architecture {
-  std::string family;  ///< how its `transformers` classes begin, such as "Bert"
+  std::string family;         ///< how its `transformers` classes begin, such as "Bert"
+  std::string class_infix{};  ///< after that, in those without a language model's head
   std::string language_model_suffix = "ForMaskedLM";
   bool is_decoder = false;
   std::int64_t vocab_size = 0;
@@ -108,10 +122,13 @@ struct Architecture {
   bool sinusoid_positions = false;     ///< how a fresh position table starts
   bool takes_any_length = false;       ///< max_length() is then only the default
   bool alibi = false;
-  std::vector<std::vector<float>> rotary_frequencies;
+  std::vector<Rotary> rotaries;
+  std::int64_t longest_sample = 0;  ///< that this run may have
+  double embedding_scale = 1;
   std::vector<BlockOptions> blocks;  ///< one for each layer
   Activation activation = Activation::gelu;
   bool rms_norm = false;
+  bool norms_add_one = false;  ///< to their weights
   double norm_eps = 0;
   Biases biases;
   bool transposed_weights = false;  ///< the blocks' are stored [in, out]
@@ -141,9 +158,15 @@ struct Architecture {
   std::int64_t max_length() const { return positions - (positions_follow_pad ? *pad_id + 1 : 0); }
 
   // The classes that config.json names for it.
-  std::string classifier_class() const { return family + "ForSequenceClassification"; }
+  std::string classifier_class() const { return family + class_infix + "ForSequenceClassification"; }
   std::string language_model_class() const { return family + language_model_suffix; }
   std::string embedder_class(const EmbedderOptions& options) const;
+
+  /// Those of one of `rotaries`, in this run.
+  const std::vector<float>& frequencies_of(const Rotary& rotary) const {
+    return longest_sample > rotary.short_length && !rotary.long_frequencies.empty() ? rotary.long_frequencies
+                                                                                    : rotary.frequencies;
+  }
 
   /// The sample length at which attention costs as much as the blocks' linear layers.
   std::int64_t attention_parity() const;

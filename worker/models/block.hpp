@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-/// Attention and an MLP, each with a residual sum, and a norm on its input or on that sum. The norms that a
-/// family lacks change nothing.
+/// Attention and an MLP, each with a residual sum, and norms on its input, its output or that sum. The norms
+/// that a family lacks change nothing.
 class Block {
  public:
   Block(LayerFactory& factory, std::int64_t layer);
@@ -24,10 +24,12 @@ class Block {
  private:
   Norm before_attention_;
   std::optional<SelfAttention> attention_;
+  Norm after_attention_;
   Dropout attention_dropout_;
   Norm before_mlp_;
   std::optional<Mlp> mlp_;
   Norm after_mlp_;
+  Norm after_sum_;
   bool norms_sums_ = false;             ///< the residual stream goes through the norms
   bool is_parallel_ = false;            ///< the MLP reads what attention does
   std::vector<at::Tensor> parameters_;  ///< of all the above

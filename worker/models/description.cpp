@@ -61,6 +61,12 @@ ModelDescription::~ModelDescription() = default;
 
 std::string ModelDescription::model_type() {
   if (!has("model_type")) throw InputError("{} has no model_type", origin_);
+  if (stored("model_type") == "gemma3") {
+    throw InputError(
+        "{} is a Gemma 3 that also reads images; save its language model alone, with transformers' "
+        "Gemma3ForCausalLM",
+        origin_);
+  }
   const std::string type = choice("model_type", model_types());
   // MosaicBERT's authors save it as a BERT, with their code beside it.
   const std::string mark = "alibi_starting_size";
@@ -213,6 +219,15 @@ std::vector<std::string> ModelDescription::choice_list(const std::string& key,
     refuse(key, fmt::format("a list of {}, each {}", count, join(choices, " or ")));
   }
   return *list;
+}
+
+std::vector<double> ModelDescription::number_list(const std::string& key, std::int64_t count) {
+  const json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || std::ssize(*list) < count ||
+      !std::ranges::all_of(*list, [](const json& value) { return value.is_number() && value >= 0; }))
+    refuse(key, fmt::format("a list of {} numbers, none of them negative", count));
+  return {list->begin(), list->begin() + count};
 }
 
 Activation ModelDescription::activation(const std::string& key, Activation fallback) {

@@ -83,6 +83,8 @@ class ModelDescription {
   /// A list of `count` choices; empty if the key is absent.
   std::vector<std::string> choice_list(const std::string& key, const std::vector<std::string>& choices,
                                        std::int64_t count);
+  /// The first `count` of a list of numbers, none of them negative; empty if the key is absent.
+  std::vector<double> number_list(const std::string& key, std::int64_t count);
   Activation activation(const std::string& key, Activation fallback = Activation::gelu);
   /// Refuses an object with any other member.
   void expect_members(const std::string& key, const std::vector<std::string>& members);

@@ -13,8 +13,8 @@ TokenScores LanguageModel::score(const PackedTokens& tokens, const at::Tensor& r
 }
 
 at::Tensor LanguageModel::logits(const PackedTokens& tokens, const at::Tensor& rows,
-                                 const Execution& execution) const {
-  return head_.logits(body_.forward(tokens, {rows}, execution), pass_over(tokens, {rows}, execution));
+                                 const Execution& execution, const CacheUse* cache) const {
+  return head_.logits(body_.forward(tokens, {rows}, execution, cache), pass_over(tokens, {rows}, execution));
 }
 
 }  // namespace lockstep

@@ -16,7 +16,8 @@ class LanguageModel final : public Model {
                     const Execution& execution) const;
 
   /// [n, vocabulary], fp32.
-  at::Tensor logits(const PackedTokens& tokens, const at::Tensor& rows, const Execution& execution) const;
+  at::Tensor logits(const PackedTokens& tokens, const at::Tensor& rows, const Execution& execution,
+                    const CacheUse* cache = nullptr) const;
 
  private:
   VocabularyHead head_;

@@ -102,14 +102,15 @@ void LayerFactory::tie(const at::Tensor& tensor) {
   for (Parameter& parameter : parameters_) parameter.is_tied |= parameter.value.is_same(tensor);
 }
 
-Norm LayerFactory::norm(const std::string& module, Role role) {
+Norm LayerFactory::norm(const std::string& module, Role role, std::optional<std::int64_t> width) {
   const Architecture& a = architecture_;
-  Norm norm{parameter({module + ".weight"}, {a.hidden_size}, {.value = 1}, role).values,
+  const std::int64_t size = width.value_or(a.hidden_size);
+  Norm norm{parameter({module + ".weight"}, {size}, {.value = a.norms_add_one ? 0.0 : 1.0}, role).values,
             {},
             a.norm_eps,
-            a.rms_norm};
-  if (a.biases.norm && !a.rms_norm)
-    norm.bias = parameter({module + ".bias"}, {a.hidden_size}, {}, role).values;
+            a.rms_norm,
+            a.norms_add_one};
+  if (a.biases.norm && !a.rms_norm) norm.bias = parameter({module + ".bias"}, {size}, {}, role).values;
   return norm;
 }
 
@@ -141,9 +142,9 @@ Master LayerFactory::parameter(std::vector<std::string> names, at::IntArrayRef s
 }
 
 Embedding LayerFactory::table(const std::string& module, std::int64_t rows, const Init& init, Role role,
-                              std::vector<std::string> aliases) {
-  const Weight weight(
-      parameter({module + ".weight"}, {rows, architecture_.hidden_size}, init, role, std::move(aliases)));
+                              std::vector<std::string> aliases, std::optional<std::int64_t> width) {
+  const Weight weight(parameter({module + ".weight"}, {rows, width.value_or(architecture_.hidden_size)}, init,
+                                role, std::move(aliases)));
   parameters_.back().is_table = true;
   return {weight, init.zero_row};
 }

@@ -69,12 +69,13 @@ class LayerFactory {
   /// Several `modules` make one layer with `out` outputs for each.
   Linear linear(const std::vector<std::string>& modules, std::int64_t in, std::int64_t out,
                 const LinearOptions& options);
-  Norm norm(const std::string& module, Role role = Role::body);
+  /// Over the hidden size, unless a `width` is given.
+  Norm norm(const std::string& module, Role role = Role::body, std::optional<std::int64_t> width = {});
   /// `aliases` are other names that a file may have for it.
   Master parameter(std::vector<std::string> names, at::IntArrayRef shape, const Init& init, Role role,
                    std::vector<std::string> aliases = {});
   Embedding table(const std::string& module, std::int64_t rows, const Init& init, Role role = Role::body,
-                  std::vector<std::string> aliases = {});
+                  std::vector<std::string> aliases = {}, std::optional<std::int64_t> width = {});
   Dropout dropout(double probability) { return {probability, dropout_sites_++}; }
 
   /// For a table with a row for each token: those that LoRA trains, if there are any and the table is frozen.

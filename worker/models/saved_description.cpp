@@ -13,8 +13,28 @@ constexpr const char* declared_pooling = "modules.json";
 
 std::string to_text(const json& saved) { return dump_json(saved, 2) + "\n"; }
 
+/// Version 4 takes only three keys in Phi's rope_scaling, and the others beside it.
+void spell_phi_for_version_4(json& config, const json& rope) {
+  if (rope.contains("partial_rotary_factor")) config["partial_rotary_factor"] = rope["partial_rotary_factor"];
+  if (!rope.contains("long_factor") || rope.contains("factor") || rope.contains("attention_factor")) return;
+  config["rope_scaling"] = {
+      {"type", "longrope"}, {"short_factor", rope["short_factor"]}, {"long_factor", rope["long_factor"]}};
+}
+
+void spell_gemma_for_version_4(json& config) {
+  const json rope = config.value("rope_parameters", json());
+  const json global = rope.is_object() ? rope.value("full_attention", json()) : json();
+  if (global.contains("rope_theta")) config["rope_theta"] = global["rope_theta"];
+  if (const auto local = "/sliding_attention/rope_theta"_json_pointer; rope.contains(local))
+    config["rope_local_base_freq"] = rope[local];
+  if (global.is_object() && global.value("rope_type", "default") != "default" &&
+      !config.value("rope_scaling", json()).is_object())
+    config["rope_scaling"] = global;
+}
+
 /// `transformers` 4 knows neither rope_parameters nor ModernBERT's layer_types, and would take its defaults.
 void spell_for_version_4(json& config) {
+  if (config.value("model_type", "") == "gemma3_text") return spell_gemma_for_version_4(config);
   const json scaling = config.value("rope_scaling", json());
   const json rope = scaling.is_object() ? scaling : config.value("rope_parameters", json());
   for (const auto& [key, place] : {std::pair{"rope_theta", "/rope_theta"},
@@ -24,6 +44,7 @@ void spell_for_version_4(json& config) {
   }
   if (rope.is_object() && rope.value("rope_type", rope.value("type", "default")) != "default")
     config["rope_scaling"] = rope;
+  if (config.value("model_type", "") == "phi3") spell_phi_for_version_4(config, rope);
   const json types = config.value("layer_types", json());
   if (config.value("model_type", "") == "modernbert" && types.is_array() && !types.empty())
     config["global_attn_every_n_layers"] =

@@ -32,17 +32,21 @@ Transformer::Transformer(LayerFactory& factory) : architecture_(factory.architec
   if (!names.token_types.empty())
     token_types_ = factory.table(names.prefix + names.token_types, a.token_types, factory.normal());
   if (!names.embedding_norm.empty()) embedding_norm_ = factory.norm(names.prefix + names.embedding_norm);
+  if (!names.relative_positions.empty()) relative_positions_.emplace(factory);
   embedding_dropout_ = factory.dropout(a.embedding_dropout);
   for (std::int64_t layer = 0; layer < a.layers; ++layer) blocks_.emplace_back(factory, layer);
   factory.leave_blocks();
   if (!names.final_norm.empty()) final_norm_ = factory.norm(names.prefix + names.final_norm);
 }
 
-at::Tensor Transformer::forward(const PackedTokens& tokens, const ReadRows& read,
-                                const Execution& execution) const {
-  BlockContext context{tokens, {}, execution};
-  for (const std::vector<float>& frequencies : architecture_.rotary_frequencies)
-    context.rotations.push_back(rotation(tokens.positions, frequencies));
+at::Tensor Transformer::forward(const PackedTokens& tokens, const ReadRows& read, const Execution& execution,
+                                const CacheUse* cache) const {
+  BlockContext context{tokens, {}, execution, relative_positions_ ? &*relative_positions_ : nullptr, cache};
+  for (const Rotary& rotary : architecture_.rotaries) {
+    context.rotations.push_back(
+        rotation(tokens.positions, architecture_.frequencies_of(rotary), rotary.factor));
+    context.rotations.back().unturned = architecture_.head_size - 2 * std::ssize(rotary.frequencies);
+  }
 
   // A block that is computed again keeps only the stream.
   const auto wants_operand = [&](std::size_t block) {
@@ -57,10 +61,11 @@ at::Tensor Transformer::forward(const PackedTokens& tokens, const ReadRows& read
     const ReadRows rows = next == blocks_.size() ? read : ReadRows{};
     const bool makes_operand = wants_operand(next++);
     if (execution.recomputes_blocks) {
-      x = {recompute_in_backward(
-          x.stream, block.parameters(), [&block, context, rows](const at::Tensor& input) {
-            return block.forward({input}, context, rows, /*makes_operand=*/false).stream;
-          })};
+      Tensors parameters = block.parameters();
+      if (relative_positions_) parameters.push_back(relative_positions_->parameter());
+      x = {recompute_in_backward(x.stream, parameters, [&block, context, rows](const at::Tensor& input) {
+        return block.forward({input}, context, rows, /*makes_operand=*/false).stream;
+      })};
     } else {
       x = block.forward(x, context, rows, makes_operand);
     }
@@ -77,9 +82,10 @@ at::Tensor Transformer::embed(const PackedTokens& tokens, const Pass& pass) cons
     lookups.push_back(
         positions_->rows(a.positions_follow_pad ? positions_after_pad(tokens, *a.pad_id) : tokens.positions));
   }
-  if (!words_.trained) return embedding(lookups, pass);
-  words_.trained->write_to_table();
-  return words_.trained->track(embedding(lookups, pass), tokens.ids, words_.padding_row);
+  if (words_.trained) words_.trained->write_to_table();
+  at::Tensor sum = embedding(lookups, pass);
+  if (words_.trained) sum = words_.trained->track(sum, tokens.ids, words_.padding_row);
+  return a.embedding_scale == 1 ? sum : sum.mul(a.embedding_scale);
 }
 
 }  // namespace lockstep

@@ -10,7 +10,8 @@ class Transformer {
   explicit Transformer(LayerFactory& factory);
 
   /// The last hidden state at the rows that are read: [rows, hidden].
-  at::Tensor forward(const PackedTokens& tokens, const ReadRows& read, const Execution& execution) const;
+  at::Tensor forward(const PackedTokens& tokens, const ReadRows& read, const Execution& execution,
+                     const CacheUse* cache = nullptr) const;
 
   const Embedding& words() const { return words_; }
 
@@ -21,6 +22,7 @@ class Transformer {
   Embedding words_;
   std::optional<Embedding> positions_;
   std::optional<Embedding> token_types_;
+  std::optional<RelativePositions> relative_positions_;
   Norm embedding_norm_;
   Dropout embedding_dropout_;
   std::vector<Block> blocks_;

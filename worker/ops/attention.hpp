@@ -17,7 +17,15 @@ struct AttentionLayout {
   std::int64_t key_value_heads = 0;  ///< each serves a run of the heads; 0 for as many as those
   AttentionMask mask{};
   SamplePlaces places{};
+  /// [heads, 2 * bias_reach() + 1], fp32: by the key's position less the query's, with 0 in the middle.
+  at::Tensor bias{};
 };
+
+/// What ALiBi takes off each head's scores for each step of distance.
+std::vector<float> alibi_slopes(std::int64_t heads);
+
+/// The furthest distance that a bias must cover for samples with these offsets, and for their padding.
+std::int64_t bias_reach(std::span<const std::int64_t> offsets);
 
 /// Scaled dot-product attention over packed samples, with dropout on the weights. It keeps no weights
 /// for backward. query: [queries, heads * head size]; key_value: [keys, 2 * key-value heads * head size],

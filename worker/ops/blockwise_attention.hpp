@@ -17,6 +17,13 @@ struct AttentionCall {
   at::Tensor dropout_keys;    ///< undefined for no dropout
   std::vector<float> slopes;  ///< [heads]; empty without ALiBi
 
+  /// For runs of one sample's queries and keys, from those positions on: their bias, [heads, queries, keys].
+  at::Tensor bias_between(std::int64_t first_query, std::int64_t queries, std::int64_t first_key,
+                          std::int64_t keys) const;
+  /// Adds the gradient of such a result to the bias's `total`.
+  static void add_to_bias(const at::Tensor& total, const at::Tensor& gradient, std::int64_t first_query,
+                          std::int64_t first_key);
+
   std::int64_t head_size() const { return query.size(1) / layout.heads; }
   /// The number of query heads that share a key-value head.
   std::int64_t group() const { return 2 * query.size(1) / key_value.size(1); }
@@ -26,7 +33,7 @@ struct AttentionCall {
 struct BlockwiseAttention {
   at::Tensor (*forward)(const AttentionCall& call);
   /// The gradient of the query, and that of the keys and values from each query head: [keys, 2 * heads * head
-  /// size].
+  /// size]. Then that of the bias, if there is one.
   std::vector<at::Tensor> (*backward)(const AttentionCall& call, const at::Tensor& gradient);
 
   /// The whole of attention(). It computes 16-bit inputs in fp32, as flash attention does.

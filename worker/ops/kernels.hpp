@@ -11,6 +11,7 @@
 namespace lockstep {
 
 struct AttentionLayout;
+struct CachedRuns;
 struct PackedTokens;
 struct Pass;
 struct Rotation;
@@ -31,6 +32,7 @@ struct Norm {
   at::Tensor bias{};    ///< a layer norm's; it may be undefined
   double eps = 0;
   bool rms = false;
+  bool adds_one = false;  ///< to its weight, as Gemma's do
 
   /// Over the rows of x [rows, columns]. It returns fp32 from 16 bits.
   at::Tensor operator()(const at::Tensor& x, const Pass& pass) const;
@@ -106,6 +108,10 @@ class Kernels {
 
   // Autograd does not record the rest.
 
+  /// Causal attention for one new query of each sample, [samples, heads * head size], whose keys and values
+  /// are in the `cache`, [slots, 2 * key-value heads * head size]. `slopes` are ALiBi's, or empty.
+  virtual at::Tensor attend_to_cache(const at::Tensor& query, const at::Tensor& cache, const CachedRuns& runs,
+                                     std::int64_t heads, const std::vector<float>& slopes) const;
   /// result = left x right + start, where `start` is undefined, a bias, or the result itself. In the last
   /// case the result may be fp32 while the factors have 16 bits.
   virtual void multiply(const at::Tensor& result, const at::Tensor& left, const at::Tensor& right,
@@ -135,6 +141,10 @@ class Kernels {
   virtual at::Tensor decode_nf4(const Nf4Blocks& blocks, at::ScalarType rounded_to,
                                 at::ScalarType type) const;
 
+  /// Whether multiply() takes fp32 `rows` and, on the right, the transpose of a `weight` in its own 16 bits.
+  virtual bool widens_in_product(const at::Tensor& /*rows*/, const at::Tensor& /*weight*/) const {
+    return false;
+  }
   /// Whether layers add their parameters' gradients straight into `.grad()`, where autograd would allocate,
   /// fill and add a second tensor of that size in every pass.
   virtual bool adds_gradients_in_place() const { return false; }

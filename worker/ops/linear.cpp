@@ -52,6 +52,9 @@ at::Tensor Product::columns_of(const Weight& strip, const at::Tensor& all) const
 void Product::forward(const at::Tensor& input, const at::Tensor& output) const {
   weight_.gather();
   if (operand_.defined()) return kernels_->multiply(output, input, operand_.t(), bias_);
+  if (const at::Tensor narrow = weight_.narrow_operand();
+      narrow.defined() && kernels_->widens_in_product(input, narrow))
+    return kernels_->multiply(output, input, narrow.t(), bias_);
   const at::ScalarType type = input.scalar_type();
   for (const Weight& strip : weight_.strips(type, input.device()))
     kernels_->multiply(columns_of(strip, output), input, strip.operand(type).t(), columns_of(strip, bias_));

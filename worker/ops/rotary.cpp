@@ -5,15 +5,15 @@
 
 namespace lockstep {
 
-Rotation rotation(const at::Tensor& positions, const std::vector<float>& inverse_frequencies) {
+Rotation rotation(const at::Tensor& positions, const std::vector<float>& inverse_frequencies, float factor) {
   const at::Tensor angles = positions.to(at::kFloat).outer(upload(inverse_frequencies, positions.device()));
-  return {angles.cos(), angles.sin()};
+  if (factor == 1) return {angles.cos(), angles.sin()};
+  return {angles.cos().mul_(factor), angles.sin().mul_(factor)};
 }
 
 at::Tensor rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads, const Pass& pass) {
   TORCH_CHECK(x.dim() == 2 && x.size(0) == rotation.cos.size(0) &&
-                  rotation.sin.sizes() == rotation.cos.sizes() &&
-                  heads * 2 * rotation.cos.size(1) <= x.size(1),
+                  rotation.sin.sizes() == rotation.cos.sizes() && heads * rotation.head_size() <= x.size(1),
               "cannot turn ", heads, " heads of ", x.sizes(), " by angles ", rotation.cos.sizes());
   const Kernels* const kernels = pass.kernels;
   return with_backward(

@@ -46,6 +46,12 @@ at::Tensor Weight::operand(at::ScalarType type) const {
   return is_compact() ? stored_.compact->rows(first_, count_, type) : part_of(stored_.as(type));
 }
 
+at::Tensor Weight::narrow_operand() const {
+  if (!is_compact()) return {};
+  const at::ScalarType type = stored_.compact->form.type;
+  return stored_.compact->holds(type) ? operand(type) : at::Tensor();
+}
+
 at::Tensor Weight::lookup(const at::Tensor& ids) const {
   if (!is_compact()) return part_of(parameter()).index_select(0, ids);
   return operand(stored_.compact->form.type).index_select(0, ids).to(at::kFloat);

@@ -35,6 +35,8 @@ class Weight {
 
   /// [outputs, inputs], for a product in `type`. Autograd does not record it.
   at::Tensor operand(at::ScalarType type) const;
+  /// The same in its own 16 bits, if it is compact and no more than those. Otherwise undefined.
+  at::Tensor narrow_operand() const;
   /// The rows `ids` [n] of the operand, for an embedding: [n, inputs].
   at::Tensor lookup(const at::Tensor& ids) const;
 

@@ -172,6 +172,12 @@ bool BlockLender::is_in_sweep(std::ptrdiff_t place) const {
   return place >= 0 && place < std::ssize(blocks_) && blocks_[place].model == sweep_.model;
 }
 
+void BlockLender::wait_for(const Group::Wait& collective) {
+  const auto began = std::chrono::steady_clock::now();
+  collective();
+  waited_ += std::chrono::steady_clock::now() - began;
+}
+
 void BlockLender::use(std::ptrdiff_t place) {
   const Sweep wanted{blocks_[place].model, direction_};
   while (!sweep_.is_like(wanted) || (place - sweep_.place) * direction_ < 0) agree_on_sweep(wanted);
@@ -185,7 +191,7 @@ void BlockLender::agree_on_sweep(const Sweep& wanted) {
   const std::span votes(votes_.data_ptr<std::int64_t>(), votes_.numel());
   std::ranges::fill(votes, 0);
   if (wanted.direction != 0) votes[2 * wanted.model + (wanted.direction < 0 ? 1 : 0)] = 1;
-  sum_.group.all_reduce(votes_);
+  wait_for(sum_.group.all_reduce_async(votes_));
   const std::size_t chosen =
       std::ranges::find_if(votes, [](std::int64_t it) { return it > 0; }) - votes.begin();
   if (chosen == votes.size()) return;
@@ -208,7 +214,7 @@ void BlockLender::advance() {
     return;
   }
   Slot& slot = slot_of(place);
-  for (const Group::Wait& wait : std::exchange(slot.gathers, {})) wait();
+  for (const Group::Wait& wait : std::exchange(slot.gathers, {})) wait_for(wait);
   if (is_backward && slot.reduction) std::exchange(slot.reduction, {})();
 }
 
@@ -233,7 +239,7 @@ void BlockLender::start_reduction(std::ptrdiff_t place) {
   Slot& slot = slot_of(place);
   const at::Tensor whole = slot.gradients.narrow(0, 0, bucket->size);
   slot.reduction = [this, bucket, whole, wait = sum_.start(whole, slot.carrier.narrow(0, 0, bucket->size))] {
-    wait();
+    wait_for(wait);
     bucket->owned.of(flat_.gradients()).add_(sum_.group.slice_of(whole, sum_.group.rank()));
     whole.zero_();
   };

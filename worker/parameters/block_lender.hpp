@@ -27,6 +27,8 @@ class BlockLender {
   void finish_passes();
   /// Call when the shards have changed, after finish_passes() or when all ranks have made the same passes.
   void drop_gathered();
+  /// How long passes and finish_passes() have waited for the other ranks so far.
+  double seconds_waited() const { return waited_.count(); }
   /// This rank's bytes of the fixed matrices.
   const std::vector<at::Tensor>& fixed_shards() const { return fixed_shards_; }
 
@@ -67,6 +69,7 @@ class BlockLender {
 
   Slot& slot_of(std::ptrdiff_t place) { return slots_[place % 2]; }
   bool is_in_sweep(std::ptrdiff_t place) const;
+  void wait_for(const Group::Wait& collective);
   void use(std::ptrdiff_t place);
   /// A collective: finishes the sweep under way, and begins one that some rank wants, if any does.
   void agree_on_sweep(const Sweep& wanted);
@@ -86,6 +89,7 @@ class BlockLender {
   std::vector<std::shared_ptr<Loan>> loans_;
   at::Tensor votes_;  ///< [models, 2]: for a sweep forward, and backward
   Sweep sweep_;
+  std::chrono::duration<double> waited_{};
   int direction_ = 1;  ///< of this rank's pass
   const Loan* fetched_ = nullptr;
   bool has_staged_ = false;  ///< a matrix has been fetched or filled, perhaps in the gradients' memory

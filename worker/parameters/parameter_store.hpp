@@ -47,6 +47,8 @@ class ParameterStore {
   /// What this rank holds of the trained parameters and their gradients.
   const FlatParameters& local() const { return parameters_; }
   bool shards_blocks() const { return lender_.has_value(); }
+  /// For the other ranks' shards, so far. On a GPU that includes waiting for this rank's own kernels.
+  double seconds_waited() const { return lender_ ? lender_->seconds_waited() : 0; }
 
   // A step, in this order.
 

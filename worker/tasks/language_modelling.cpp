@@ -24,6 +24,19 @@ struct LanguageBatch {
 
 }  // namespace
 
+std::pair<Encoding, Targets> next_token_targets(std::span<const std::int32_t> ids,
+                                                std::span<const std::uint8_t> loss_mask) {
+  Targets targets;
+  for (std::int64_t next = 1; next < std::ssize(ids); ++next) {
+    if (loss_mask[next] == 0) continue;
+    targets.positions.push_back(next - 1);
+    targets.ids.push_back(ids[next]);
+  }
+  // No prediction depends on the last target, or on what follows it.
+  const auto read = ids.first(targets.ids.empty() ? 0 : targets.positions.back() + 1);
+  return {Encoding{{read.begin(), read.end()}, {}}, std::move(targets)};
+}
+
 Batch make_language_batch(const Draw& draw,
                           const std::function<std::pair<Encoding, Targets>(std::size_t)>& prepare) {
   std::vector<Encoding> inputs;
@@ -49,11 +62,12 @@ Batch make_language_batch(const Draw& draw,
                         upload(ids, device), upload(owners, device)}};
 }
 
-at::Tensor LanguageModelling::losses(const Batch& batch) {
+at::Tensor LanguageModelling::losses_in(at::ScalarType type, const Batch& batch) const {
   const auto& [samples, tokens, rows, targets, owners] = std::any_cast<const LanguageBatch&>(batch.extra);
-  const at::Tensor sums = at::zeros({samples}, at::TensorOptions(at::kFloat).device(device_));
-  return rows.defined() ? sums.index_add(0, owners, model_->score(tokens, rows, targets, execution_).losses)
-                        : sums;
+  const at::Tensor sums = at::zeros({samples}, at::TensorOptions(type).device(device_));
+  return rows.defined()
+             ? sums.index_add(0, owners, model_->score(tokens, rows, targets, execution_).losses.to(type))
+             : sums;
 }
 
 at::Tensor LanguageModelling::outcomes(const Batch& batch) {

@@ -8,6 +8,10 @@
 // What the tasks that predict tokens share.
 namespace lockstep {
 
+/// What a causal model reads of a row, and the tokens that it is to predict.
+std::pair<Encoding, Targets> next_token_targets(std::span<const std::int32_t> ids,
+                                                std::span<const std::uint8_t> loss_mask);
+
 /// A batch for LanguageModelling. `prepare(i)` gives the input and the targets of the draw's sample i.
 Batch make_language_batch(const Draw& draw,
                           const std::function<std::pair<Encoding, Targets>(std::size_t)>& prepare);
@@ -18,7 +22,9 @@ class LanguageModelling final : public Objective {
   LanguageModelling(std::shared_ptr<const LanguageModel> model, const Device& device)
       : model_(std::move(model)), execution_(device.execution()), device_(device) {}
 
-  at::Tensor losses(const Batch& batch) override;
+  at::Tensor losses(const Batch& batch) override { return losses_in(at::kFloat, batch); }
+  /// The same, summed in that type.
+  at::Tensor losses_in(at::ScalarType type, const Batch& batch) const;
   at::Tensor outcomes(const Batch& batch) override;
   /// `perplexity`, and for an encoder `masked_accuracy`.
   Metrics score(const at::Tensor& outcomes) override;

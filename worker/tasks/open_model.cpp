@@ -20,9 +20,9 @@ void adopt_special_tokens(ModelDescription& description, const Tokenizer& tokeni
   const auto adopt = [&](const char* key, std::optional<std::int32_t> id) {
     if (!description.is_overridden(key)) description.set(key, id ? nlohmann::json(*id) : nlohmann::json());
   };
-  // Only ModernBERT's default is an id that a small vocabulary lacks.
-  const bool modern = description.model_type() == "modernbert";
-  if (tokenizer.pad_id() || (described && modern)) adopt("pad_token_id", tokenizer.pad_id());
+  // These families' default is an id that a small vocabulary lacks.
+  const bool has_large_id = is_one_of(description.model_type(), {"modernbert", "phi3", "smollm3"});
+  if (tokenizer.pad_id() || (described && has_large_id)) adopt("pad_token_id", tokenizer.pad_id());
   if (!description.architecture().is_decoder) return;
   adopt("bos_token_id", tokenizer.bos_id());
   adopt("eos_token_id", tokenizer.eos_id());
@@ -133,6 +133,7 @@ void OpenedModel::reload(const Config& config) {
   tokenizer = Tokenizer(files, tokenizer_origin(config));
   const Architecture before = std::exchange(architecture, description.architecture());
   architecture.has_new_mlps = before.has_new_mlps;
+  architecture.longest_sample = before.longest_sample;
   architecture.lora = before.lora;
   architecture.trained_tokens = before.trained_tokens;
 }
@@ -200,7 +201,7 @@ OpenedModel open_model(const Config& config, FileSet files, Opening opening) {
     architecture.lora = model.lora;
     if (model.lora.enabled && !fresh) resume_trained_tokens(architecture, files);
   }
-  const std::int64_t max_length = choose_max_length(config, architecture);
+  const std::int64_t max_length = architecture.longest_sample = choose_max_length(config, architecture);
   OpenedModel opened{std::move(files),     std::move(description), std::move(architecture),
                      std::move(tokenizer), stored_vocab_size,      max_length,
                      has_fresh_weights};

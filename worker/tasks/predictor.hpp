@@ -32,6 +32,8 @@ class Predictor {
   virtual std::vector<std::string> start(const FileSummary& file, const ReadConfig& read) = 0;
   /// A fault in the row is a table::BadRow without its place.
   virtual PredictionRequest encode(const Row& row, const RowPlaces& places) = 0;
+  /// How many micro-batches' requests predict() gets in one call, for it to batch as it sees fit.
+  virtual std::int64_t micro_batches_at_once() const { return 1; }
   /// After running out of memory, it is called again with fewer.
   virtual std::vector<Prediction> predict(std::span<const PredictionRequest> requests) = 0;
   /// Ends the last line of the log, as "2 cut to max_seq_len" does.

@@ -7,6 +7,7 @@ namespace lockstep {
 const Task& causal_lm_task();
 const Task& classification_task();
 const Task& contrastive_task();
+const Task& dpo_task();
 const Task& mlm_task();
 const Task& reweight_task();
 const Task& token_classification_task();
@@ -25,6 +26,8 @@ const Task& task_of(TaskKind kind) {
       return reweight_task();
     case TaskKind::token_classification:
       return token_classification_task();
+    case TaskKind::dpo:
+      return dpo_task();
   }
   throw Failure("the registry has no task '{}'", kind);
 }

@@ -35,6 +35,7 @@ struct TaskParts {
   FileSet files{};                 ///< that the saved model has beside config.json, or in place of its own
   std::function<std::int64_t(std::span<const std::int64_t> rows)> global_batch_bytes{};  ///< see CostModel
   std::function<at::Tensor(const Step&)> sample_losses{};                                ///< see Workload
+  PrepareObjective prepare_objective{};
 };
 
 /// How strongly a file suggests a task to `lockstep init`, weakest first.
@@ -43,6 +44,7 @@ enum class Evidence {
   only_text,     ///< there is nothing else to learn from
   column_names,  ///< which another task may use too
   structure,     ///< such as the turns of a chat
+  answers,       ///< a better and a worse one, which may follow a chat
 };
 
 /// One value of the key `task`: all that differs between the built-in tasks. Its RowSchema says what a row

@@ -172,7 +172,8 @@ Workload make_task_workload(const WorkloadRequest& request) {
                     .rate_factor = {},
                     .cost = cost_of(parts, config, origin->inputs->model),
                     .callbacks = {},
-                    .sample_losses = parts.sample_losses};
+                    .sample_losses = parts.sample_losses,
+                    .prepare_objective = parts.prepare_objective};
   // A resumed run has its classes from the checkpoint, and only the record says who chose their order.
   workload.data.schema.sorted_classes |= request.start.state.reading.sorted_classes;
   if (!request.evaluating) task.extend(workload, context, parts);

@@ -25,8 +25,8 @@ TEST(Descriptions, ModernBertReadsTheSameInBothSpellings) {
       "rope_parameters": {"full_attention": {"rope_theta": 400}, "sliding_attention": {"rope_theta": 100}})");
   for (const Architecture& a : {older, newer}) {
     EXPECT_THAT(windows(a), ElementsAre(-1, 4, -1));
-    EXPECT_THAT(a.rotary_frequencies.at(a.blocks[0].rotary.value()), ElementsAre(1, FloatEq(0.05F)));
-    EXPECT_THAT(a.rotary_frequencies.at(a.blocks[1].rotary.value()), ElementsAre(1, FloatEq(0.1F)));
+    EXPECT_THAT(a.rotaries.at(a.blocks[0].rotary.value()).frequencies, ElementsAre(1, FloatEq(0.05F)));
+    EXPECT_THAT(a.rotaries.at(a.blocks[1].rotary.value()).frequencies, ElementsAre(1, FloatEq(0.1F)));
   }
 }
 
@@ -44,13 +44,15 @@ TEST(Descriptions, EachFamilyCountsItsWindowInItsOwnWay) {
 
 TEST(Descriptions, RopeScalingSlowsTheWaves) {
   EXPECT_THAT(tiny("llama", R"("rope_theta": 100, "rope_scaling": {"type": "linear", "factor": 4})")
-                  .rotary_frequencies.at(0),
+                  .rotaries.at(0)
+                  .frequencies,
               ElementsAre(FloatEq(0.25F), FloatEq(0.025F)));
   // Wavelengths of 2 pi, 20 pi, 200 pi and 2000 pi, around bounds of 50 and 200.
   const double kept = (200 / (20 * 3.14159265358979) - 1) / 3;
   EXPECT_THAT(tiny("llama", R"("head_dim": 8, "rope_parameters": {"rope_type": "llama3", "factor": 8,
       "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 200})")
-                  .rotary_frequencies.at(0),
+                  .rotaries.at(0)
+                  .frequencies,
               ElementsAre(1, FloatEq(static_cast<float>(0.1 * kept + 0.1 / 8 * (1 - kept))),
                           FloatEq(0.01F / 8), FloatEq(0.001F / 8)));
 }
@@ -59,7 +61,7 @@ TEST(Descriptions, RopeScalingThatIsAddedKeepsTheModelsBase) {
   ModelDescription description(test::tiny_config("llama", R"("rope_parameters": {"rope_theta": 100})"),
                                {{"rope_scaling", R"({"rope_type": "linear", "factor": 4})"}}, "config.json");
   const Architecture a = description.architecture();
-  EXPECT_THAT(a.rotary_frequencies.at(0), ElementsAre(FloatEq(0.25F), FloatEq(0.025F)));
+  EXPECT_THAT(a.rotaries.at(0).frequencies, ElementsAre(FloatEq(0.25F), FloatEq(0.025F)));
   EXPECT_THAT(description.language_model_json(a), HasSubstr("\n  \"rope_theta\": 100"));
 }
 
@@ -71,7 +73,12 @@ TEST(Descriptions, AnUpstreamMosaicBertIsNotTakenForBert) {
 
 TEST(Descriptions, WhatLockstepDoesNotComputeIsRefusedByName) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"llama", R"("rope_scaling": {"rope_type": "yarn"})", R"(rope_scaling.rope_type is "yarn")"},
+      {"llama", R"("rope_scaling": {"rope_type": "dynamic"})", R"(rope_scaling.rope_type is "dynamic")"},
+      {"gemma3_text", R"("num_key_value_heads": 1, "final_logit_softcapping": 30)", "does not cap logits"},
+      {"gemma3_text", R"("use_bidirectional_attention": true)", "use_bidirectional_attention is true"},
+      {"gemma3", R"("text_config": {})", "also reads images"},
+      {"mpnet", R"("relative_attention_num_buckets": 8)", "relative_attention_num_buckets is 8"},
+      {"phi3", R"("rope_scaling": {"type": "su", "short_factor": [1, 1]})", "long_factor is not set"},
       {"llama", R"("rope_scaling": {"type": "linear"})", "rope_scaling.factor is not set"},
       {"llama", R"("rope_scaling": "linear")", "must be an object"},
       {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5"},

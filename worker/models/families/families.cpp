@@ -15,13 +15,19 @@ const std::map<std::string, Architecture (*)(ModelDescription&)>& readers() {
       {"bert", read_bert},
       {"distilbert", read_distilbert},
       {"flex_bert", read_flex_bert},
+      {"gemma3_text", read_gemma3},
       {"gpt2", read_gpt2},
       {"llama", read_llama},
       {"mistral", read_mistral},
       {"modernbert", read_modernbert},
       {"mosaic_bert", read_mosaic_bert},
+      {"mpnet", read_mpnet},
+      {"phi3", read_phi3},
       {"qwen2", read_qwen2},
-      {"roberta", read_roberta}};
+      {"qwen3", read_qwen3},
+      {"roberta", read_roberta},
+      {"smollm3", read_smollm3},
+      {"xlm-roberta", read_xlm_roberta}};
   return table;
 }
 

@@ -13,13 +13,19 @@ Architecture read_family(ModelDescription& description);
 Architecture read_bert(ModelDescription& description);
 Architecture read_distilbert(ModelDescription& description);
 Architecture read_flex_bert(ModelDescription& description);
+Architecture read_gemma3(ModelDescription& description);
 Architecture read_gpt2(ModelDescription& description);
 Architecture read_llama(ModelDescription& description);
 Architecture read_mistral(ModelDescription& description);
 Architecture read_modernbert(ModelDescription& description);
 Architecture read_mosaic_bert(ModelDescription& description);
+Architecture read_mpnet(ModelDescription& description);
+Architecture read_phi3(ModelDescription& description);
 Architecture read_qwen2(ModelDescription& description);
+Architecture read_qwen3(ModelDescription& description);
 Architecture read_roberta(ModelDescription& description);
+Architecture read_smollm3(ModelDescription& description);
+Architecture read_xlm_roberta(ModelDescription& description);
 
 /// A family's defaults for the keys that most of them spell alike.
 struct Sizes {

@@ -44,8 +44,8 @@ void read_blocks(ModelDescription& description, Architecture& a) {
   const double base = description.positive("rotary_emb_base", 10000);
   const double local_base = description.positive_or_none("local_attn_rotary_emb_base", {}).value_or(base);
   if (!usual.rotary && !initial.rotary) return;
-  a.rotary_frequencies = {rotary_frequencies(description, a.head_size, base),
-                          rotary_frequencies(description, a.head_size, local_base)};
+  a.rotaries = {{rotary_frequencies(description, a.head_size, base)},
+                {rotary_frequencies(description, a.head_size, local_base)}};
 }
 
 InitStd read_init_std(ModelDescription& description, const Architecture& a) {

@@ -5,11 +5,9 @@ namespace lockstep {
 namespace {
 
 void read_attention_pattern(ModelDescription& description, Architecture& a) {
-  a.rotary_frequencies = {
-      read_rotary_frequencies(description, a,
-                              {"rope_parameters.full_attention", "global_rope_theta", 160000}),
-      read_rotary_frequencies(description, a,
-                              {"rope_parameters.sliding_attention", "local_rope_theta", 10000})};
+  a.rotaries = {
+      read_rotary(description, a, {"rope_parameters.full_attention", "global_rope_theta", 160000}),
+      read_rotary(description, a, {"rope_parameters.sliding_attention", "local_rope_theta", 10000})};
   const std::vector<std::string> types =
       description.choice_list("layer_types", {"full_attention", "sliding_attention"}, a.layers);
   const std::int64_t period = types.empty() ? description.size("global_attn_every_n_layers", 3) : 1;

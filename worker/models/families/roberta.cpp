@@ -23,4 +23,11 @@ Architecture read_roberta(ModelDescription& description) {
   return a;
 }
 
+Architecture read_xlm_roberta(ModelDescription& description) {
+  Architecture a = read_roberta(description);
+  a.family = "XLMRoberta";
+  a.vocab_size = description.size("vocab_size", bert_base.vocabulary);
+  return a;
+}
+
 }  // namespace lockstep

@@ -13,10 +13,12 @@ struct RotaryKeys {
   std::string parameters;  ///< the object that newer files have
   std::string base;        ///< the key that older ones have, beside `rope_scaling`
   double default_base = 0;
+  bool takes_rope_scaling = true;
+  bool is_phi = false;  ///< which may turn a part of each head, and has other names for longrope
 };
 
-/// With `linear` and `llama3` scaling applied. Refuses any other by name.
-std::vector<float> read_rotary_frequencies(ModelDescription& description, const Architecture& architecture,
-                                           const RotaryKeys& keys);
+/// With its scaling applied. Refuses a kind that depends on the batch, by name. YaRN lengthens the
+/// architecture's positions.
+Rotary read_rotary(ModelDescription& description, Architecture& architecture, const RotaryKeys& keys);
 
 }  // namespace lockstep

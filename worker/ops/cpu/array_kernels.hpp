@@ -36,6 +36,9 @@ struct AttentionProblem {
   AttentionMask mask;
   std::span<const float> slopes;  ///< [heads], for ALiBi
   fused::DropoutMask dropout;
+  const float* bias = nullptr;  ///< [heads, bias_width], as in AttentionLayout
+  std::int64_t bias_width = 0;
+  float* bias_gradients = nullptr;  ///< [samples, heads, bias_width], which backward adds to
 };
 
 /// `output` is shaped like the query.
@@ -44,5 +47,19 @@ void attention_forward(const AttentionProblem& problem, float* output);
 /// The gradients are shaped as by BlockwiseAttention::backward.
 void attention_backward(const AttentionProblem& problem, const float* output_gradient, float* query_gradient,
                         float* key_value_gradient);
+
+/// See Kernels::attend_to_cache().
+struct CachedAttentionProblem {
+  const float* query;  ///< [samples, heads * head_size]
+  const float* cache;  ///< [slots, 2 * key_value_heads * head_size]
+  std::span<const std::int64_t> last_slots;
+  std::span<const std::int64_t> lengths;
+  std::int64_t heads;
+  std::int64_t key_value_heads;
+  std::int64_t head_size;
+  std::span<const float> slopes;
+};
+
+void attend_to_cache(const CachedAttentionProblem& problem, float* output);
 
 }  // namespace lockstep::cpu

@@ -17,7 +17,8 @@ constexpr std::int64_t block_rows = 32;
 /// One query head of one sample.
 struct Head {
   Head(const AttentionProblem& problem, std::int64_t task)
-      : index(task % problem.heads),
+      : number(task),
+        index(task % problem.heads),
         size(problem.head_size),
         width(problem.heads * size),
         first_query(problem.query_offsets[task / problem.heads]),
@@ -32,6 +33,7 @@ struct Head {
 
   std::int64_t query_at(std::int64_t row) const { return row * width + index * size; }
 
+  std::int64_t number;  ///< among the heads of all samples
   std::int64_t index, size, width, first_query, end_query, first_key, keys, key_stride;
   const float* key_data;
   const float* value_data;
@@ -46,6 +48,11 @@ struct Block {
         position(first - head.first_query),
         first_key(mask.first_key(position) / Tile::row_multiple * Tile::row_multiple),
         keys(mask.end_key(position + rows - 1, head.keys) - first_key) {}
+
+  /// Where a head's bias has the entry for query `i` and the first key.
+  std::int64_t bias_at(const AttentionProblem& problem, std::int64_t i) const {
+    return problem.bias_width / 2 + first_key - position - i;
+  }
 
   std::int64_t first, rows, position, first_key, keys;
 };
@@ -77,6 +84,10 @@ template <int Lanes>
       const auto own = static_cast<std::int32_t>(block.position + i - block.first_key);
       const auto keys = static_cast<std::int32_t>(block.keys);
       for (std::int32_t j = 0; j < keys; ++j) row[j] -= slope * static_cast<float>(std::abs(j - own));
+    }
+    if (problem.bias != nullptr) {
+      const float* bias = problem.bias + head.index * problem.bias_width + block.bias_at(problem, i);
+      for (std::int64_t j = 0; j < block.keys; ++j) row[j] += bias[j] / head.scale;
     }
     // Over whole vectors, since a sentence's row would otherwise be all remainder.
     const std::int64_t padded = s.weights.padded_columns();
@@ -148,6 +159,9 @@ template <int Lanes>
         gradient[j] = (kept[j] * gradient[j] - weights[j] * mean) * scale;
         weights[j] = kept[j];
       }
+      if (problem.bias == nullptr) continue;
+      float* of_bias = problem.bias_gradients + head.number * problem.bias_width + block.bias_at(problem, i);
+      for (std::int64_t j = 0; j < block.keys; ++j) of_bias[j] += gradient[j] / scale;
     }
     add_product<Lanes>(s.value_gradient.rows(block.first_key, block.keys), transposed(s.weights),
                        s.output_gradient.all());

@@ -37,4 +37,22 @@ void multiply_matrices(const ProductProblem& problem);
 /// The same on this thread, with the blocking for vectors of 16 floats, whatever the processor has.
 void multiply_as_with_avx512(const ProductProblem& problem);
 
+/// result [rows, outputs] = input [rows, terms] x the transpose of weight [outputs, terms], plus the bias. It
+/// is for as few rows as generation has, over which packing a weight would not pay.
+struct FewRowsProblem {
+  static constexpr std::int64_t most_rows = 32;
+
+  const float* input;  ///< contiguous, like the weight
+  const void* weight;
+  bool is_bf16;       ///< else the weight is fp32
+  const float* bias;  ///< may be null
+  float* result;
+  std::int64_t result_stride;
+  std::int64_t rows;
+  std::int64_t outputs;
+  std::int64_t terms;
+};
+
+void multiply_few_rows(const FewRowsProblem& problem);
+
 }  // namespace lockstep::cpu

@@ -142,7 +142,7 @@ std::vector<at::Tensor> split_at(const at::Tensor& rows, const std::vector<std::
 AttentionKernel choose_attention(const AttentionLayout& layout, const AttentionTraits& traits) {
   // Both packed kernels take these head sizes, forward and backward, on every GPU that has them. Flash
   // attention is built without ALiBi, and the memory-efficient kernel takes no bias with offsets.
-  if (traits.head_size % 8 != 0 || traits.head_size > 128 || layout.mask.alibi)
+  if (traits.head_size % 8 != 0 || traits.head_size > 128 || layout.mask.alibi || layout.mask.has_bias)
     return AttentionKernel::padded;
   if (traits.flash) return AttentionKernel::flash;
   // The memory-efficient kernel's derivative forgets the window, and its dropout depends on the layout.

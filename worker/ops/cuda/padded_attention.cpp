@@ -88,17 +88,18 @@ class PaddedCall {
   }
 
   Tensors operator()(const at::Tensor& gradient) const {
-    Tensors results{call_.query.new_empty(call_.query.sizes()),
-                    call_.query.new_empty(call_.key_value.sizes())};
+    Tensors results{
+        call_.query.new_empty(call_.query.sizes()), call_.query.new_empty(call_.key_value.sizes()), {}};
+    if (const at::Tensor& bias = call_.layout.bias; bias.defined()) results[2] = bias.new_zeros(bias.sizes());
     const at::Tensor incoming = gradient.contiguous();
     for (const SampleGroup& group : groups_)
-      differentiate(group, incoming, results[0], results[1].chunk(2, 1));
+      differentiate(group, incoming, results[0], results[1].chunk(2, 1), results[2]);
     return results;
   }
 
  private:
   void differentiate(const SampleGroup& group, const at::Tensor& gradient, const at::Tensor& of_query,
-                     const Tensors& of_halves) const {
+                     const Tensors& of_halves, const at::Tensor& of_bias) const {
     const Positions all{0, group.keys};
     const Tensors halves = call_.key_value.chunk(2, 1);
     const at::Tensor keys = pad(halves[0], group.key_extents, all);
@@ -118,6 +119,10 @@ class PaddedCall {
       const at::Tensor weights = queries.bmm(part(keys, seen).mT());
       const at::Tensor of_scores = incoming.bmm(part(values, seen).mT());
       weigh(group, asking, seen, weights, of_scores);
+      if (of_bias.defined()) {
+        AttentionCall::add_to_bias(of_bias, by_head(of_scores, asking).sum(0, /*keepdim=*/false, at::kFloat),
+                                   asking.first, seen.first);
+      }
       unpad(of_scores.bmm(part(keys, seen)), of_query, group.query_extents, asking, scale_);
       add(totals[0], seen, of_scores.mT().bmm(queries));
       add(totals[1], seen, weights.mT().bmm(incoming));
@@ -140,6 +145,11 @@ class PaddedCall {
 
   static at::Tensor part(const at::Tensor& padded, Positions positions) {
     return padded.narrow(1, positions.first, positions.count);
+  }
+
+  /// [samples, heads, queries, keys].
+  at::Tensor by_head(const at::Tensor& scores, Positions asking) const {
+    return scores.view({-1, call_.layout.heads, asking.count, scores.size(2)});
   }
 
   static SampleRows rows_of(const at::Tensor& extents, Positions positions) {
@@ -175,6 +185,8 @@ class PaddedCall {
              const at::Tensor& gradients) const {
     TORCH_CHECK(scores.is_contiguous() && (!gradients.defined() || gradients.is_contiguous()),
                 "a product's result is not contiguous");
+    if (call_.layout.bias.defined())
+      by_head(scores, asking).add_(call_.bias_between(asking.first, asking.count, seen.first, seen.count));
     launch(AttentionWeights{type(), span(scores), span(gradients), rows_of(group.query_extents, asking),
                             rows_of(group.key_extents, seen), call_.layout.heads, call_.layout.mask,
                             fused::span_of(slopes_), fused::mask_of(call_.dropout, call_.dropout_keys)});
@@ -192,7 +204,7 @@ at::Tensor padded_attention(const at::Tensor& query, const at::Tensor& key_value
                             const AttentionLayout& layout, const Dropout& dropout, const Pass& pass,
                             std::int64_t most_scores) {
   const PaddedCall call({query, key_value, layout, dropout, pass}, most_scores);
-  return with_backward({query, key_value}, [&] { return call.forward(); }, call);
+  return with_backward({query, key_value, layout.bias}, [&] { return call.forward(); }, call);
 }
 
 }  // namespace lockstep::cuda

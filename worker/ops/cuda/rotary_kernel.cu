@@ -24,7 +24,7 @@ __global__ void rotary(fused::RotaryProblem problem, std::int64_t row_threads, b
     return;
   }
   with_lane(std::int64_t{place % head_threads} * pack_size, problem.pairs, aligned, [&](auto lane) {
-    const std::int64_t start = at + head * 2 * problem.pairs;
+    const std::int64_t start = at + head * problem.head_size;
     Pack first = lane.load(input, start);
     Pack second = lane.load(input, start + problem.pairs);
     const Pack cos = lane.load(problem.cos, row * problem.pairs);
@@ -43,7 +43,8 @@ void launch(const fused::RotaryProblem& problem) {
   const std::int64_t row_threads =
       problem.heads * divide_up(problem.pairs, pack_size) + divide_up(copied, pack_size);
   const bool aligned = are_aligned(problem.columns, problem.input, problem.output) &&
-                       are_aligned(problem.pairs, problem.cos, problem.sin);
+                       are_aligned(problem.pairs, problem.cos, problem.sin) &&
+                       are_aligned(problem.head_size, problem.input);
   with_type(problem.type, [&](auto type) {
     launch_kernel("rotary", rotary<decltype(type)>, divide_up(problem.rows * row_threads, rotary_threads),
                   rotary_threads, problem, row_threads, aligned);

@@ -75,10 +75,12 @@ at::Tensor FusedKernels::rotate(const at::Tensor& x, const Rotation& rotation, s
                                 bool forward) const {
   const at::ScalarType type = x.scalar_type();
   if (!takes(type) || x.numel() == 0) return Kernels::rotate(x, rotation, heads, forward);
-  const at::Tensor input = x.contiguous();
+  // Autograd may share a gradient, which must therefore stay as it is.
+  const bool is_partial = rotation.unturned > 0;
+  const at::Tensor input = is_partial && !forward ? x.clone(at::MemoryFormat::Contiguous) : x.contiguous();
   const at::Tensor cos = rotation.cos.contiguous();
   const at::Tensor sin = rotation.sin.contiguous();
-  at::Tensor output = forward ? input : input.new_empty(input.sizes());  // autograd may share a gradient
+  at::Tensor output = forward || is_partial ? input : input.new_empty(input.sizes());
   run(RotaryProblem{.type = element_of(type),
                     .input = any_span(input, type),
                     .output = any_span(output, type),
@@ -87,6 +89,7 @@ at::Tensor FusedKernels::rotate(const at::Tensor& x, const Rotation& rotation, s
                     .rows = x.size(0),
                     .columns = x.size(1),
                     .heads = heads,
+                    .head_size = rotation.head_size(),
                     .pairs = cos.size(1),
                     .direction = forward ? 1.0F : -1.0F});
   return output;

@@ -90,8 +90,9 @@ struct RotaryProblem {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t heads;
-  std::int64_t pairs;  ///< in a head
-  float direction;     ///< 1, or -1 to turn back
+  std::int64_t head_size;  ///< twice the pairs, unless the output is the input
+  std::int64_t pairs;      ///< in a head
+  float direction;         ///< 1, or -1 to turn back
 };
 
 struct Logits {

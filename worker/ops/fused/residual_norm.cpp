@@ -159,6 +159,10 @@ Hidden FusedKernels::residual_norm(const ResidualStep& step, const Pass& pass) c
   check_shapes(step, pass);
 
   ResidualStep simpler = step;
+  if (has_norm && step.norm.adds_one) {
+    simpler.norm = {step.norm.weight.add(1), step.norm.bias, step.norm.eps, step.norm.rms};
+    return residual_norm(simpler, pass);
+  }
   if (!takes(values.scalar_type()) || (makes_narrow && !takes(pass.product_type))) {
     simpler.x.values = values.to(at::kFloat);
     Hidden hidden = residual_norm(simpler, {this, pass.dropout_keys});

@@ -42,12 +42,17 @@ class QueryBlock {
     const at::Tensor scores = queries(call_.query).bmm(keys().mT()).mul_(scale());
     const AttentionMask& mask = call_.layout.mask;
     if (mask.is_position_free()) return scores.softmax(-1);
+    if (mask.has_bias) scores.add_(call_.bias_between(position_, rows_, first_key_, keys_));
     constexpr float hidden = -std::numeric_limits<float>::infinity();
     const at::Tensor ahead = range(first_key_, keys_).sub(range(position_, rows_).unsqueeze(1));
     if (mask.alibi) scores.addcmul_(slopes_, ahead.abs().to(scores.dtype()), -1);
     if (mask.causal) scores.masked_fill_(ahead.gt(0), hidden);
     if (mask.window >= 0) scores.masked_fill_(ahead.abs().gt(mask.window), hidden);
     return scores.softmax(-1);
+  }
+
+  void add_to_bias(const at::Tensor& total, const at::Tensor& of_scores) const {
+    if (total.defined()) AttentionCall::add_to_bias(total, of_scores, position_, first_key_);
   }
 
   /// What dropout multiplies the weights by.
@@ -109,18 +114,22 @@ std::vector<at::Tensor> reference_attention_backward(const AttentionCall& call, 
   const at::Tensor query_gradient = at::empty_like(call.query);
   const at::Tensor key_value_gradient =
       call.query.new_zeros({call.key_value.size(0), 2 * call.query.size(1)});
+  const at::Tensor& bias = call.layout.bias;
+  const at::Tensor bias_gradient = bias.defined() ? bias.new_zeros(bias.sizes()) : at::Tensor();
   for (const QueryBlock& block : blocks_of(call)) {
     const at::Tensor weights = block.weights();
     const at::Tensor factors = block.factors();
     const at::Tensor incoming = block.queries(gradient);
     const at::Tensor weight_gradient = masked(incoming.bmm(block.values().mT()), factors);
     const at::Tensor mean = weight_gradient.mul(weights).sum(-1, /*keepdim=*/true);
-    const at::Tensor score_gradient = weight_gradient.sub(mean).mul_(weights).mul_(block.scale());
+    const at::Tensor score_gradient = weight_gradient.sub(mean).mul_(weights);
+    block.add_to_bias(bias_gradient, score_gradient);
+    score_gradient.mul_(block.scale());
     block.queries(query_gradient).copy_(score_gradient.bmm(block.keys()));
     block.keys(key_value_gradient).add_(score_gradient.mT().bmm(block.queries(call.query)));
     block.values(key_value_gradient).add_(masked(weights, factors).mT().bmm(incoming));
   }
-  return {query_gradient, key_value_gradient};
+  return {query_gradient, key_value_gradient, bias_gradient};
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ at::Tensor widened(const at::Tensor& x) { return is_16_bit(x) ? x.to(at::kFloat)
 at::Tensor apply_norm(const at::Tensor& x, const Norm& norm) {
   if (!norm.weight.defined()) return x;
   const at::Tensor input = x.to(norm.weight.scalar_type());
-  return norm.rms ? at::rms_norm(input, norm.weight.sizes(), norm.weight, norm.eps)
-                  : at::layer_norm(input, norm.weight.sizes(), norm.weight, norm.bias, norm.eps);
+  const at::Tensor factors = norm.adds_one ? norm.weight.add(1) : norm.weight;
+  return norm.rms ? at::rms_norm(input, factors.sizes(), factors, norm.eps)
+                  : at::layer_norm(input, factors.sizes(), factors, norm.bias, norm.eps);
 }
 
 }  // namespace
@@ -110,14 +111,15 @@ void Kernels::add_to_table(const Lookup& lookup, const at::Tensor& rows) const {
 
 at::Tensor Kernels::rotate(const at::Tensor& x, const Rotation& rotation, std::int64_t heads,
                            bool forward) const {
-  const std::int64_t turned = heads * 2 * rotation.cos.size(1);
+  const std::int64_t turned = heads * rotation.head_size();
+  const std::int64_t pairs = rotation.cos.size(1);
   const at::Tensor cos = rotation.cos.unsqueeze(1);
   const at::Tensor sin = rotation.sin.unsqueeze(1).mul(forward ? 1 : -1);
-  const std::vector<at::Tensor> halves = x.slice(1, 0, turned).unflatten(1, {heads, -1}).chunk(2, 2);
-  const at::Tensor result =
-      at::cat({halves[0].mul(cos).sub_(halves[1].mul(sin)), halves[1].mul(cos).add_(halves[0].mul(sin))}, 2)
-          .flatten(1)
-          .to(x.scalar_type());
+  std::vector<at::Tensor> parts = x.slice(1, 0, turned).unflatten(1, {heads, -1}).split(pairs, 2);
+  const at::Tensor first = parts[0].mul(cos).sub_(parts[1].mul(sin));
+  parts[1] = parts[1].mul(cos).add_(parts[0].mul(sin));
+  parts[0] = first;
+  const at::Tensor result = at::cat(parts, 2).flatten(1).to(x.scalar_type());
   return turned == x.size(1) ? result : at::cat({result, x.slice(1, turned)}, 1);
 }
 

@@ -1,27 +1,35 @@
 #include "worker/tasks/causal_lm/predictor.hpp"
 
-#include <ATen/ops/tensor.h>
-
 #include "common/config/task_keys.hpp"
 #include "common/log.hpp"
 #include "common/random.hpp"
 #include "common/text.hpp"
-#include "worker/data/token_dataset.hpp"
-#include "worker/models/language_model.hpp"
 #include "worker/prompts/prompter.hpp"
 #include "worker/prompts/sampling.hpp"
 #include "worker/prompts/saved_template.hpp"
 #include "worker/prompts/token_traits.hpp"
 #include "worker/table/bad_row.hpp"
 #include "worker/tasks/causal_lm/fields.hpp"
+#include "worker/tasks/causal_lm/generation.hpp"
 
 namespace lockstep {
 namespace {
 
 using prompts::Ids;
 
-/// A row's logits take about as much memory as this many of its tokens.
-constexpr std::int64_t logits_cost = 32;
+/// How many texts are continued at once, unless the config says.
+constexpr std::int64_t usual_cpu_rows = 32;
+constexpr std::int64_t usual_gpu_rows = 256;
+
+/// On a prompt and its new tokens together. Under longrope, longer texts would need other frequencies.
+std::int64_t limit_of(const Config& config, const OpenedModel& opened) {
+  if (config.max_seq_len) return opened.max_length;
+  std::int64_t limit = opened.architecture.max_length();
+  for (const Rotary& rotary : opened.architecture.rotaries) {
+    if (rotary.short_length > 0) limit = std::min(limit, std::max(rotary.short_length, opened.max_length));
+  }
+  return limit;
+}
 
 Ids stop_tokens_of(const FileSet& files) {
   const Ids listed = prompts::stop_tokens(files, prompts::generation_config);
@@ -34,16 +42,18 @@ CausalLmConfig prompt_keys(const PredictorContext& context) {
   return keys;
 }
 
-/// Runs all of a text through the model again for each new token.
 class GenerationPredictor final : public Predictor {
  public:
   explicit GenerationPredictor(const PredictorContext& context)
       : device_(context.device),
         trained_(context.schema()),
         generation_(context.config.generation),
+        most_rows_(context.config.device_train_microbatch_size.value_or(
+            device_.gpu() != nullptr ? usual_gpu_rows : usual_cpu_rows)),
         key_(stream_key(context.config.seed, Stream::generation)),
         opened_(open_model(context.config, context.source.files, Opening::trained)),
-        limit_(context.config.max_seq_len ? opened_.max_length : opened_.architecture.max_length()),
+        sampling_(prompts::settle_sampling(generation_, opened_.files)),
+        limit_(limit_of(context.config, opened_)),
         prompter_(prompt_keys(context), opened_.tokenizer),
         stops_(stop_tokens_of(opened_.files)),
         leading_(prompts::leading_ids(opened_.tokenizer)),
@@ -99,24 +109,28 @@ class GenerationPredictor final : public Predictor {
       ids.erase(ids.begin() + start, ids.end() - (limit_ - start - room));
       if (shortened_++ == 0) first_shortened_ = places(row.place);
     }
-    const std::int64_t tokens = std::min(std::ssize(ids) + generation_.max_new_tokens, limit_) + logits_cost;
+    const std::int64_t tokens = std::min(std::ssize(ids) + generation_.max_new_tokens, limit_);
     return {.inputs = {{std::move(ids), {}}}, .tokens = tokens, .extra = std::move(prompt.lead_in)};
   }
 
+  std::int64_t micro_batches_at_once() const override { return 32; }
+
   std::vector<Prediction> predict(std::span<const PredictionRequest> requests) override {
     std::vector<Draft> drafts;
-    for (const PredictionRequest& request : requests) drafts.push_back({&request, request.inputs[0].ids});
-    for (std::int64_t count = 0; count < generation_.max_new_tokens; ++count) {
-      std::vector<Draft*> open;
-      for (Draft& draft : drafts) {
-        if (!draft.has_ended && std::ssize(draft.ids) < limit_) open.push_back(&draft);
-      }
-      if (open.empty()) break;
-      extend(open);
-    }
+    for (const PredictionRequest& request : requests)
+      drafts.push_back({request.inputs[0].ids, request.tokens});
+    const std::int32_t end = prompter_.end_token(format_);
+    const auto choose = [&](std::size_t number, std::span<const float> logits) {
+      const Ids& ids = drafts[number].ids;
+      const std::uint64_t key = derive_key(derive_key(key_, requests[number].number), ids.size());
+      const std::int32_t id = prompts::choose_token(logits, ids, sampling_, key);
+      return id == end || std::ranges::count(stops_, id) > 0 ? std::nullopt : std::optional(id);
+    };
+    // A table may have more rows than the tokenizer has tokens.
+    generate(model_, device_, drafts, most_rows_, opened_.tokenizer.vocab_size(), choose);
     std::vector<Prediction> predictions;
     for (const Draft& draft : drafts) {
-      predictions.push_back({{Cell::Kind::text, new_text(draft)}});
+      predictions.push_back({{Cell::Kind::text, new_text(requests[predictions.size()], draft)}});
       unfinished_ += draft.has_ended ? 0 : 1;
     }
     return predictions;
@@ -131,12 +145,6 @@ class GenerationPredictor final : public Predictor {
   }
 
  private:
-  struct Draft {
-    const PredictionRequest* request;
-    Ids ids;  ///< the prompt's, then the new ones
-    bool has_ended = false;
-  };
-
   /// Whether the keys leave it open, and the file has the columns that training's keys named.
   bool reads_as_trained(const ReadConfig& read, std::span<const std::string> columns) const {
     const auto is_there = [&](const std::string& name) { return std::ranges::count(columns, name) > 0; };
@@ -145,41 +153,26 @@ class GenerationPredictor final : public Predictor {
            std::ranges::all_of(trained_.prompt_columns, is_there);
   }
 
-  void extend(const std::vector<Draft*>& drafts) const {
-    std::vector<Sample> samples;
-    samples.reserve(drafts.size());
-    for (const Draft* draft : drafts) samples.push_back({draft->ids});
-    const PackedTokens tokens = pack(samples, {}, device_);
-    const at::Tensor last = at::tensor(tokens.offsets).slice(0, 1).sub(1).to(tokens.ids.device());
-    // A table may have more rows than the tokenizer has tokens.
-    const at::Tensor logits = fetch_finite(
-        model_.logits(tokens, last, device_.execution()).slice(1, 0, opened_.tokenizer.vocab_size()));
-    for (std::int64_t row = 0; Draft* draft : drafts) {
-      const std::uint64_t key = derive_key(derive_key(key_, draft->request->number), draft->ids.size());
-      const std::int32_t id = prompts::choose_token(row_of(logits, row++), generation_, key);
-      draft->has_ended = id == prompter_.end_token(format_) || std::ranges::count(stops_, id) > 0;
-      if (!draft->has_ended) draft->ids.push_back(id);
-    }
-  }
-
   /// Decoded after the prompt, as a decoder may drop the space at a text's start.
-  std::string new_text(const Draft& draft) const {
+  std::string new_text(const PredictionRequest& request, const Draft& draft) const {
     const Tokenizer& tokenizer = opened_.tokenizer;
-    const Ids& prompt = draft.request->inputs[0].ids;
+    const Ids& prompt = request.inputs[0].ids;
     const std::string before = tokenizer.decode(prompt, true);
     std::string text = tokenizer.decode(draft.ids, true);
     text = text.starts_with(before) ? text.substr(before.size())
                                     : tokenizer.decode(std::span(draft.ids).subspan(prompt.size()), true);
-    const auto& lead_in = std::any_cast<const std::string&>(draft.request->extra);  // see Prompt
+    const auto& lead_in = std::any_cast<const std::string&>(request.extra);  // see Prompt
     return text.starts_with(lead_in) ? text.substr(lead_in.size()) : text;
   }
 
   const Device& device_;
   InputSchema trained_;
   GenerationConfig generation_;
+  std::int64_t most_rows_;
   std::uint64_t key_;
   OpenedModel opened_;
-  std::int64_t limit_;  ///< on a prompt and its new tokens together
+  prompts::Sampling sampling_;
+  std::int64_t limit_;
   Prompter prompter_;
   Ids stops_;
   Ids leading_;

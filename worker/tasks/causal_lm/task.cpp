@@ -16,17 +16,8 @@ class CausalDataset final : public StoredDataset {
 
   Batch batch(const Draw& draw) const override {
     return make_language_batch(draw, [&](std::size_t i) {
-      const auto ids = store().ids(draw.rows[i]);
-      const auto is_supervised = store().column(token_columns::loss_mask, draw.rows[i]);
-      Targets targets;
-      for (std::int64_t next = 1; next < std::ssize(ids); ++next) {
-        if (is_supervised[next] == 0) continue;
-        targets.positions.push_back(next - 1);
-        targets.ids.push_back(ids[next]);
-      }
-      // No prediction depends on the last target, or on what follows it.
-      const auto read = ids.first(targets.ids.empty() ? 0 : targets.positions.back() + 1);
-      return std::pair(Encoding{{read.begin(), read.end()}, {}}, std::move(targets));
+      return next_token_targets(store().ids(draw.rows[i]),
+                                store().column(token_columns::loss_mask, draw.rows[i]));
     });
   }
 

@@ -1,0 +1,59 @@
+#include "tests/end_to_end/language.hpp"
+
+// tasks_test.cpp has the layouts and the resume, and `make parity` the comparison with TRL.
+namespace lockstep::test {
+namespace {
+
+using Dpo = Language;
+
+TEST_F(Dpo, TheReferenceIsScoredOnceAndIsTheModelThatARunStartsFrom) {
+  const Words arguments = preferred("gpt2") + Words{"model.lora.rank=2", "optimizer.lr=0.01"};
+  EXPECT_THAT(train(arguments), HasSubstr("Scoring 30 pairs with the reference model"));
+  EXPECT_NEAR(steps().front().at("train/loss"), std::log(2), 1e-5);
+  EXPECT_EQ(steps().front().at("train/rewards/accuracies"), 0);
+  EXPECT_LT(last("eval/loss"), 0.6);
+  EXPECT_THAT(train(arguments + Words{"max_duration=13ba"}), Not(HasSubstr("Scoring")));
+  for (const std::string model : {"run/final", "run/checkpoints/step-00000013"})
+    EXPECT_NEAR(evaluated(arguments + Words{"load_path=" + model}), last("eval/loss"), 1e-5);
+  EXPECT_THAT(Job(scratch.path(), {"inspect", "run", "--step=1"}).wait().output,
+              HasSubstr("its loss is 0.6931"));
+  expect_refusal(arguments + Words{"max_duration=14ba", "eval_loader.max_rows=3"},
+                 "eval_loader.path has rows that this run's reference model did not score");
+
+  train(preferred("") + Words{"load_path=run/final", "save_folder=again", "max_duration=1ba"});
+  EXPECT_NEAR(steps("again").front().at("train/loss"), std::log(2), 1e-5);
+}
+
+TEST_F(Dpo, APairWhosePromptFillsTheLengthDoesNotCount) {
+  std::string prompt;
+  for (int word = 0; word < 50; ++word) prompt += " river";
+  scratch.write("more.jsonl", read_file(scratch / "answers.jsonl") + R"({"prompt": ")" + prompt +
+                                  R"(", "chosen": " a", "rejected": " b"})");
+  const Words whole{"max_duration=2ep", "global_train_batch_size=31"};
+  train(preferred("llama") + whole + Words{"save_folder=expected"});
+  EXPECT_THAT(train(task("dpo", "llama", "more.jsonl", "more.jsonl") + whole), HasSubstr("more.jsonl:31"));
+  for (const char* metric : {"train/loss", "eval/loss", "eval/rewards/margins", "eval/logps/chosen"})
+    EXPECT_NEAR(last(metric), last(metric, "expected"), 1e-4) << metric;
+}
+
+TEST_F(Dpo, InitRecognisesItsRowsAndBadOnesAreNamed) {
+  for (const auto& [name, row] : std::map<std::string, std::string>{
+           {"orca.csv", "System;Question;Chosen;Rejected\n;a?;b;c\nbe brief;d?;e;f\n"},
+           {"alpaca.jsonl", R"({"instruction": "a", "input": "b", "chosen": "c", "rejected": "d"})"},
+           {"chats.jsonl",
+            R"({"conversations": [{"from": "human", "value": "a"}], )"
+            R"("chosen": {"from": "gpt", "value": "b"}, "rejected": {"from": "gpt", "value": "c"}})"}}) {
+    scratch.write(name, row);
+    EXPECT_THAT(Job(scratch.path(), {"init", name}).wait().output, HasSubstr("for the task dpo")) << name;
+    EXPECT_THAT(train(task("dpo", "gpt2", name, name) +
+                      Words{"--dry-run", "max_seq_len=50", "causal_lm.chat_template=plain"}),
+                HasSubstr(" || "));
+  }
+  expect_refusal(task("dpo", "gpt2", "dev.jsonl", "dev.jsonl"), "needs the columns 'chosen' and 'rejected'");
+  scratch.write("bad.jsonl", R"({"prompt": "a", "chosen": "b", "rejected": null})");
+  expect_refusal(task("dpo", "gpt2", "bad.jsonl", "bad.jsonl"),
+                 "bad.jsonl:1: this row has no rejected answer");
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,112 @@
+#include "worker/tasks/causal_lm/task.hpp"
+
+#include "common/errors.hpp"
+#include "worker/table/columns.hpp"
+#include "worker/tasks/causal_lm/fields.hpp"
+#include "worker/tasks/dpo/objective.hpp"
+#include "worker/tasks/dpo/rows.hpp"
+
+namespace lockstep {
+namespace {
+
+/// A causal language model learns to prefer one answer to another.
+class DpoTask final : public CausalLmTask {
+ public:
+  void adapt(ReadRequest& request) const override {
+    request.watches = causal_fields::is_known;
+    request.choose_fields = std::bind_front(dpo::choose_fields, request.config);
+  }
+
+  RowShape shape_of(const FileSummary& file, const ReadRequest& request) const override {
+    if (file.field_columns.empty())
+      throw InputError("{} is plain text, but task: dpo needs a chosen and a rejected answer",
+                       file.places.file);
+    return {dpo::prompt_format(request.config, file), 0, request.config.ignore_fields};
+  }
+
+  bool honours(const RowShape& /*shape*/, std::string_view key) const override {
+    return key != "label" && key != "ktotag" && causal_fields::is_honoured(RowFormat::prompt, key);
+  }
+
+  std::string objection(const FileSummary& file, const RowShape& /*shape*/,
+                        const OtherField& field) const override {
+    if (field.key == "label" || field.key == "ktotag")
+      return "may say which answer is better, as only their columns do here";
+    return causal_fields::objection(file, RowFormat::prompt, field);
+  }
+
+  std::unique_ptr<RowEncoder> make_encoder(const Config& config, const Tokenizer& tokenizer,
+                                           RowLengths lengths) const override {
+    return dpo::make_pair_encoder(config.causal_lm, tokenizer, lengths.row);
+  }
+
+  void add_model_files(Repository& model, const std::string& /*origin*/, FileSet& files) const override {
+    const char* name = dpo::References::file;
+    if (model.commit().empty() && model.contains(name)) files[name] = read_file(model.fetch(name).value());
+  }
+
+  // A new run's reference is the model that it starts from, however that was trained.
+  void prepare(const Config& config, OpenedModel& model, Opening opening) const override {
+    if (opening == Opening::fresh) model.files.erase(dpo::References::file);
+    CausalLmTask::prepare(config, model, opening);
+  }
+
+  TaskParts build(const TaskContext& context) const override {
+    const auto references = std::make_shared<dpo::References>(context.inputs.model.files);
+    const auto make_dataset = [references](const TokenStore& store, bool /*trains*/) {
+      return std::make_shared<dpo::PreferenceDataset>(store, references);
+    };
+    TaskParts parts = build_language_model(context, make_dataset, "raise max_seq_len");
+    parts.make_dataset = [references, make = parts.make_dataset](const TokenStore& store, bool trains,
+                                                                 const std::string& origin) {
+      std::shared_ptr<const Dataset> data = make(store, trains, origin);
+      references->require(data, origin);
+      return data;
+    };
+    const auto objective = std::make_shared<dpo::Preference>(
+        std::static_pointer_cast<const LanguageModel>(parts.model), context.device, context.config.dpo);
+    parts.objective = objective;
+    parts.outcomes = objective->layout();
+    parts.prepare_objective = [references, objective](const ScoreRows& score) {
+      return references->complete(score, std::bind_front(&dpo::Preference::log_probabilities, objective));
+    };
+    return parts;
+  }
+
+  // `lockstep predict` reads only the first of the columns that the config names.
+  void extend(Workload& workload, const TaskContext& context, const TaskParts& /*parts*/) const override {
+    InputSchema& schema = workload.data.schema;
+    if (context.config.train_loader.read.text_columns.size() < 3) schema.format.clear();
+    schema.prompt_columns.resize(schema.format.empty() ? 0 : 1);
+  }
+
+  std::string marks_meaning() const override { return "the chosen and then the rejected answer"; }
+  TokenMarks marks(const TokenStore& store, std::int64_t row,
+                   const Architecture& architecture) const override {
+    TokenMarks both = CausalLmTask::marks(store, row, architecture);
+    both.text_starts = {static_cast<std::size_t>(std::ranges::count(store.column(dpo::is_rejected, row), 0))};
+    return both;
+  }
+
+  // The user's text_columns could be any two.
+  Evidence recognise(const FileSummary& file, std::span<const Row> /*rows*/) const override {
+    return table::column_key(file.field_columns.front()) == "chosen" ? Evidence::answers : Evidence::none;
+  }
+  std::vector<std::string> suggested_settings(const FileSummary& file,
+                                              std::span<const Row> rows) const override {
+    std::vector<std::string> settings = CausalLmTask::suggested_settings(file, rows);
+    settings.insert(settings.end(), {"optimizer.lr=1e-6", "max_duration=1ep"});
+    return settings;
+  }
+
+  bool has_trained(ModelDescription& /*description*/) const override { return false; }
+};
+
+}  // namespace
+
+const Task& dpo_task() {
+  static const DpoTask task;
+  return task;
+}
+
+}  // namespace lockstep
