@@ -88,7 +88,8 @@ std::string model_type_of(const SourceFiles& source) {
 
 bool needs_segments(const SourceFiles& source, const Pipeline& pipeline) {
   const std::string type = model_type_of(source);
-  for (const char* without : {"distilbert", "gpt2", "llama", "mistral", "modernbert", "qwen2"}) {
+  for (const char* without : {"distilbert", "gemma3", "gemma3_text", "gpt2", "llama", "mistral", "modernbert",
+                              "mpnet", "phi3", "qwen2", "qwen3", "smollm3"}) {
     if (type.ends_with(without)) return false;
   }
   return source.json("config.json")["type_vocab_size"].value() != 1 &&
@@ -114,13 +115,15 @@ bool class_agrees(const SourceFiles& source, const Pipeline& pipeline) {
     return splitter["type"].string_or("") != "ByteLevel" ||
            splitter["add_prefix_space"].boolean_or(true) == add_prefix_space;
   }
-  // Version 5 replaces Llama's stages, and version 4 its post-processor.
-  if (config.tokenizer_class == TokenizerClass::llama) return false;
+  // Version 5 replaces the stages of these, and version 4 their post-processor or the options of their mask.
+  for (const auto rebuilt :
+       {TokenizerClass::gemma, TokenizerClass::llama, TokenizerClass::mpnet, TokenizerClass::xlm_roberta}) {
+    if (config.tokenizer_class == rebuilt) return false;
+  }
   if (config.tokenizer_class == TokenizerClass::qwen2 && add_prefix_space) return false;
   // Version 5 takes no other class beside these.
   const std::string type = model_type_of(source);
-  if (type == "mistral" || type == "modernbert" ||
-      (type == "qwen2" && config.tokenizer_class != TokenizerClass::qwen2))
+  if (imposes_generic_class(type) || (type == "qwen2" && config.tokenizer_class != TokenizerClass::qwen2))
     return false;
   return stages_agree(options, pipeline) && model_agrees(pipeline) && special_tokens_agree(source, pipeline);
 }

@@ -39,6 +39,13 @@ void AlignedText::prepend(std::string_view prefix) {
   if (!origins.empty()) origins.insert(origins.begin(), prefix.size(), std::size_t{origins.front()});
 }
 
+void AlignedText::keep(std::string_view part) {
+  const std::ptrdiff_t start = part.data() - bytes.data();
+  lost_start = lost_start || start > 0;
+  if (!origins.empty()) origins = {origins.begin() + start, origins.begin() + start + std::ssize(part)};
+  bytes = std::string(part);
+}
+
 void AlignedText::replace(const Pattern& pattern, std::string_view content) {
   AlignedText result;
   std::size_t done = 0;
@@ -55,7 +62,8 @@ void AlignedText::replace(const Pattern& pattern, std::string_view content) {
   }
   if (done == 0) return;
   keep_until(bytes.size());
-  *this = std::move(result);
+  bytes = std::move(result.bytes);
+  origins = std::move(result.origins);
 }
 
 Rewrite by_character(std::function<void(std::string&)> change) {

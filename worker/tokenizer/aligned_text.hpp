@@ -15,9 +15,12 @@ struct AlignedText {
   std::string bytes;
   /// For each byte, the offset of its character in the caller's text. Empty if the caller has no use for it.
   std::vector<std::size_t> origins;
+  bool lost_start = false;  ///< by keep()
 
   /// Puts `prefix` before a text that is not empty, as a part of its first character.
   void prepend(std::string_view prefix);
+  /// Drops all but `part`, which is a view of `bytes`.
+  void keep(std::string_view part);
   /// As in `tokenizers`, `content` counts as a part of the last character of each match.
   void replace(const Pattern& pattern, std::string_view content);
 };

@@ -1,6 +1,7 @@
 #include "worker/tokenizer/bpe.hpp"
 
 #include <algorithm>
+#include <bitset>
 #include <functional>
 #include <limits>
 #include <memory_resource>
@@ -19,8 +20,6 @@ constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
 std::uint64_t pair_key(TokenId left, TokenId right) {
   return static_cast<std::uint64_t>(left) << 32U | static_cast<std::uint32_t>(right);
 }
-
-std::string byte_token(std::size_t byte) { return fmt::format("<0x{:02X}>", byte); }
 
 /// A token in a word's linked list. One that was merged into its left neighbour has no `next`.
 struct Symbol {
@@ -61,9 +60,7 @@ Bpe::Bpe(ModelSpec spec)
   for (char32_t character = 0; character < character_ids_.size(); ++character) {
     character_ids_[character] = vocabulary_.find(to_utf8({&character, 1}));
   }
-  for (std::size_t byte = 0; spec.options.byte_fallback && byte < byte_ids_.size(); ++byte) {
-    byte_ids_[byte] = vocabulary_.find(byte_token(byte));
-  }
+  if (spec.options.byte_fallback) byte_ids_ = find_byte_ids(vocabulary_);
 }
 
 template <typename Take>
@@ -76,7 +73,7 @@ void Bpe::for_each_symbol(std::string_view word, const Take& take) const {
   };
   for (std::size_t position = 0; position < word.size();) {
     const std::size_t start = position;
-    const char32_t character = next_character(word, position);
+    const char32_t character = next_valid_character(word, position);
     const std::string_view bytes(word.data() + start, position - start);
     if (const auto id =
             character < character_ids_.size() ? character_ids_[character] : vocabulary_.find(bytes)) {
@@ -165,15 +162,29 @@ void Bpe::merge(TokenIds& ids, std::size_t start) const {
   for (std::size_t i = 0; i != none; i = symbols[i].next) ids.push_back(symbols[i].id);
 }
 
-bool never_merges_before(const ModelSpec& spec, std::string_view sign) {
-  if (!spec.options.byte_fallback || spec.options.ignore_merges || !spec.vocabulary.find(sign)) return false;
+std::optional<Splitter> splitter_before_signs(const ModelSpec& spec, std::string_view sign) {
+  if (spec.kind != ModelKind::bpe || !spec.options.byte_fallback || spec.options.ignore_merges ||
+      !spec.vocabulary.find(sign))
+    return std::nullopt;
   // A character that is dropped would make neighbours of two signs.
-  for (std::size_t byte = 0; byte < 256; ++byte) {
-    if (!spec.vocabulary.find(byte_token(byte))) return false;
+  if (std::ranges::count(find_byte_ids(spec.vocabulary), std::optional<TokenId>()) > 0) return std::nullopt;
+  // The bytes after which a sign may be merged leftwards, as in Gemma's ">\u2581</".
+  std::bitset<256> joining;
+  for (const auto& [left, right] : spec.merges) {
+    if (left.empty() || !right.starts_with(sign) || left.ends_with(sign)) continue;
+    joining.set(static_cast<unsigned char>(left.back()));
+    const std::string_view end = std::string_view(left).substr(std::max<std::size_t>(left.size(), 6) - 6);
+    if (const auto byte = byte_of(end)) joining.set(static_cast<unsigned char>(*byte));
   }
-  return std::ranges::none_of(spec.merges, [&](const Merge& merge) {
-    return merge.second.starts_with(sign) && !merge.first.ends_with(sign);
-  });
+  return [joining, sign = std::string(sign)](std::string_view text, const WordSink& emit) {
+    for (std::size_t next = 1; (next = text.find(sign, next)) != std::string_view::npos; ++next) {
+      const std::string_view word = text.substr(0, next);
+      if (word.ends_with(sign) || joining[static_cast<unsigned char>(word.back())]) continue;
+      if (!emit(word)) return;
+      text.remove_prefix(std::exchange(next, 0));
+    }
+    emit(text);
+  };
 }
 
 }  // namespace lockstep::tokenization

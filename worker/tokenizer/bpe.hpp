@@ -10,6 +10,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "worker/tokenizer/model.hpp"
+#include "worker/tokenizer/splitter.hpp"
 
 namespace lockstep::tokenization {
 
@@ -43,15 +44,14 @@ class Bpe final : public Model {
   boost::unordered_flat_map<std::uint64_t, Rule> rules_;
   /// The tokens of the first characters, which include the byte-level alphabet.
   std::array<std::optional<TokenId>, 0x180> character_ids_;
-  /// With byte fallback, the tokens <0x00> to <0xFF>.
-  std::array<std::optional<TokenId>, 256> byte_ids_;
+  ByteIds byte_ids_;  ///< empty without byte fallback
   /// By id: merging this token's text has been seen to give the token. It spares the merging of most words
   /// that a WordCache lacks, and needs neither a lock nor eviction.
   mutable std::vector<std::atomic<bool>> merges_to_itself_;
 };
 
-/// Whether the tokens stay the same when words are split before each run of `sign`. For the SentencePiece
-/// models, which take a whole text as one word, that lets a WordCache do most of the work.
-bool never_merges_before(const ModelSpec& spec, std::string_view sign);
+/// Cuts before each run of `sign` where that changes no token. For the SentencePiece models, which take a
+/// whole text as one word, it lets a WordCache do most of the work. Nothing for other models.
+std::optional<Splitter> splitter_before_signs(const ModelSpec& spec, std::string_view sign);
 
 }  // namespace lockstep::tokenization

@@ -1,15 +1,13 @@
 #include "worker/tokenizer/decoder.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdint>
 #include <exception>
-#include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "common/errors.hpp"
 #include "common/text.hpp"
+#include "worker/tokenizer/model.hpp"
 #include "worker/tokenizer/normalizer.hpp"
 #include "worker/tokenizer/pre_tokenizer.hpp"
 #include "worker/tokenizer/unicode.hpp"
@@ -49,14 +47,6 @@ std::string repaired(std::string_view bytes) {
 }
 
 void fuse(Tokens& tokens) { tokens = {join(tokens, "")}; }
-
-/// The byte of a token such as <0xC3>.
-std::optional<char> byte_of(std::string_view token) {
-  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return std::nullopt;
-  std::uint8_t byte = 0;
-  if (std::from_chars(&token[3], &token[5], byte, 16).ptr != &token[5]) return std::nullopt;
-  return static_cast<char>(byte);
-}
 
 /// A run of byte tokens that is not UTF-8 as a whole becomes one U+FFFD for each.
 void join_bytes(Tokens& tokens) {

@@ -1,5 +1,6 @@
 #include "worker/tokenizer/description.hpp"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "worker/tokenizer/legacy_files.hpp"
@@ -75,7 +76,7 @@ json describe(const AddedToken& token) {
 }
 
 json describe(const SourceFiles& source, const Pipeline& pipeline) {
-  const JsonNode written = source.json("tokenizer.json");
+  const JsonNode& written = pipeline.description;
   json description = written.value();
   if (written.is_missing()) {
     description["version"] = "1.0";
@@ -87,6 +88,24 @@ json describe(const SourceFiles& source, const Pipeline& pipeline) {
   json& listed = description["added_tokens"] = json::array();
   for (const auto& [id, token] : pipeline.added_tokens.by_id) listed.emplace_back(describe(token))["id"] = id;
   return description;
+}
+
+std::string description_text(json description) {
+  if (!description["model"]["vocab"].is_array()) return description.dump() + "\n";
+  // `tokenizers` reads a Unigram score by its digits, and dump() may round the last one another way.
+  json model = std::move(description["model"]);
+  std::string tokens;
+  for (const json& item : model["vocab"])
+    tokens += fmt::format("{}[{},{}]", tokens.empty() ? "" : ",", item[0].dump(), item[1].get<double>());
+  description.erase("model");
+  model.erase("vocab");
+  model["type"] = "Unigram";
+  const auto unclosed = [](const json& object) {
+    std::string text = object.dump();
+    text.pop_back();
+    return text;
+  };
+  return fmt::format("{},\"model\":{},\"vocab\":[{}]}}}}\n", unclosed(description), unclosed(model), tokens);
 }
 
 }  // namespace lockstep::tokenization

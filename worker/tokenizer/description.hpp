@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include <nlohmann/json_fwd.hpp>
 
 #include "worker/tokenizer/pipeline.hpp"
@@ -11,5 +13,8 @@ nlohmann::json describe(const AddedToken& token);
 
 /// The tokenizer.json that alone runs as `pipeline`, which was read from `source`.
 nlohmann::json describe(const SourceFiles& source, const Pipeline& pipeline);
+
+/// The text of that file.
+std::string description_text(nlohmann::json description);
 
 }  // namespace lockstep::tokenization

@@ -108,8 +108,8 @@ void write_tokens(const Pipeline& pipeline, json options, FileSet& files) {
   files.erase("added_tokens.json");
 }
 
-void write_description(const json& description, FileSet& files) {
-  files["tokenizer.json"] = description.dump() + "\n";
+void write_description(json description, FileSet& files) {
+  files["tokenizer.json"] = tokenization::description_text(std::move(description));
 }
 
 /// Names the class that runs tokenizer.json as written, and spells out what the former one implied.
@@ -117,7 +117,9 @@ void make_generic(const Pipeline& pipeline, FileSet& files, const std::string& o
   json options = options_of(pipeline, files);
   options["tokenizer_class"] = class_name(TokenizerClass::generic);
   options["model_input_names"] = input_names({files, origin}, pipeline);
-  if (pipeline.config.tokenizer_class == TokenizerClass::llama) options.emplace("padding_side", "left");
+  const TokenizerClass former = pipeline.config.tokenizer_class;
+  if (former == TokenizerClass::llama || former == TokenizerClass::gemma)
+    options.emplace("padding_side", "left");
   options.erase("auto_map");
   options.erase("add_prefix_space");
   const JsonNode splitter = pipeline.stages["pre_tokenizer"];
@@ -128,8 +130,8 @@ void make_generic(const Pipeline& pipeline, FileSet& files, const std::string& o
 }
 
 /// Whether the options have changed what tokenizer.json says.
-bool overrides_description(const SourceFiles& source, const Pipeline& pipeline) {
-  const JsonNode description = source.json("tokenizer.json");
+bool overrides_description(const Pipeline& pipeline) {
+  const JsonNode& description = pipeline.description;
   if (description.is_missing()) return false;
   const auto differs = [&](const auto& stage) {
     return stage.second.value() != description[stage.first].value();
@@ -156,7 +158,7 @@ void Tokenizer::make_portable(FileSet& files, const std::string& origin, bool st
     return;  // the constructor reports it, after the faults of the model that explain it
   }
   if (!class_agrees(source, pipeline)) return make_generic(pipeline, files, origin);
-  if (overrides_description(source, pipeline)) write_description(describe(source, pipeline), files);
+  if (overrides_description(pipeline)) write_description(describe(source, pipeline), files);
   const bool needs_name = stands_alone && source.json("tokenizer_config.json")["tokenizer_class"].is_null();
   if (input_names_agree(source, pipeline) && !needs_name) return;
   json options = options_of(pipeline, files);
@@ -196,7 +198,7 @@ void Tokenizer::add_prefix_space(FileSet& files, const std::string& origin) {
     if (!description["normalizer"].is_null()) steps.insert(steps.begin(), description["normalizer"]);
     description["normalizer"] = {{"type", "Sequence"}, {"normalizers", steps}};
   }
-  write_description(description, files);
+  write_description(std::move(description), files);
   write_options(options, files);
   make_portable(files, origin);
 }

@@ -74,6 +74,11 @@ std::vector<JsonNode> JsonNode::items() const {
   return items;
 }
 
+JsonNode JsonNode::item(std::size_t index) const {
+  expect(is_list(), "a list");
+  return child(index < value_->size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index));
+}
+
 const nlohmann::json& JsonNode::value() const {
   static const nlohmann::json null;
   return is_missing() ? null : *value_;

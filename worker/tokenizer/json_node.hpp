@@ -32,6 +32,8 @@ class JsonNode {
   std::vector<std::pair<std::string, JsonNode>> members() const;
   /// The items of a list; null has none.
   std::vector<JsonNode> items() const;
+  /// One item of a list. To read a long list, go through value(), and come here to report a fault.
+  JsonNode item(std::size_t index) const;
 
   /// Null if it is missing.
   const nlohmann::json& value() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,17 +25,18 @@ class Model {
   virtual const Vocabulary& vocabulary() const = 0;
 };
 
-enum class ModelKind { wordpiece, bpe };
+enum class ModelKind { wordpiece, bpe, unigram };
 
 /// Two tokens that BPE joins into one.
 using Merge = std::pair<std::string, std::string>;
 
 struct ModelOptions {
   std::optional<std::string> unknown_token;  ///< without one, BPE drops unknown characters
+  std::optional<TokenId> unknown_index;      ///< Unigram names its unknown token by the id
   std::string continuation_prefix = "##";    ///< WordPiece: marks the tokens inside a word
   std::size_t max_word_length = 100;         ///< WordPiece: a word of more characters is unknown
   bool fuse_unknown = false;                 ///< BPE: a run of unknown characters is one token
-  bool byte_fallback = false;                ///< BPE: an unknown character is its bytes, such as <0xC3>
+  bool byte_fallback = false;                ///< an unknown character is its bytes, such as <0xC3>
   bool ignore_merges = false;                ///< BPE: a word in the vocabulary is always one token
 };
 
@@ -43,7 +45,8 @@ struct ModelSpec {
   ModelKind kind = ModelKind::wordpiece;
   std::string source;  ///< the files, for messages
   Vocabulary vocabulary;
-  std::vector<Merge> merges;  ///< the first to be applied first
+  std::vector<Merge> merges;   ///< the first to be applied first
+  std::vector<double> scores;  ///< Unigram: by id
   ModelOptions options;
 };
 
@@ -58,6 +61,13 @@ std::optional<Merge> parse_merge(std::string_view text);
 
 /// The id of the unknown token, if the model names one. One that the vocabulary lacks is an error.
 std::optional<TokenId> unknown_id(const ModelSpec& spec);
+
+/// The ids of byte fallback's tokens, <0x00> to <0xFF>.
+using ByteIds = std::array<std::optional<TokenId>, 256>;
+ByteIds find_byte_ids(const Vocabulary& vocabulary);
+
+/// The byte of a token such as <0xC3>.
+std::optional<char> byte_of(std::string_view token);
 
 std::unique_ptr<const Model> make_model(ModelSpec spec);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/text.hpp"
+#include "worker/tokenizer/precompiled.hpp"
 
 namespace lockstep::tokenization {
 namespace {
@@ -61,6 +62,15 @@ Normalizer read_bert(const JsonNode& node) {
                           .space_ideographs = node["handle_chinese_chars"].boolean_or(true),
                           .strip_accents = node["strip_accents"].boolean_or(lowers),
                           .lowercase = lowers});
+}
+
+Normalizer read_strip(const JsonNode& node) {
+  node.allow_only({"type", "strip_left", "strip_right"});
+  return [left = node["strip_left"].boolean_or(true),
+          right = node["strip_right"].boolean_or(true)](AlignedText& text) {
+    const std::string_view rest = left ? without_leading_space(text.bytes) : text.bytes;
+    text.keep(right ? without_trailing_space(rest) : rest);
+  };
 }
 
 Normalizer read_normalizer_sequence(const JsonNode& node) {
@@ -125,15 +135,18 @@ Normalizer read_normalizer(const JsonNode& node) {
   if (type == "NFD") return without_options(node, normal_form(NormalForm::nfd));
   if (type == "NFKC") return without_options(node, normal_form(NormalForm::nfkc));
   if (type == "NFKD") return without_options(node, normal_form(NormalForm::nfkd));
+  if (type == "Precompiled") return read_precompiled(node);
   if (type == "Prepend") {
     node.allow_only({"type", "prepend"});
     return [prefix = node["prepend"].string()](AlignedText& text) { text.prepend(prefix); };
   }
   if (type == "Replace") return read_replace(node);
   if (type == "Sequence") return read_normalizer_sequence(node);
+  if (type == "Strip") return read_strip(node);
   if (type == "StripAccents") return without_options(node, by_character(strip_marks));
   node["type"].refuse(
-      "BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Prepend, Replace, Sequence, StripAccents");
+      "BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Precompiled, Prepend, Replace, Sequence, Strip, "
+      "StripAccents");
 }
 
 }  // namespace lockstep::tokenization

@@ -79,6 +79,7 @@ std::shared_ptr<pcre2_code> compile(const std::string& expression) {
 double growth(const JsonNode& node, std::string_view steps_key) {
   double factor = 1;
   for (const JsonNode& step : node[steps_key].items()) factor *= growth(step, steps_key);
+  if (node["type"].string_or("") == "Precompiled") return longest_precompiled_replacement;
   if (node["type"].string_or("") != "Replace") return factor;
   const auto size = [](const JsonNode& text) { return static_cast<double>(text.string_or("?").size()); };
   return std::max(1.0, size(node["content"]) / size(node["pattern"]["String"]));

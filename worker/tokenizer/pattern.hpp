@@ -29,7 +29,10 @@ Pattern regex_pattern(std::string_view expression);
 /// From a `pattern` of tokenizer.json: {"String": ...} or {"Regex": ...}.
 Pattern read_pattern(const JsonNode& node);
 
-/// Refuses a normalizer or decoder whose Replace steps together could fill the memory with a short text.
+/// In bytes. SentencePiece's own tables have none over 33.
+inline constexpr std::size_t longest_precompiled_replacement = 64;
+
+/// Refuses a normalizer or decoder whose replacements together could fill the memory with a short text.
 /// `steps_key` is the key of a Sequence's list.
 void limit_growth(const JsonNode& node, std::string_view steps_key);
 

@@ -40,11 +40,12 @@ PostProcessor choose_post_processor(const SourceFiles& source, const JsonNode& d
   const JsonNode options = source.json("tokenizer_config.json");
   if (!description.is_missing()) {
     const PostProcessor written = read_post_processor(description["post_processor"]);
-    // Models that name Llama's class were trained with these options, which `transformers` 5 ignores.
-    return config.named_class == TokenizerClass::llama ? with_bos_and_eos(written, options, pipeline)
-                                                       : written;
+    // Models that name these classes were trained with the options, which `transformers` 5 ignores.
+    const bool has_options =
+        config.named_class == TokenizerClass::llama || config.named_class == TokenizerClass::gemma;
+    return has_options ? with_bos_and_eos(written, options, pipeline) : written;
   }
-  if (config.tokenizer_class != TokenizerClass::bert && config.tokenizer_class != TokenizerClass::roberta)
+  if (!is_wordpiece(config.tokenizer_class) && config.tokenizer_class != TokenizerClass::roberta)
     return with_bos_and_eos(plain_post_processor(), options, pipeline);
   const auto cls = pipeline.special_id("cls_token");
   const auto sep = pipeline.special_id("sep_token");
@@ -91,17 +92,6 @@ std::vector<TokenId> list_special_ids(const Pipeline& pipeline) {
   return {ids.begin(), ids.end()};
 }
 
-/// Cuts before each run of SentencePiece's signs.
-void split_before_signs(std::string_view text, const WordSink& emit) {
-  while (!text.empty()) {
-    std::size_t letters = 0;
-    while (text.substr(letters).starts_with(metaspace)) letters += metaspace.size();
-    const std::string_view word = text.substr(0, text.find(metaspace, letters));
-    if (!emit(word)) return;
-    text.remove_prefix(word.size());
-  }
-}
-
 std::int64_t id_limit(const Pipeline& pipeline, const Vocabulary& vocabulary) {
   std::int64_t limit = std::max(vocabulary.id_limit(), pipeline.added_tokens.ids.id_limit());
   for (const Template* slots : {&pipeline.post_processor.single, &pipeline.post_processor.pair}) {
@@ -123,6 +113,7 @@ Pipeline read_pipeline(const SourceFiles& source) {
                         ? read_legacy_model(source)
                         : read_model(description["model"], source.label("tokenizer.json"));
   Pipeline pipeline;
+  pipeline.description = description;
   TokenizerConfig& config = pipeline.config;
   config = read_tokenizer_config(source, description, model);
   if (config.special_tokens.empty()) guess_roles(config);
@@ -137,8 +128,9 @@ Pipeline read_pipeline(const SourceFiles& source) {
   limit_growth(pipeline.stages["normalizer"], "normalizers");
   pipeline.pre_tokenizer = read_pre_tokenizer(pipeline.stages["pre_tokenizer"]);
   pipeline.decode = read_decoder(pipeline.stages["decoder"]);
-  if (!pipeline.pre_tokenizer.byte_level && never_merges_before(model, metaspace)) {
-    pipeline.pre_tokenizer.then(splitting_by(split_before_signs));
+  if (!pipeline.pre_tokenizer.byte_level) {
+    if (const auto split = splitter_before_signs(model, metaspace))
+      pipeline.pre_tokenizer.then(splitting_by(*split));
   }
   pipeline.added_tokens = number_added_tokens(config.added_tokens, model.vocabulary, pipeline.normalize);
   pipeline.post_processor = choose_post_processor(source, description, pipeline);

@@ -28,7 +28,8 @@ struct Pipeline {
   Decoder decode;
 
   TokenizerConfig config;
-  JsonNode stages;  ///< what `normalize`, `pre_tokenizer` and `decode` were read from
+  JsonNode description;  ///< tokenizer.json, which may be missing; large, so a Tokenizer drops it
+  JsonNode stages;       ///< what `normalize`, `pre_tokenizer` and `decode` were read from
   ModelOptions model_options;
   std::uint32_t cache_owner = WordCache::new_owner();
   std::int64_t vocab_size = 0;

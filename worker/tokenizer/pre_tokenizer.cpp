@@ -1,6 +1,7 @@
 #include "worker/tokenizer/pre_tokenizer.hpp"
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "common/errors.hpp"
@@ -28,6 +29,35 @@ Rewrite start_with(std::string prefix) {
   };
 }
 
+/// Drops all white space, and starts each word with `sign`.
+Rewrite mark_words(std::string sign) {
+  return [sign = std::move(sign)](AlignedText& text) {
+    AlignedText marked;
+    marked.bytes.reserve(text.bytes.size() * 3 / 2 + sign.size());
+    split_at_white_space(text.bytes, [&](std::string_view word) {
+      if (!word.starts_with(sign)) marked.bytes += sign;
+      marked.bytes += word;
+      if (text.origins.empty()) return true;
+      const auto origins = text.origins.begin() + (word.data() - text.bytes.data());
+      marked.origins.resize(marked.bytes.size() - word.size(), *origins);
+      marked.origins.insert(marked.origins.end(), origins, origins + std::ssize(word));
+      return true;
+    });
+    text = std::move(marked);
+  };
+}
+
+/// XLM-RoBERTa's two steps, WhitespaceSplit and Metaspace, as one that copies the text once, and not each
+/// word. Nothing for any other steps.
+std::optional<PreTokenizer> as_one_step(const std::vector<JsonNode>& steps) {
+  if (steps.size() != 2 || steps[0]["type"].string_or("") != "WhitespaceSplit" ||
+      steps[1]["type"].string_or("") != "Metaspace")
+    return std::nullopt;
+  const MetaspaceOptions options = read_metaspace_options(steps[1]);
+  if (options.prepend != PrependScheme::always || !options.split_words) return std::nullopt;
+  return PreTokenizer{.steps = {{.rewrite = mark_words(options.sign), .split = split_before(options.sign)}}};
+}
+
 std::size_t count_steps(const JsonNode& node) {
   std::size_t steps = 0;
   for (const JsonNode& item : node["pretokenizers"].items()) steps += 1 + count_steps(item);
@@ -40,7 +70,7 @@ PreTokenizer read_sequence(const JsonNode& node) {
   if (count_steps(node) > most_steps) node.fail(fmt::format("has more than {} steps, the limit", most_steps));
   PreTokenizer chain;
   for (const JsonNode& item : node["pretokenizers"].items()) chain.then(read_pre_tokenizer(item));
-  return chain;
+  return as_one_step(node["pretokenizers"].items()).value_or(chain);
 }
 
 Delimiter read_delimiter(const JsonNode& node) {
@@ -107,11 +137,10 @@ PreTokenizer metaspace_pre_tokenizer(const MetaspaceOptions& options) {
   const auto mark_blanks = [blank = literal_pattern(" "), sign = options.sign](AlignedText& text) {
     text.replace(blank, sign);
   };
-  const Splitter split_words = split_at(literal_pattern(options.sign), Delimiter::merged_with_next);
   return {.steps = {{.rewrite = mark_blanks},
                     {.rewrite = options.prepend == PrependScheme::never ? nullptr : start_with(options.sign),
                      .rewrites_only_start = options.prepend == PrependScheme::first,
-                     .split = options.split_words ? split_words : keep_whole}}};
+                     .split = options.split_words ? split_before(options.sign) : keep_whole}}};
 }
 
 PreTokenizer read_pre_tokenizer(const JsonNode& node) {
@@ -139,7 +168,11 @@ PreTokenizer read_pre_tokenizer(const JsonNode& node) {
     return splitting_by(split_at(read_pattern(node["pattern"]), read_delimiter(node["behavior"]),
                                  node["invert"].boolean_or(false)));
   }
-  node["type"].refuse("BertPreTokenizer, ByteLevel, Digits, Metaspace, Sequence, Split");
+  if (type == "WhitespaceSplit") {
+    node.allow_only({"type"});
+    return splitting_by(split_at_white_space);
+  }
+  node["type"].refuse("BertPreTokenizer, ByteLevel, Digits, Metaspace, Sequence, Split, WhitespaceSplit");
 }
 
 }  // namespace lockstep::tokenization

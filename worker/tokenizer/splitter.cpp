@@ -63,6 +63,27 @@ void split_like_bert(std::string_view text, const WordSink& emit) {
   if (word_start < text.size()) emit(text.substr(word_start));
 }
 
+void split_at_white_space(std::string_view text, const WordSink& emit) {
+  std::size_t word_start = 0;
+  for (std::size_t position = 0; position < text.size();) {
+    const std::size_t start = position;
+    if (!is_white_space(next_valid_character(text, position))) continue;
+    if (word_start < start && !emit(text.substr(word_start, start - word_start))) return;
+    word_start = position;
+  }
+  if (word_start < text.size()) emit(text.substr(word_start));
+}
+
+Splitter split_before(std::string sign) {
+  return [sign = std::move(sign)](std::string_view text, const WordSink& emit) {
+    while (!text.empty()) {
+      const std::string_view word = text.substr(0, text.find(sign, 1));
+      if (!emit(word)) return;
+      text.remove_prefix(word.size());
+    }
+  };
+}
+
 Splitter gpt2_splitter() {
   return [words = regex_pattern(word_pattern)](std::string_view text, const WordSink& emit) {
     while (!text.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "worker/tokenizer/pattern.hpp"
@@ -17,6 +18,11 @@ void keep_whole(std::string_view text, const WordSink& emit);
 
 /// Splits at white space, and makes each punctuation mark a word.
 void split_like_bert(std::string_view text, const WordSink& emit);
+
+void split_at_white_space(std::string_view text, const WordSink& emit);
+
+/// Cuts before each `sign`, which is one character.
+Splitter split_before(std::string sign);
 
 /// By GPT-2's pattern.
 Splitter gpt2_splitter();

@@ -65,7 +65,7 @@ json file_stages(const JsonNode& description, const JsonNode& options, Tokenizer
   const auto is = [&](const char* key, const char* type) {
     return description[key]["type"].string_or("") == type;
   };
-  if (named == TokenizerClass::bert && is("normalizer", "BertNormalizer")) {
+  if (is_wordpiece(named) && is("normalizer", "BertNormalizer")) {
     apply_bert_options(options, stages["normalizer"]);
   } else if (named == TokenizerClass::llama) {
     apply_llama_options(options, description, stages);
@@ -80,7 +80,7 @@ json file_stages(const JsonNode& description, const JsonNode& options, Tokenizer
 
 json class_stages(TokenizerClass tokenizer_class, const JsonNode& options) {
   json stages;
-  if (tokenizer_class == TokenizerClass::bert) {
+  if (is_wordpiece(tokenizer_class)) {
     stages["normalizer"] = {{"type", "BertNormalizer"},
                             {"clean_text", true},
                             {"handle_chinese_chars", true},

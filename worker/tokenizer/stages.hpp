@@ -8,8 +8,8 @@
 // A tokenizer's stages are an object with the `normalizer`, `pre_tokenizer` and `decoder` of tokenizer.json.
 namespace lockstep::tokenization {
 
-/// Those that a class builds from `options`, which is tokenizer_config.json. For BERT, RoBERTa, GPT-2 and
-/// Qwen2.
+/// Those that a class builds from `options`, which is tokenizer_config.json. For BERT, MPNet, RoBERTa, GPT-2
+/// and Qwen2.
 nlohmann::json class_stages(TokenizerClass tokenizer_class, const JsonNode& options);
 
 /// Those of `description`, which is tokenizer.json, or those of the class if there is no such file. The file

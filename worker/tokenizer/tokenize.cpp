@@ -22,7 +22,9 @@ struct Piece {
             starts_text && offset == 0};
   }
   AlignedText copy() const { return {std::string(bytes), {origins.begin(), origins.end()}}; }
-  Piece rewritten_as(const AlignedText& text) const { return {text.bytes, text.origins, starts_text}; }
+  Piece rewritten_as(const AlignedText& text) const {
+    return {text.bytes, text.origins, starts_text && !text.lost_start};
+  }
 };
 
 /// Takes one text through the stages, depth first, so that it can stop early.
@@ -73,6 +75,7 @@ class Walk {
     if (step.rewrite && (piece.starts_text || !step.rewrites_only_start)) {
       step.rewrite(rewritten = piece.copy());
       piece = piece.rewritten_as(rewritten);
+      if (piece.bytes.empty()) return;
     }
     if (steps.size() == 1 && piece.origins.empty()) {
       step.split(piece.bytes, [this](std::string_view word) {

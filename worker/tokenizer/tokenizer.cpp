@@ -37,8 +37,11 @@ std::span<const std::string> Tokenizer::file_names() {
   return names;
 }
 
-Tokenizer::Tokenizer(const FileSet& files, const std::string& origin)
-    : pipeline_(std::make_unique<Pipeline>(Pipeline{tokenization::read_pipeline({files, origin})})) {}
+Tokenizer::Tokenizer(const FileSet& files, const std::string& origin) {
+  Pipeline pipeline{tokenization::read_pipeline({files, origin})};
+  pipeline.description = {};
+  pipeline_ = std::make_unique<Pipeline>(std::move(pipeline));
+}
 
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;

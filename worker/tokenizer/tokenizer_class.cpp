@@ -16,14 +16,17 @@ namespace {
 using NamedClass = std::pair<std::string_view, TokenizerClass>;
 
 /// Each name may also have "Fast" at its end.
-constexpr std::array<NamedClass, 8> classes = {{{"BertTokenizer", TokenizerClass::bert},
-                                                {"DistilBertTokenizer", TokenizerClass::bert},
-                                                {"GPT2Tokenizer", TokenizerClass::gpt2},
-                                                {"LlamaTokenizer", TokenizerClass::llama},
-                                                {"PreTrainedTokenizerFast", TokenizerClass::generic},
-                                                {"Qwen2Tokenizer", TokenizerClass::qwen2},
-                                                {"RobertaTokenizer", TokenizerClass::roberta},
-                                                {"TokenizersBackend", TokenizerClass::generic}}};
+constexpr std::array<NamedClass, 11> classes = {{{"BertTokenizer", TokenizerClass::bert},
+                                                 {"DistilBertTokenizer", TokenizerClass::bert},
+                                                 {"GemmaTokenizer", TokenizerClass::gemma},
+                                                 {"GPT2Tokenizer", TokenizerClass::gpt2},
+                                                 {"LlamaTokenizer", TokenizerClass::llama},
+                                                 {"MPNetTokenizer", TokenizerClass::mpnet},
+                                                 {"PreTrainedTokenizerFast", TokenizerClass::generic},
+                                                 {"Qwen2Tokenizer", TokenizerClass::qwen2},
+                                                 {"RobertaTokenizer", TokenizerClass::roberta},
+                                                 {"TokenizersBackend", TokenizerClass::generic},
+                                                 {"XLMRobertaTokenizer", TokenizerClass::xlm_roberta}}};
 
 std::string_view without_fast(std::string_view name) {
   return name.ends_with("Fast") ? name.substr(0, name.size() - 4) : name;
@@ -46,8 +49,7 @@ JsonNode written_name(const SourceFiles& source, const JsonNode& options) {
 std::optional<TokenizerClass> imposed_class(const SourceFiles& source, const JsonNode& description,
                                             const ModelSpec& model) {
   const std::string type = source.json("config.json")["model_type"].string_or("");
-  if ((type == "mistral" || type == "modernbert") && !description.is_missing())
-    return TokenizerClass::generic;
+  if (imposes_generic_class(type) && !description.is_missing()) return TokenizerClass::generic;
   // WordPiece and `bytes`, which have no merges, are no Qwen2 tokenizers under a wrong name.
   if (type == "qwen2" && !model.merges.empty()) return TokenizerClass::qwen2;
   return std::nullopt;
@@ -57,14 +59,27 @@ std::optional<TokenizerClass> class_of_type(const std::string& model_type, const
   if (model_type == "bert" || model_type == "distilbert") return TokenizerClass::bert;
   if (model_type == "roberta") return TokenizerClass::roberta;
   if (model_type == "gpt2") return TokenizerClass::gpt2;
-  if (model_type == "qwen2" && !model.merges.empty()) return TokenizerClass::qwen2;
+  if (model_type == "xlm-roberta") return TokenizerClass::xlm_roberta;
+  // MPNet's special tokens would be new to BERT's vocabulary, and Gemma's to any other.
+  if (model_type == "mpnet" && model.vocabulary.find("<s>")) return TokenizerClass::mpnet;
+  if (model_type.starts_with("gemma3") && model.vocabulary.find("<bos>")) return TokenizerClass::gemma;
+  if ((model_type == "qwen2" || model_type == "qwen3") && !model.merges.empty()) return TokenizerClass::qwen2;
   return std::nullopt;
+}
+
+ModelKind kind_of_class(TokenizerClass tokenizer_class) {
+  if (is_wordpiece(tokenizer_class)) return ModelKind::wordpiece;
+  return tokenizer_class == TokenizerClass::xlm_roberta ? ModelKind::unigram : ModelKind::bpe;
 }
 
 /// For files whose config.json is missing or does not tell.
 TokenizerClass likely_class(const JsonNode& options, const JsonNode& description, const ModelSpec& model) {
   if (!description.is_missing() && options.is_missing()) return TokenizerClass::generic;
   if (model.kind == ModelKind::wordpiece) return TokenizerClass::bert;
+  if (model.kind == ModelKind::unigram) {
+    const bool xlm_roberta = model.vocabulary.find("<s>") == 0 && model.vocabulary.find("<mask>");
+    return xlm_roberta ? TokenizerClass::xlm_roberta : TokenizerClass::generic;
+  }
   if (description.is_missing()) {
     return model.vocabulary.find("<s>") ? TokenizerClass::roberta : TokenizerClass::gpt2;
   }
@@ -73,6 +88,10 @@ TokenizerClass likely_class(const JsonNode& options, const JsonNode& description
 }
 
 }  // namespace
+
+bool imposes_generic_class(std::string_view model_type) {
+  return model_type == "mistral" || model_type == "modernbert" || model_type == "phi3";
+}
 
 std::string_view class_name(TokenizerClass tokenizer_class) {
   return std::ranges::find(classes, tokenizer_class, &NamedClass::second)->first;
@@ -84,8 +103,7 @@ std::optional<TokenizerClass> find_named_class(const SourceFiles& source, const 
   const auto named = name.is_null()
                          ? class_of_type(source.json("config.json")["model_type"].string_or(""), model)
                          : find_class(name);
-  const bool fits = named == TokenizerClass::generic ||
-                    (named == TokenizerClass::bert) == (model.kind == ModelKind::wordpiece);
+  const bool fits = named && (named == TokenizerClass::generic || kind_of_class(*named) == model.kind);
   return fits ? named : std::nullopt;
 }
 
@@ -103,7 +121,8 @@ TokenizerClass choose_class(const SourceFiles& source, const JsonNode& options, 
   }
   const TokenizerClass chosen =
       find_named_class(source, options, model).value_or(likely_class(options, description, model));
-  if (description.is_missing() && (chosen == TokenizerClass::generic || chosen == TokenizerClass::llama))
+  if (description.is_missing() && (chosen == TokenizerClass::generic || chosen == TokenizerClass::llama ||
+                                   chosen == TokenizerClass::gemma))
     throw InputError("{}: the folder's tokenizer_class needs a tokenizer.json instead", model.source);
   return chosen;
 }

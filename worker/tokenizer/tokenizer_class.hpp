@@ -11,7 +11,26 @@ namespace lockstep::tokenization {
 
 /// A class of `transformers`. It gives the default special tokens, and the stages of a tokenizer that has no
 /// tokenizer.json.
-enum class TokenizerClass : std::uint8_t { generic, bert, roberta, gpt2, llama, qwen2 };
+enum class TokenizerClass : std::uint8_t {
+  generic,
+  bert,
+  roberta,
+  gpt2,
+  llama,
+  qwen2,
+  gemma,
+  mpnet,
+  xlm_roberta
+};
+
+/// Whether the class has BERT's stages and their options.
+inline bool is_wordpiece(TokenizerClass tokenizer_class) {
+  return tokenizer_class == TokenizerClass::bert || tokenizer_class == TokenizerClass::mpnet;
+}
+
+/// Whether `transformers` 5 runs tokenizer.json as written beside this type of model, whichever class is
+/// named.
+bool imposes_generic_class(std::string_view model_type);
 
 /// As `tokenizer_class` spells it.
 std::string_view class_name(TokenizerClass tokenizer_class);

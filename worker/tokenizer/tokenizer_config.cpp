@@ -18,7 +18,12 @@ std::array<std::string_view, roles.size()> default_tokens(TokenizerClass tokeniz
     case TokenizerClass::bert:
       return {"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
     case TokenizerClass::roberta:
+    case TokenizerClass::xlm_roberta:
       return {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
+    case TokenizerClass::mpnet:
+      return {"<s>", "</s>", "[UNK]", "</s>", "<pad>", "<s>", "<mask>"};
+    case TokenizerClass::gemma:
+      return {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"};
     case TokenizerClass::gpt2:
       return {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>"};
     case TokenizerClass::llama:

@@ -28,6 +28,19 @@ class Vocabulary {
     tokens_.insert_or_assign(id, std::move(token));
   }
 
+  /// Gives a token the next id. One that comes twice is found under its last id, and spelled under both.
+  void append(std::string token) {
+    const auto id = static_cast<TokenId>(id_limit_++);
+    longest_token_ = std::max(longest_token_, token.size());
+    if (!ids_.insert_or_assign(token, id).second) ++repeats_;
+    tokens_.emplace(id, std::move(token));
+  }
+
+  void reserve(std::size_t count) {
+    ids_.reserve(count);
+    tokens_.reserve(count);
+  }
+
   std::optional<TokenId> find(std::string_view token) const {
     const auto found = ids_.find(token);
     return found == ids_.end() ? std::nullopt : std::optional(found->second);
@@ -38,7 +51,7 @@ class Vocabulary {
     return found == tokens_.end() ? std::nullopt : std::optional<std::string_view>(found->second);
   }
 
-  std::size_t size() const { return ids_.size(); }
+  std::size_t size() const { return ids_.size() + repeats_; }
   /// The largest id plus one.
   std::int64_t id_limit() const { return id_limit_; }
   /// In bytes.
@@ -51,6 +64,7 @@ class Vocabulary {
 
   boost::unordered_flat_map<std::string, TokenId, Hash, std::equal_to<>> ids_;
   boost::unordered_flat_map<TokenId, std::string> tokens_;
+  std::size_t repeats_ = 0;
   std::int64_t id_limit_ = 0;
   std::size_t longest_token_ = 0;
 };
