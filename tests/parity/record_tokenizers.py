@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import tiny_language_tokenizers
+import tiny_recent_tokenizers
 import tiny_tokenizers
 from tiny_tokenizers import CORPUS
 from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers, processors
@@ -206,7 +207,7 @@ def write_expected(folder, backend, pad_id, decode, facts):
 
 def record_fixtures():
     shutil.rmtree(FIXTURES, ignore_errors=True)
-    for family in (tiny_tokenizers, tiny_language_tokenizers):
+    for family in (tiny_tokenizers, tiny_language_tokenizers, tiny_recent_tokenizers):
         for name, description in family.lone_descriptions():
             folder = write_folder(name, {"tokenizer.json": description})
             backend = Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -1,12 +1,14 @@
 """The C++ tokenizer gives the ids of `tokenizers`, and so do its saved files in AutoTokenizer."""
 
 import csv
+import itertools
 import json
 import random
 import shutil
 import subprocess
 
 import pytest
+from multilingual_texts import SENTENCES, multilingual_texts
 from record_tokenizers import (
     CASES,
     FIXTURES,
@@ -21,6 +23,7 @@ from record_tokenizers import (
     written_tokenizer,
 )
 from tiny_language_tokenizers import LLAMA3_WORDS
+from tiny_recent_tokenizers import BYTES, unigram
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 UNCASED = "google-bert/bert-base-uncased"
@@ -33,10 +36,16 @@ MODERN = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "distilbert/distilgpt2",
 ]
+XLMR = "FacebookAI/xlm-roberta-base"
+MULTILINGUAL = [XLMR, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 NER = "dslim/bert-base-NER"  # has no tokenizer.json
 MODEL_TYPES = ["bert", "distilbert", "gpt2", "llama", "mistral", "modernbert", "qwen2", "roberta"]
+MODEL_TYPES += ["gemma3", "gemma3_text", "mpnet", "phi3", "qwen3", "smollm3", "xlm-roberta"]
 # Tiny ones stand in for the families whose own files need a licence.
 TINY = ["llama2", "llama2_legacy", "llama2_no_prefix", "llama3", "mistral", "qwen2", "qwen2_vocab"]
+TINY += ["gemma3", "phi3", "phi4", "qwen3", "xlm_roberta"]
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +132,39 @@ def test_awkward_text_has_the_ids_of_tokenizer_json(name, folder_of, compare):
     compare(folder, cases, encode_with(written_tokenizer(folder).backend_tokenizer, cases))
 
 
+def multilingual_cases(count):
+    texts = multilingual_texts(count)
+    pairs = [(first, second, 24) for first, second in itertools.pairwise(texts[:50])]
+    return [(text, None, UNLIMITED) for text in texts] + pairs
+
+
+@pytest.mark.parametrize("name", [*MULTILINGUAL, MPNET, SMOLLM3, "gemma3", "phi3", "phi4", "qwen3"])
+def test_text_in_many_scripts_has_the_ids_of_tokenizers(name, folder_of, compare, probe):
+    folder, cases = folder_of(name), multilingual_cases(1500) + awkward_cases(300)
+    backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    compare(folder, cases, encode_with(backend, cases))
+
+    backend.no_truncation()
+    texts = list(SENTENCES.values())
+    sequences = [backend.encode(text).ids for text in texts] + random_ids(backend, 100)
+    request = json.dumps({"texts": texts, "sequences": sequences}).encode()
+    ours = json.loads(probe("inspect", folder, requests=request))
+    assert ours["plain"] == [list(begins_of(backend, text)) for text in texts]
+    assert [whole for whole, _ in ours["decodings"]] == backend.decode_batch(sequences, False)
+
+
+@pytest.mark.parametrize("fallback", [[], BYTES, BYTES[0x80:0xE0]], ids=["none", "all", "some"])
+@pytest.mark.parametrize("split", [False, True])
+@pytest.mark.parametrize("scheme", ["always", "first", "never"])
+def test_unigram_has_the_ids_of_tokenizers(scheme, split, fallback, compare, tmp_path):
+    tokenizer, cases = unigram(fallback, scheme, split), awkward_cases(300)
+    if fallback is BYTES:
+        steps = [pre_tokenizers.WhitespaceSplit(), tokenizer.pre_tokenizer]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    compare(tmp_path, cases, encode_with(tokenizer, cases))
+
+
 @pytest.mark.parametrize("name", ["bpe_metaspace", "bpe_delimiters"])
 def test_awkward_text_is_cut_at_the_delimiters_of_tokenizers(name, compare):
     backend, cases = Tokenizer.from_file(str(FIXTURES / name / "tokenizer.json")), awkward_cases()
@@ -197,7 +239,7 @@ def check_saved(probe, compare):
     def check(folder):
         """Saves the folder in place, and compares what AutoTokenizer then gives a model."""
         probe("save", folder)
-        auto, cases = auto_tokenizer(folder), awkward_cases(60)
+        auto, cases = auto_tokenizer(folder), awkward_cases(60) + multilingual_cases(60)
         compare(folder, cases, encode_with(auto.backend_tokenizer, cases))
         sequences = [auto.encode(text) for text in PLAIN_TEXTS]
         request = json.dumps({"texts": [], "sequences": sequences}).encode()
@@ -210,7 +252,7 @@ def check_saved(probe, compare):
         if (folder / "config.json").exists():
             model_type = json.loads((folder / "config.json").read_text())["model_type"]
             has_segments = any(auto.backend_tokenizer.encode("a", "a").type_ids)
-            needed = has_segments and model_type in ("bert", "roberta")
+            needed = has_segments and model_type in ("bert", "roberta", "xlm-roberta")
             assert ("token_type_ids" in auto("a", "a")) == needed
 
     return check
@@ -226,7 +268,7 @@ def cleans_up(folder, auto):
 @pytest.mark.parametrize("change", ["none", "set-special", "add-space"])
 @pytest.mark.parametrize(
     "name",
-    [CASED, ROBERTA, NER, RELATIVES[1], *MODERN]
+    [CASED, ROBERTA, NER, RELATIVES[1], *MODERN, MPNET]
     + sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()),
 )
 def test_a_saved_tokenizer_has_our_ids_in_auto_tokenizer(
@@ -239,8 +281,17 @@ def test_a_saved_tokenizer_has_our_ids_in_auto_tokenizer(
     check_saved(folder)
 
 
+@pytest.mark.parametrize("repo", [*MULTILINGUAL, SMOLLM3])
+def test_a_large_saved_tokenizer_has_our_ids_in_auto_tokenizer(
+    repo, hub_folder, check_saved, tmp_path
+):
+    check_saved(copy_of(hub_folder(repo), tmp_path))
+
+
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
-@pytest.mark.parametrize("name", ["bytes", "bert_vocab", "llama2", "qwen2", "roberta_overridden"])
+@pytest.mark.parametrize(
+    "name", ["bytes", "bert_vocab", "llama2", "qwen2", "roberta_overridden", "xlm_roberta"]
+)
 def test_a_saved_tokenizer_has_our_ids_beside_any_model(
     name, model_type, probe, check_saved, tmp_path
 ):
@@ -338,10 +389,29 @@ def test_every_character_is_normalized_alike(normalizer, probe, compare, tmp_pat
     tokenizer = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
     tokenizer.normalizer = normalizer
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    cases = sweep("\u0345_")
+    check_normalized(normalizer, sweep("\u0345_"), compare, tmp_path)
+
+
+def check_normalized(normalizer, cases, compare, folder):
+    """`folder` has the `bytes` tokenizer with this normalizer."""
     texts = [normalizer.normalize_str(text).encode() for text, _, _ in cases]
     expected = [([1, *(b + 4 for b in text), 2], [0] * (len(text) + 2), False) for text in texts]
-    compare(tmp_path, cases, expected)
+    compare(folder, cases, expected)
+
+
+@pytest.mark.parametrize("pattern", ["_ e_ ", "\u00aa_ _\u0301 "], ids=["alone", "in-clusters"])
+def test_every_character_is_mapped_alike_by_precompiled(
+    pattern, hub_folder, probe, compare, tmp_path
+):
+    probe("write-bytes", tmp_path)
+    normalizer = json.loads((hub_folder(XLMR) / "tokenizer.json").read_text())["normalizer"]
+    update(tmp_path / "tokenizer.json", normalizer=normalizer)
+    check_normalized(
+        Tokenizer.from_file(str(tmp_path / "tokenizer.json")).normalizer,
+        sweep(pattern),
+        compare,
+        tmp_path,
+    )
 
 
 @pytest.mark.parametrize("splitter", ["bert", "byte-level", "digits", "llama3", "single-word"])

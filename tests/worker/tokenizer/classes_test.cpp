@@ -55,6 +55,28 @@ FileSet published_roberta() {
                 patched(fixture("bpe_roberta"), "tokenizer.json", R"({"decoder": {"type": "ByteLevel"}})"));
 }
 
+TEST(TokenizerClass, OfMpnetBuildsBertsStagesAndRobertasTemplates) {
+  const FileSet files = beside("mpnet", {{"vocab.txt", "<s>\n<pad>\n</s>\n[UNK]\ntea\n##s\n<mask>\n"}});
+  for (const FileSet& each : {files, portable(files)}) {
+    const Tokenizer tokenizer(each, "folder");
+    EXPECT_THAT(tokenizer.encode("Teas", "x", unlimited).ids, ElementsAre(0, 4, 5, 2, 2, 3, 2));
+    EXPECT_EQ(tokenizer.mask_id(), 6);
+    EXPECT_EQ(tokenizer.vocab_size(), 7);
+  }
+  EXPECT_THAT(encode(patched(files, options, R"({"do_lower_case": false})"), "Tea"), ElementsAre(0, 3, 2));
+}
+
+TEST(TokenizerClass, OfXlmRobertaIsKnownByItsVocabularyBesideAnotherModel) {
+  EXPECT_EQ(Tokenizer(beside("bert", fixture("xlm_roberta")), "folder").special_tokens(),
+            Tokenizer(fixture("xlm_roberta"), "folder").special_tokens());
+}
+
+TEST(TokenizerClass, OfGemmaObeysItsOptionsAndIsSavedWithItsPaddingSide) {
+  const FileSet files = patched(fixture("gemma3"), options, R"({"add_eos_token": true})");
+  EXPECT_THAT(encode(portable(files), ""), ElementsAre(2, 1));
+  EXPECT_EQ(key_of(portable(files), options, "padding_side"), "left");
+}
+
 TEST(TokenizerClass, NeverReplacesTheStagesOfTokenizerJson) {
   const FileSet files =
       patched(fixture("smollm2"), options, R"({"bos_token": "<|im_start|>", "unk_token": "<|endoftext|>"})");

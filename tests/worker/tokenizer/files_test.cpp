@@ -10,17 +10,17 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 TEST(TokenizerFiles, AnUnknownComponentIsRefusedByName) {
-  EXPECT_THAT(description_error("bpe_characters", "StripAccents", "Precompiled"),
-              StartsWith("org/model/tokenizer.json: 'normalizer.normalizers[1].type' is 'Precompiled', which "
+  EXPECT_THAT(description_error("bpe_characters", "StripAccents", "Nmt"),
+              StartsWith("org/model/tokenizer.json: 'normalizer.normalizers[1].type' is 'Nmt', which "
                          "is not supported (supported: BertNormalizer, "));
   EXPECT_THAT(description_error("bert_overridden", "BertPreTokenizer", "Whitespace"),
               HasSubstr("'pre_tokenizer.type' is 'Whitespace'"));
   EXPECT_THAT(description_error("bpe_roberta", "RobertaProcessing", "Other"),
               HasSubstr("'post_processor.type' is 'Other'"));
-  EXPECT_THAT(description_error("bpe_sequences", R"("BPE")", R"("Unigram")"),
-              HasSubstr("'model.type' is 'Unigram'"));
-  EXPECT_THAT(load_error({{"tokenizer.json", R"({"model": {"unk_id": 0, "vocab": [["a", 0.0]]}})"}}),
-              HasSubstr("'model' is a Unigram model"));
+  EXPECT_THAT(description_error("bpe_sequences", R"("BPE")", R"("WordLevel")"),
+              HasSubstr("'model.type' is 'WordLevel'"));
+  EXPECT_THAT(load_error({{"tokenizer.json", R"({"model": {"unk_token": "a", "vocab": {"a": 0}}})"}}),
+              HasSubstr("'model' is a WordLevel model"));
   EXPECT_THAT(load_error(edited("roberta_overridden", "tokenizer_config.json", "Roberta", "Herbert")),
               StartsWith("org/model/tokenizer_config.json: 'tokenizer_class' is 'HerbertTokenizer'"));
 }

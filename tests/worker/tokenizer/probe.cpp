@@ -2,7 +2,8 @@
 //
 //   tokenizer_probe write-bytes FOLDER   writes the files of the `bytes` tokenizer
 //   tokenizer_probe encode FOLDER        answers the requests on standard input
-//   tokenizer_probe time FOLDER THREADS  the same, after a line with the seconds that encoding took
+//   tokenizer_probe time FOLDER THREADS  the same, after a line with the seconds that encoding took, its CPU
+//                                        seconds, and those of loading
 //   tokenizer_probe inspect FOLDER       reads {"texts", "sequences"}, to locate and to decode
 //   tokenizer_probe set-special FOLDER   reads special tokens by name, and rewrites the folder
 //   tokenizer_probe add-space FOLDER     rewrites the folder as for token classification
@@ -13,6 +14,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <exception>
 #include <future>
 #include <iostream>
@@ -118,12 +120,16 @@ void set_special(const fs::path& folder) {
 }
 
 void encode(const fs::path& folder, int threads, bool timed) {
+  const auto cpu_seconds = [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; };
+  const double before_loading = cpu_seconds();
   const Tokenizer tokenizer(read_files(folder), folder.string());
+  const double loading = cpu_seconds() - before_loading;
   const std::vector<Request> requests = read_requests();
+  const double before_encoding = cpu_seconds();
   const auto start = std::chrono::steady_clock::now();
   const std::vector<Encoding> encodings = encode_all(tokenizer, requests, threads);
-  if (timed)
-    std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() << '\n';
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (timed) std::cout << elapsed.count() << ' ' << cpu_seconds() - before_encoding << ' ' << loading << '\n';
 
   const char* separator = "";
   std::cout << '[';

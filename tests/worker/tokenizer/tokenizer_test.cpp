@@ -113,13 +113,29 @@ TEST_P(RecordedTokenizer, GivesTheSameIdsEveryWayAndOffsetsThatNeverFall) {
   }
 }
 
-const std::vector<std::string> lone_descriptions = {"bpe_characters",     "bpe_delimiters",   "bpe_metaspace",
-                                                    "bpe_prefix_space",   "bpe_roberta",      "bpe_sequences",
-                                                    "wordpiece_template", "wordpiece_uncased"};
-const std::vector<std::string> model_folders = {
-    "bert_overridden",    "bert_vocab",    "generic_class", "gpt2_vocab", "llama2", "llama2_legacy",
-    "llama2_no_prefix",   "llama3",        "mistral",       "modernbert", "qwen2",  "qwen2_vocab",
-    "roberta_overridden", "roberta_vocab", "smollm2"};
+const std::vector<std::string> lone_descriptions = {
+    "bpe_characters", "bpe_delimiters", "bpe_metaspace",      "bpe_prefix_space", "bpe_roberta",
+    "bpe_sequences",  "unigram_first",  "wordpiece_template", "wordpiece_uncased"};
+const std::vector<std::string> model_folders = {"bert_overridden",
+                                                "bert_vocab",
+                                                "gemma3",
+                                                "generic_class",
+                                                "gpt2_vocab",
+                                                "llama2",
+                                                "llama2_legacy",
+                                                "llama2_no_prefix",
+                                                "llama3",
+                                                "mistral",
+                                                "modernbert",
+                                                "phi3",
+                                                "phi4",
+                                                "qwen2",
+                                                "qwen2_vocab",
+                                                "qwen3",
+                                                "roberta_overridden",
+                                                "roberta_vocab",
+                                                "smollm2",
+                                                "xlm_roberta"};
 const auto folder_name = [](const auto& test) { return test.param; };
 INSTANTIATE_TEST_SUITE_P(Alone, RecordedTokenizer, testing::ValuesIn(lone_descriptions), folder_name);
 INSTANTIATE_TEST_SUITE_P(WithOptions, RecordedTokenizer, testing::ValuesIn(model_folders), folder_name);

@@ -31,6 +31,7 @@ TEST(Words, AreSpansOfTheTextAsWrittenWithoutWhiteSpace) {
   EXPECT_THAT(words_of("wordpiece_uncased", text), ElementsAre("Cafe\u0301", "Zürich", ",", "ok"));
   EXPECT_THAT(words_of("bpe_roberta", " Café  Zürich, ok\n"), ElementsAre("Café", "Zürich", ",", "ok"));
   EXPECT_THAT(words_of("llama2", text), ElementsAre("Cafe\u0301", "Zürich,", "ok"));
+  EXPECT_THAT(words_of("xlm_roberta", text), ElementsAre("Cafe\u0301", "Zürich,", "ok"));
   EXPECT_THAT(words_of("bpe_roberta", ""), ElementsAre());
 }
 
@@ -46,7 +47,7 @@ TEST(Words, HaveTheirTokensOfATextOnceAByteLevelTokenizerAddsASpace) {
     Tokenizer::add_prefix_space(again, folder);
     EXPECT_TRUE(again == files) << folder;
   }
-  for (const char* folder : {"wordpiece_uncased", "llama2", "bpe_prefix_space"}) {
+  for (const char* folder : {"wordpiece_uncased", "llama2", "bpe_prefix_space", "xlm_roberta"}) {
     FileSet files = fixture(folder);
     Tokenizer::add_prefix_space(files, folder);
     EXPECT_TRUE(files == fixture(folder)) << folder;
