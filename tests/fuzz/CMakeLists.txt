@@ -13,7 +13,7 @@ function(lockstep_fuzzer name library)
 endfunction()
 
 lockstep_fuzzer(config lockstep::common)
-lockstep_fuzzer(jinja "lockstep::prompts;nlohmann_json::nlohmann_json")
+lockstep_fuzzer(jinja "lockstep::jinja;nlohmann_json::nlohmann_json")
 lockstep_fuzzer(rendezvous lockstep::launcher_job)
 lockstep_fuzzer(safetensors lockstep::safetensors_header)
 lockstep_fuzzer(sweep lockstep::launcher_sweep)

@@ -87,3 +87,14 @@ def lockstep(build_dir, tmp_path):
         return tmp_path / name, [json.loads(line) for line in lines]
 
     return train
+
+
+@pytest.fixture
+def probe(build_dir, tmp_path):
+    def run(folder, **request):
+        """Returns the rows, and the folder of the stamped files."""
+        command = [build_dir / "tests/bin/prompts_probe", folder, tmp_path / "stamped"]
+        output = subprocess.check_output(command, input=json.dumps(request), text=True)
+        return json.loads(output), tmp_path / "stamped"
+
+    return run

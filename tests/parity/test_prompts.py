@@ -29,17 +29,6 @@ CHATS = [
 ]
 
 
-@pytest.fixture
-def probe(build_dir, tmp_path):
-    def run(folder, **request):
-        """Returns the rows, and the folder of the stamped files."""
-        command = [build_dir / "tests/bin/prompts_probe", folder, tmp_path / "stamped"]
-        output = subprocess.check_output(command, input=json.dumps(request), text=True)
-        return json.loads(output), tmp_path / "stamped"
-
-    return run
-
-
 def assert_follows_template(folder, rows, chats):
     tokenizer = written_tokenizer(folder)
     for row, turns in zip(rows, chats, strict=True):

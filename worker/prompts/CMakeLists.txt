@@ -1,5 +1,7 @@
+add_subdirectory(jinja)
+
 lockstep_library(prompts
-  SOURCES chat_template.cpp conversation.cpp jinja.cpp jinja_lexer.cpp jinja_syntax.cpp layouts.cpp prompter.cpp
-          row_format.cpp sampling.cpp saved_template.cpp token_traits.cpp
-  PUBLIC lockstep::common lockstep::table lockstep::tokenizer
+  SOURCES chat_renderer.cpp chat_template.cpp conversation.cpp layouts.cpp prompter.cpp row_format.cpp sampling.cpp
+          saved_template.cpp template_day.cpp token_traits.cpp tools.cpp
+  PUBLIC lockstep::common lockstep::jinja lockstep::table lockstep::tokenizer
   PRIVATE nlohmann_json::nlohmann_json)

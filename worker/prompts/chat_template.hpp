@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/prompts/conversation.hpp"
-#include "worker/prompts/jinja_syntax.hpp"
+#include "worker/prompts/chat_renderer.hpp"
 #include "worker/prompts/prompt.hpp"
 #include "worker/prompts/token_traits.hpp"
 
@@ -28,9 +27,12 @@ class ChatTemplate {
 
   /// The assistant's turns are supervised, each through its end token, or with `whole` all tokens. An
   /// unwanted turn never is. Faults are table::BadRow.
-  SupervisedTokens encode(const Conversation& turns, bool whole = false) const;
-  /// What comes before the assistant's next turn.
-  Prompt prompt(Conversation turns) const;
+  ///
+  /// A turn that the whole chat's text has otherwise than generation does is learned in a row that ends with
+  /// it. Those rows come first, and the whole chat's is left out if they leave it nothing to learn.
+  std::vector<SupervisedTokens> encode(Conversation turns, Json tools = {}, bool whole = false) const;
+  /// What comes before the assistant's next turn. It has the real date.
+  Prompt prompt(Conversation turns, Json tools = {}) const;
 
   const std::string& source() const { return source_; }
   std::int32_t end_token() const { return end_token_; }
@@ -47,21 +49,27 @@ class ChatTemplate {
     std::vector<Response> responses;
   };
 
-  std::string text_of(const Conversation& turns, std::size_t count, bool asks) const;
-  Rendering render_through(const Conversation& turns, std::size_t at) const;
-  std::optional<Response> find_nearby(const Conversation& turns, std::size_t at,
-                                      const Rendering& whole) const;
-  Rendering render(const Conversation& turns, bool asks) const;
-  Rendering render_row(const Conversation& turns, bool asks) const;
-  void require_place_for_keys(const Conversation& turns, const std::string& text) const;
+  void find_end_tokens();
+  std::string text_of(const Chat& chat, std::size_t count, bool asks) const;
+  Rendering join_to_prompt(const Chat& chat, std::size_t at, const std::string& before,
+                           const std::string& through) const;
+  void end_response(Rendering& rendering, bool calls) const;
+  Rendering render_through(const Chat& chat, std::size_t at) const;
+  std::optional<Response> find_nearby(const Chat& chat, std::size_t at, const Rendering& whole) const;
+  std::vector<Rendering> render(const Chat& chat, bool asks) const;
   Piece tokenize(const Rendering& whole) const;
+  SupervisedTokens supervise(const Rendering& rendering, const std::vector<bool>& wanted, bool whole) const;
 
   std::string source_;
   const Tokenizer& tokenizer_;
   bool is_own_;
   bool moves_spaces_;
-  jinja::Node tree_{};
+  std::tm day_{};
+  std::optional<ChatRenderer> renderer_;
   std::int32_t end_token_ = 0;
+  /// Where no token of its own ends a turn, the first one of the next does: the user's, or after a call this.
+  bool is_ended_by_next_ = false;
+  std::optional<std::int32_t> result_token_;
 };
 
 }  // namespace lockstep::prompts

@@ -1,10 +1,10 @@
 #include "worker/prompts/conversation.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
-#include "common/json_nesting.hpp"
 #include "common/text.hpp"
 #include "worker/table/bad_row.hpp"
 #include "worker/text/utf8.hpp"
@@ -12,7 +12,6 @@
 namespace lockstep::prompts {
 namespace {
 
-using Json = nlohmann::json;
 using table::BadRow;
 
 constexpr std::size_t most_turns = 1000;
@@ -20,10 +19,14 @@ constexpr std::size_t most_turns = 1000;
 std::string role_of(const std::string& speaker, std::size_t number) {
   std::string name = lowercase(trim(speaker));
   if (name == "human") return "user";
-  if (name == "gpt") return "assistant";
-  if (name == "system" || name == "user" || name == "assistant") return name;
-  throw BadRow("turn {} has the role '{}'; the roles are system, user (or human) and assistant (or gpt)",
-               number, excerpt(speaker));
+  if (name == "gpt" || name == "function_call") return "assistant";
+  if (is_one_of(name, {"observation", "function", "function_response", "ipython"})) return "tool";
+  if (is_one_of(name, {"system", "user", "assistant", "tool"})) return name;
+  throw BadRow(
+      "turn {} has the role '{}'; the roles are system, user (or human), assistant (or gpt), function_call "
+      "and "
+      "tool (or observation)",
+      number, excerpt(speaker));
 }
 
 /// From a list of parts such as {"type": "text", "text": "Hello"}.
@@ -45,46 +48,82 @@ std::string join_parts(const Json& parts, std::size_t number) {
   return text;
 }
 
-/// Other keys stay, for a template that reads them. Parquet gives every turn every key, so empty ones go.
-Json read_turn(Json item, std::size_t number, std::span<const std::string> ignored) {
-  const bool is_sharegpt = item.contains("from") && !item.contains("role");
-  const char* role = is_sharegpt ? "from" : "role";
-  const char* content =
-      is_sharegpt || (item.contains("value") && !item.contains("content")) ? "value" : "content";
-  if (item.is_object()) {
-    std::erase_if(item.get_ref<Json::object_t&>(), [&](const auto& member) {
-      const auto& [key, value] = member;
-      return key != role && key != content &&
-             (value.empty() || value == "" || std::ranges::count(ignored, key) > 0);
-    });
+/// A tool may answer with any JSON, which a list of parts is not.
+bool is_tools_data(const Json& content) {
+  const auto is_part = [](const Json& it) {
+    return it.contains("type") && it["type"].is_string() &&
+           is_one_of(it["type"].get<std::string>(), {"text", "image", "image_url", "audio", "video", "file"});
+  };
+  if (content.is_array()) return content.empty() || !std::ranges::all_of(content, is_part);
+  return !content.is_string() && !content.is_null();
+}
+
+/// The text of ShareGPT's `function_call` is the JSON of its calls, which may follow reasoning.
+void read_written_calls(Json& item, Json written, std::size_t number) {
+  constexpr std::string_view opening = "<think>";
+  constexpr std::string_view closing = "</think>";
+  const std::string text = written.is_string() ? written.get<std::string>() : "";
+  if (const std::size_t end = text.find(closing); text.starts_with(opening) && end != std::string::npos) {
+    const std::string_view reasoning =
+        trim(std::string_view(text).substr(opening.size(), end - opening.size()));
+    if (!reasoning.empty()) item["reasoning_content"] = reasoning;
+    written = text.substr(end + closing.size());
   }
-  for (const auto& [key, meaning] : {std::pair{"tool_calls", "tool calls"},
-                                     {"function_call", "a tool call"},
-                                     {"tool_call_id", "a tool's answer"},
-                                     {"refusal", "a refusal"},
-                                     {"audio", "a sound"},
-                                     {"train_detail", "weights for its parts"}}) {
+  item["tool_calls"] = read_calls(std::move(written), number);
+}
+
+/// Leaves a turn's calls under `tool_calls`, whichever key had them.
+void gather_calls(Json& item, const std::string& role, std::size_t number) {
+  Json calls = Json::array();
+  for (const char* key : {"tool_calls", "function_call"}) {
+    if (!item.contains(key)) continue;
+    if (role != "assistant")
+      throw BadRow("turn {} has '{}', but only the assistant calls tools", number, key);
+    for (Json& call : read_calls(item[key], number)) calls.push_back(std::move(call));
+    item.erase(key);
+  }
+  if (!calls.empty()) item["tool_calls"] = std::move(calls);
+  if (item.contains("tool_call_id") && role != "tool")
+    throw BadRow("turn {} has a 'tool_call_id', but not the role 'tool'; {}", number, how_to_ignore);
+}
+
+/// Other keys stay, for a template that reads them. Parquet gives every turn every key, so empty ones go.
+Json read_turn(const Json& given, std::size_t number, std::span<const std::string> ignored) {
+  const bool is_sharegpt = given.contains("from") && !given.contains("role");
+  const char* speaker = is_sharegpt ? "from" : "role";
+  const char* said =
+      is_sharegpt || (given.contains("value") && !given.contains("content")) ? "value" : "content";
+  if (!given.contains(speaker) || !given[speaker].is_string())
+    throw BadRow("turn {} has no text under '{}'", number, speaker);
+  Json item = Json::object();
+  for (const auto& [key, value] : given.items()) {
+    if (key == speaker || key == said ||
+        !(value.empty() || value == "" || std::ranges::count(ignored, key) > 0))
+      item[key] = value;
+  }
+  for (const auto& [key, meaning] :
+       {std::pair{"refusal", "a refusal"}, {"audio", "a sound"}, {"train_detail", "weights for its parts"}}) {
     if (item.contains(key))
       throw BadRow("turn {} has {} under '{}', which Lockstep cannot learn from; {}", number, meaning, key,
                    how_to_ignore);
   }
-  if (item.contains(content) && item[content].is_array()) item[content] = join_parts(item[content], number);
-  for (const char* key : {role, content}) {
-    if (!item.contains(key) || !item[key].is_string())
-      throw BadRow("turn {} has no text under '{}'", number, key);
-  }
-  item.update(turn(role_of(item[role].get<std::string>(), number), item[content].get<std::string>()));
+  const std::string role = role_of(item[speaker].get<std::string>(), number);
+  gather_calls(item, role, number);
+  Json content = item.value(said, Json());
+  if (lowercase(trim(item[speaker].get<std::string>())) == "function_call" && !item.contains("tool_calls"))
+    read_written_calls(item, std::exchange(content, Json()), number);
+  if (content.is_null() && item.contains("tool_calls")) content = "";
+  if (role == "tool" && is_tools_data(content)) content = python_json(content);
+  if (content.is_array()) content = join_parts(content, number);
+  if (!content.is_string()) throw BadRow("turn {} has no text under '{}'", number, said);
+  item[said] = content;
+  item.update(turn(role, content.get<std::string>()));
   return item;
 }
 
 /// Discarded if the cell is not JSON. A single turn becomes a list of one.
 Json parse(const std::string& cell) {
-  try {
-    refuse_deep_json(cell, "the conversation");
-  } catch (const InputError&) {
-    return Json::value_t::discarded;
-  }
-  Json parsed = Json::parse(cell, nullptr, false);
+  Json parsed = parse_json(cell);
   return parsed.contains("role") || parsed.contains("from") ? Json::array({std::move(parsed)}) : parsed;
 }
 
@@ -100,8 +139,7 @@ Conversation read_conversation(const std::string& cell, std::span<const std::str
   }
   if (turns.empty() || turns.size() > most_turns)
     throw BadRow("a conversation must have 1 to {} turns, not {}", most_turns, turns.size());
-  for (std::size_t at = 0; at < turns.size(); ++at)
-    turns[at] = read_turn(std::move(turns[at]), at + 1, ignored);
+  for (std::size_t at = 0; at < turns.size(); ++at) turns[at] = read_turn(turns[at], at + 1, ignored);
   return turns;
 }
 
@@ -113,7 +151,7 @@ bool is_conversation(const std::string& cell) {
   const Json turns = parse(cell);
   if (!turns.is_array() || turns.empty()) return false;
   const Json& first = turns[0];
-  return (first.contains("role") && first.contains("content")) ||
+  return (first.contains("role") && (first.contains("content") || first.contains("tool_calls"))) ||
          (first.contains("from") && first.contains("value"));
 }
 

@@ -61,6 +61,68 @@ Layout of_roles(const CausalLmConfig& config) {
   return {"roles", "", affixes("system"), affixes("user"), affixes("assistant")};
 }
 
+/// The turns of a layout that has_tools. Tools follow the system's text, and results are the user's turn.
+std::string turns_with_tools(const Layout& layout) {
+  return fmt::format(
+      R"({{%- if tools -%}}
+  {{{{- {system} -}}}}
+  {{{{- messages[0].content + "\n\n" if messages and messages[0].role == "system" -}}}}
+  {{{{- "These functions are at hand:\n<tools>\n" + tools | map("tojson") | join("\n") + "\n</tools>\n" -}}}}
+  {{{{- "To use one, write its name and arguments as a JSON object between <tool_call> and </tool_call>." -}}}}
+  {{{{- {system_end} -}}}}
+{{%- endif -%}}
+{{%- for message in messages -%}}
+  {{%- if message.role == "system" -%}}
+    {{{{- {system} + message.content + {system_end} if not (tools and loop.first) -}}}}
+  {{%- elif message.role == "user" -%}}
+    {{{{- {user} + message.content + {user_end} -}}}}
+  {{%- elif message.role == "assistant" -%}}
+    {{{{- {assistant} -}}}}
+    {{{{- "<think>\n" + message.reasoning_content + "\n</think>\n\n" if message.reasoning_content -}}}}
+    {{{{- message.content or "" -}}}}
+    {{%- for call in message.tool_calls or [] -%}}
+      {{%- set function = call.function or call -%}}
+      {{{{- "\n" if message.content or not loop.first -}}}}
+      {{{{- '<tool_call>\n{{"name": ' + function.name | tojson + ', "arguments": ' -}}}}
+      {{{{- function.arguments if function.arguments is string else function.arguments | tojson -}}}}
+      {{{{- "}}\n</tool_call>" -}}}}
+    {{%- endfor -%}}
+    {{{{- {assistant_end} -}}}}
+  {{%- elif message.role == "tool" -%}}
+    {{{{- {user} if loop.first or loop.previtem.role != "tool" else "\n" -}}}}
+    {{{{- "<tool_response>\n" + message.content + "\n</tool_response>" -}}}}
+    {{{{- {user_end} if loop.last or loop.nextitem.role != "tool" -}}}}
+  {{%- else -%}}
+    {{{{- raise_exception("The roles are system, user, assistant and tool") -}}}}
+  {{%- endif -%}}
+{{%- endfor -%}})",
+      fmt::arg("system", jinja_string(layout.system.prefix)),
+      fmt::arg("system_end", jinja_string(layout.system.suffix)),
+      fmt::arg("user", jinja_string(layout.user.prefix)),
+      fmt::arg("user_end", jinja_string(layout.user.suffix)),
+      fmt::arg("assistant", jinja_string(layout.assistant.prefix)),
+      fmt::arg("assistant_end", jinja_string(layout.assistant.suffix)));
+}
+
+std::string plain_turns(const Layout& layout) {
+  const auto around = [&](const Affixes& affixes) {
+    return fmt::format("{{{{- {} + message.content{} + {} -}}}}", jinja_string(affixes.prefix),
+                       layout.trims ? " | trim" : "", jinja_string(affixes.suffix));
+  };
+  return fmt::format(R"({{%- for message in messages -%}}
+  {{%- if message.role == "system" -%}}
+    {}
+  {{%- elif message.role == "user" -%}}
+    {}
+  {{%- elif message.role == "assistant" -%}}
+    {}
+  {{%- else -%}}
+    {{{{- raise_exception("The roles are system, user and assistant") -}}}}
+  {{%- endif -%}}
+{{%- endfor -%}})",
+                     around(layout.system), around(layout.user), around(layout.assistant));
+}
+
 }  // namespace
 
 Layout make_layout(const std::string& name, const CausalLmConfig& config, const Tokenizer& tokenizer) {
@@ -76,6 +138,7 @@ Layout make_layout(const std::string& name, const CausalLmConfig& config, const 
   if (name == "chatml") {
     require_tokens(name, {"<|im_start|>", "<|im_end|>"}, tokenizer);
     layout = with_headers(name, "<|im_start|>", "\n", "<|im_end|>\n");
+    layout.has_tools = true;
   } else if (name == "plain") {
     layout = {name, "", {"###System: ", ""}, {"###Human: ", ""}, {"###Assistant: ", ""}};
   } else if (name == "alpaca") {
@@ -96,30 +159,16 @@ Layout make_layout(Affixes user, const Tokenizer& tokenizer) {
 }
 
 std::string to_jinja(const Layout& layout, const Tokenizer& tokenizer) {
-  const auto around = [&](const Affixes& affixes) {
-    return fmt::format("{{{{- {} + message.content{} + {} -}}}}", jinja_string(affixes.prefix),
-                       layout.trims ? " | trim" : "", jinja_string(affixes.suffix));
-  };
   const std::string& prefix = layout.assistant.prefix;
   return fmt::format(
       R"({}{} -#}}
 {{{{- {} -}}}}
-{{%- for message in messages -%}}
-  {{%- if message.role == "system" -%}}
-    {}
-  {{%- elif message.role == "user" -%}}
-    {}
-  {{%- elif message.role == "assistant" -%}}
-    {}
-  {{%- else -%}}
-    {{{{- raise_exception("The roles are system, user and assistant") -}}}}
-  {{%- endif -%}}
-{{%- endfor -%}}
+{}
 {{%- if add_generation_prompt -%}}
   {{{{- {} -}}}}
 {{%- endif -%}})",
-      mark, layout.name, jinja_string(layout.start), around(layout.system), around(layout.user),
-      around(layout.assistant),
+      mark, layout.name, jinja_string(layout.start),
+      layout.has_tools ? turns_with_tools(layout) : plain_turns(layout),
       jinja_string(joins_spaces(tokenizer) ? std::string(without_last_spaces(prefix)) : prefix));
 }
 

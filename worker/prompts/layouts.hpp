@@ -19,8 +19,9 @@ struct Layout {
   std::string start{};  ///< of the whole text: the BOS, if the tokenizer adds one
   Affixes system{};
   Affixes user{};
-  Affixes assistant{};  ///< its suffix has the token that ends a turn
-  bool trims = false;   ///< whether a turn loses the white space around it
+  Affixes assistant{};     ///< its suffix has the token that ends a turn
+  bool trims = false;      ///< whether a turn loses the white space around it
+  bool has_tools = false;  ///< whether it lays out tools and reasoning, with the tags of Qwen and Hermes
 };
 
 /// `alpaca`, `chatml`, `llama3`, `plain`, `prompt` (no affixes), or `roles` for those of the config.

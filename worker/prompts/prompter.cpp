@@ -11,6 +11,7 @@
 #include "worker/prompts/chat_template.hpp"
 #include "worker/prompts/layouts.hpp"
 #include "worker/prompts/saved_template.hpp"
+#include "worker/prompts/template_day.hpp"
 #include "worker/table/bad_row.hpp"
 #include "worker/table/text_template.hpp"
 #include "worker/text/utf8.hpp"
@@ -186,24 +187,40 @@ Prompter::Prompter(Prompter&&) noexcept = default;
 Prompter& Prompter::operator=(Prompter&&) noexcept = default;
 Prompter::~Prompter() = default;
 
-SupervisedTokens Prompter::encode(RowFormat format, std::span<const std::string> cells,
-                                  const RowExtras& extras) const {
+std::vector<SupervisedTokens> Prompter::encode_all(RowFormat format, std::span<const std::string> cells,
+                                                   const RowExtras& extras) const {
   check_count(format, cells.size(), true);
-  SupervisedTokens encoding;
+  std::vector<SupervisedTokens> rows;
   if (format == RowFormat::text) {
-    encoding.ids = layouts_->start_of(cells[0]);
-    if (encoding.ids.size() == layouts_->leading.size() || encoding.ids.back() != end_token(format))
-      encoding.ids.push_back(end_token(format));
-    encoding.loss_mask.assign(encoding.ids.size(), 1);
+    auto& [ids, loss_mask] = rows.emplace_back();
+    ids = layouts_->start_of(cells[0]);
+    if (ids.size() == layouts_->leading.size() || ids.back() != end_token(format))
+      ids.push_back(end_token(format));
+    loss_mask.assign(ids.size(), 1);
   } else {
     const ChatTemplate& chat = layouts_->chat(format);
-    encoding = chat.encode(is_chat(format) ? layouts_->opening(format, cells, extras)
-                                           : layouts_->exchange(format, cells, extras),
-                           !layouts_->config.response_loss_only);
+    Conversation turns = is_chat(format) ? layouts_->opening(format, cells, extras)
+                                         : layouts_->exchange(format, cells, extras);
+    rows = chat.encode(std::move(turns), prompts::read_tools(extras.tools),
+                       !layouts_->config.response_loss_only);
   }
-  if (encoding.ids.empty()) throw BadRow("this row has no tokens");
-  encoding.loss_mask[0] = 0;
-  return encoding;
+  for (SupervisedTokens& row : rows) {
+    if (row.ids.empty()) throw BadRow("this row has no tokens");
+    row.loss_mask[0] = 0;
+  }
+  return rows;
+}
+
+SupervisedTokens Prompter::encode(RowFormat format, std::span<const std::string> cells,
+                                  const RowExtras& extras) const {
+  std::vector<SupervisedTokens> rows = encode_all(format, cells, extras);
+  if (rows.size() > 1) {
+    throw BadRow(
+        "the chat template rewrites some of the turns to be learned, so no one text has them all as "
+        "generation "
+        "does; move all but the last into the prompt");
+  }
+  return std::move(rows[0]);
 }
 
 Prompt Prompter::prompt(RowFormat format, std::span<const std::string> cells, const RowExtras& extras) const {
@@ -213,7 +230,7 @@ Prompt Prompter::prompt(RowFormat format, std::span<const std::string> cells, co
   Conversation turns = layouts_->opening(format, cells, extras);
   if (turns.back()["role"] == "assistant") turns.erase(turns.size() - 1);
   if (turns.empty()) throw BadRow("the conversation has no turn to answer");
-  return chat.prompt(std::move(turns));
+  return chat.prompt(std::move(turns), prompts::read_tools(extras.tools));
 }
 
 std::int32_t Prompter::end_token(RowFormat format) const {
@@ -226,8 +243,9 @@ std::vector<std::int32_t> Prompter::template_tokens(RowFormat format) const {
   const ChatTemplate& chat = layouts_->chat(format);
   const Tokenizer& tokenizer = layouts_->tokenizer;
   const bool is_plain = !is_one_of(prompts::layout_name(chat.source()), {"", "chatml", "llama3"});
-  Ids ids =
-      chat.encode(Conversation::array({prompts::turn("user", "a"), prompts::turn("assistant", "b")})).ids;
+  Ids ids = chat.encode(Conversation::array({prompts::turn("user", "a"), prompts::turn("assistant", "b")}))
+                .back()
+                .ids;
   std::erase_if(ids, [&](std::int32_t id) {
     return !tokenizer.is_special(id) || (is_plain && (id == tokenizer.bos_id() || id == tokenizer.eos_id()));
   });
@@ -235,15 +253,21 @@ std::vector<std::int32_t> Prompter::template_tokens(RowFormat format) const {
 }
 
 std::string Prompter::description() const {
-  constexpr int version = 2;  // of the way in which rows become tokens
+  constexpr int version = 3;  // of the way in which rows become tokens
   const CausalLmConfig& config = layouts_->config;
-  return dump_json(nlohmann::json::array({version, config.prompt_template, name_of(config.chat_template),
-                                          config.chat_roles, config.response_loss_only}));
+  nlohmann::json parts =
+      nlohmann::json::array({version, config.prompt_template, name_of(config.chat_template),
+                             config.chat_roles, config.response_loss_only});
+  if (const std::string& source = layouts_->tokenizer.chat_template(); prompts::writes_date(source))
+    parts.push_back(prompts::day_of(source));
+  return dump_json(parts);
 }
 
-void Prompter::write_chat_template(FileSet& files, RowFormat format) const {
+void Prompter::write_chat_template(FileSet& files, RowFormat format, const std::string& first_day) const {
   const std::int32_t end = end_token(format);
-  prompts::write_chat_template(files, layouts_->tokenizer, layouts_->saved_source(format), end);
+  std::string source = layouts_->saved_source(format);
+  if (!first_day.empty()) source = prompts::with_day(std::move(source), first_day);
+  prompts::write_chat_template(files, layouts_->tokenizer, std::move(source), end);
 }
 
 }  // namespace lockstep

@@ -19,6 +19,7 @@ struct RowExtras {
   std::string history{};  ///< a JSON list of earlier instructions, each with its response
   std::span<const std::string> ignored_keys{};  ///< of turns
   bool has_json_response = false;  ///< a list or an object in the file, and not a string that spells one
+  std::string tools{};             ///< a JSON list of the functions that the assistant may call
 };
 
 /// Turns a causal language model's rows into tokens. Several threads may use one at once.
@@ -35,11 +36,19 @@ class Prompter {
 
   /// A whole row, from the cells of columns_of(); a null is empty, and a list is JSON text. The first
   /// token is never supervised.
+  ///
+  /// Where the template rewrites earlier turns, a chat gives several token rows, so that each turn is learned
+  /// once, after the prompt that it has in generation.
+  std::vector<SupervisedTokens> encode_all(RowFormat format, std::span<const std::string> cells,
+                                           const RowExtras& extras = {}) const;
+
+  /// The same for a row that must give one token row, as a prompt with a response of one turn does under
+  /// response_loss_only. Any other is a table::BadRow.
   SupervisedTokens encode(RowFormat format, std::span<const std::string> cells,
                           const RowExtras& extras = {}) const;
 
   /// What encode() has before the response, from the cells of prompt_columns_of(). A chat's last turn is left
-  /// out if it is the assistant's.
+  /// out if it is the assistant's. A template gets the real date here, and in encode() the one that it notes.
   Prompt prompt(RowFormat format, std::span<const std::string> cells, const RowExtras& extras = {}) const;
 
   /// The token that ends a text or a response.
@@ -56,7 +65,9 @@ class Prompter {
   /// training on this format. A tokenizer from those files encodes that format as before, and a second call
   /// changes nothing. Other formats then follow the written template, so a run that reads several must call
   /// this before it encodes.
-  void write_chat_template(FileSet& files, RowFormat format) const;
+  ///
+  /// A `first_day` is noted in a template that writes the date; see template_day.hpp.
+  void write_chat_template(FileSet& files, RowFormat format, const std::string& first_day = "") const;
 
  private:
   struct Layouts;

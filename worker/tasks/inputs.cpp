@@ -65,11 +65,13 @@ void adopt_columns(Config& config, const InputSchema& reading) {
 
 }  // namespace
 
-Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget) {
+Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget,
+                   const std::string& today) {
   const Task& task = task_of(config.task);
   const Opening opening = resuming ? Opening::resuming : Opening::fresh;
   Inputs inputs{open_model(config, std::move(files), opening)};
   OpenedModel& model = inputs.model;
+  model.today = today;
   task.prepare(config, model, opening);
   const std::unique_ptr<const RowSchema> schema = task.schema_for(config, model);
   const CorpusReader reader(config, schema ? *schema : task, model.tokenizer, model.files, model.max_length,

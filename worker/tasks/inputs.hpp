@@ -1,6 +1,7 @@
 #pragma once
 
 #include "worker/data/data_sets.hpp"
+#include "worker/prompts/template_day.hpp"
 #include "worker/tasks/model_source.hpp"
 
 // Everything that a run of the config's task reads but the weights, read and checked. No tensor is involved.
@@ -14,8 +15,10 @@ struct Inputs {
   DataSets data{};
 };
 
-/// `files` are the model source's. Fills the token cache, and logs what was read.
-Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget);
+/// `files` are the model source's. Fills the token cache, and logs what was read. All ranks must have the
+/// same `today`.
+Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget,
+                   const std::string& today = prompts::today());
 
 /// A trained model with its evaluation sets. What the config leaves open is as in the run whose record is
 /// `trained`.

@@ -42,6 +42,7 @@ struct OpenedModel {
   std::int64_t stored_vocab_size = 0;  ///< before the table grew; 0 if only the weights can tell
   std::int64_t max_length = 0;
   bool has_fresh_weights = false;
+  std::string today{};  ///< in training, as YYYY-MM-DD, and the same on all ranks
 
   /// Follows a change to the description or to the tokenizer's files.
   void reload(const Config& config);

@@ -148,12 +148,16 @@ Workload make_task_workload(const WorkloadRequest& request) {
     source = open_model_source(config, request.start);
   }
   group.broadcast_files(source.files);
+  // The ranks read in turns, maybe on both sides of midnight.
+  FileSet calendar{{"today", prompts::today()}};
+  group.broadcast_files(calendar);
 
   activity::enter("reading the data");
   read_in_turns(group, request.debug, [&](const ThreadBudget& thread_budget) {
-    origin->inputs.emplace(request.evaluating
-                               ? read_evaluation_inputs(config, source.files, request.trained, thread_budget)
-                               : read_inputs(config, source.files, request.resuming, thread_budget));
+    origin->inputs.emplace(
+        request.evaluating
+            ? read_evaluation_inputs(config, source.files, request.trained, thread_budget)
+            : read_inputs(config, source.files, request.resuming, thread_budget, calendar.at("today")));
   });
 
   const Task& task = task_of(config.task);

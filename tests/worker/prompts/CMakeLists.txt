@@ -1,5 +1,5 @@
 lockstep_test(prompts
-  SOURCES jinja_test.cpp keys_test.cpp prompter_test.cpp sampling_test.cpp
+  SOURCES chats_test.cpp jinja_test.cpp keys_test.cpp prompter_test.cpp sampling_test.cpp
   LIBRARIES lockstep::prompts nlohmann_json::nlohmann_json)
 
 add_executable(prompts_probe probe.cpp)

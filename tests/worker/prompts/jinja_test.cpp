@@ -1,4 +1,4 @@
-#include "worker/prompts/jinja.hpp"
+#include "worker/prompts/jinja/render.hpp"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -10,7 +10,7 @@
 namespace lockstep::jinja {
 namespace {
 
-using nlohmann::json;
+using json = nlohmann::ordered_json;
 using testing::HasSubstr;
 
 /// tests/parity/test_prompts.py checks that the texts are those of `transformers`.
@@ -18,7 +18,7 @@ json cases() { return json::parse(read_file(test::source_path("tests/fixtures/pr
 
 std::string fault_of(const std::string& source, const json& variables) {
   try {
-    render(parse(source), variables);
+    render(parse(source), variables, {}, {.steps = 1 << 20, .bytes = 1 << 24});
   } catch (const Fault& fault) {
     return fault.problem;
   }
@@ -41,29 +41,49 @@ TEST(Jinja, RendersAsTransformersDoes) {
 TEST(Jinja, RefusesWhatItCannotRenderExactly) {
   const json variables = cases().at("variables");
   for (const auto& [source, problem] : std::map<std::string, std::string>{
-           {"{% macro a() %}{% endmacro %}", "`macro`"},
-           {"{{ messages | tojson }}", "`|tojson`"},
-           {"{% for a, b in messages %}{% endfor %}", "`for a, b`"},
-           {"{{ messages }}", "printing a list"},
-           {"{{ 1 < 2 < 3 }}", "`<`"},
+           {"{% include 'a' %}", "`include` is not supported"},
+           {"{% call m() %}{% endcall %}", "`call` is not supported"},
+           {"{% for m in messages recursive %}{% endfor %}", "`recursive`"},
+           {"{% macro m() %}{{ varargs }}{% endmacro %}{{ m() }}", "`varargs`"},
+           {"{% macro m() %}{% endmacro %}{{ m(1) }}", "does not take"},
+           {"{% break %}", "outside a loop"},
+           {"{{ messages | random }}", "`|random` is not supported"},
+           {"{{ 'a'.zfill(3) }}", "`zfill` is not supported"},
+           {"{{ '%5s' % 'a' }}", "`%5`"},
+           {"{{ 'ß' | upper }}", "case of `ß`"},
+           {"{{ messages | map('string') }}", "a generator"},
+           {"{% set a = messages | select %}{{ a | first }}{{ a | first }}", "twice"},
+           {"{% set s = namespace(on=true) %}{% for m in messages if s.on %}{% set s.on = false %}{% endfor "
+            "%}",
+            "its own condition"},
+           {"{{ messages.append(1) }}", "`append`, which is undefined"},
+           {"{{ 2 ** 63 }}", "too large"},
+           {"{{ 1 // 0 }}", "zero"},
            {"{{ 'a' + absent }}", "`+`"},
-           {"{{ absent.role }}", "cannot be looked up"},
-           {"{{ 'a '.strip('a') }}", "`.strip`"},
-           {"{{ '\\x41' }}", "escape"},
-           {"{% for m in messages if m %}{% endfor %}", "`if`"},
-           {"{% for m in messages %}{{ loop.previtem is defined }}{% endfor %}", "`previtem`"},
-           {"{{ strftime_now is defined }}", "today's date"},
+           {"{{ absent.role }}", "`absent`, which is undefined"},
+           {"{{ '\\N{DASH}' }}", "escape"},
            {"{{ raise_exception('No ' + 'system') }}", "No system"},
            {"{% if true %}", "the end"},
            {"{{ 'a", "not closed"}})
     EXPECT_THAT(fault_of(source, variables), HasSubstr(problem)) << source;
 }
 
+TEST(Jinja, WritesTheTimeThatItIsGiven) {
+  std::tm time{};
+  time.tm_year = 124;
+  time.tm_mon = 6;
+  time.tm_mday = 5;
+  EXPECT_EQ(render(parse("{{ strftime_now('%d %b %Y, %-d %B%Z') }}"), json::object(), time),
+            "05 Jul 2024, 5 July");
+}
+
 TEST(Jinja, BoundsDepthTimeAndMemory) {
   const json variables = cases().at("variables");
   for (const std::string& source :
        {"{{" + repeated("(", 20'000) + "}}", "{{ 1" + repeated("+1", 20'000) + "}}",
-        "{{" + repeated("not ", 20'000) + "}}", repeated("{% if 1 %}", 20'000)})
+        "{{" + repeated("not ", 20'000) + "}}", repeated("{% if 1 %}", 20'000),
+        std::string("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}"),
+        "{% set a = [] %}" + repeated("{% set a = [a] %}", 1000) + "{{ a | tojson }}"})
     EXPECT_THAT(fault_of(source, variables), HasSubstr("nested"));
   const std::string text = "{% set a = '" + repeated("a", 100'000) + "' %}";
   EXPECT_THAT(fault_of(text + repeated("{% set a = a + a %}", 60), variables), HasSubstr("too much"));

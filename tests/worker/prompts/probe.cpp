@@ -1,12 +1,13 @@
 // Usage: prompts_probe FOLDER STAMPED_FOLDER < REQUEST
-// For tests/parity/test_prompts.py. The request is {template, chat_template, format, rows}, and the answer
-// has each row's ids, mask and prompt.
+// For tests/parity. The request is {template, chat_template, format, rows, tools}. For each row the answer
+// has `all` its token rows, the last one's ids and mask, and its prompt; or its error.
 #include <iostream>
 
 #include <nlohmann/json.hpp>
 
 #include "common/errors.hpp"
 #include "worker/prompts/prompter.hpp"
+#include "worker/table/bad_row.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,12 +28,20 @@ json answer(const fs::path& folder, const fs::path& stamped, const json& request
   const RowFormat format = parse_choice<RowFormat>(request.at("format").get<std::string>()).value();
   const bool has_response = format == RowFormat::alpaca || format == RowFormat::prompt;
 
+  const auto tools = request.value("tools", std::vector<std::string>());
   json rows = json::array();
   for (const auto& cells : request.at("rows").get<std::vector<std::vector<std::string>>>()) {
-    const SupervisedTokens encoding = prompter.encode(format, cells);
-    const auto prompt =
-        prompter.prompt(format, std::span(cells).first(cells.size() - (has_response ? 1 : 0)));
-    rows.push_back({{"ids", encoding.ids}, {"mask", encoding.loss_mask}, {"prompt", prompt.ids}});
+    const RowExtras extras{.tools = tools.empty() ? "" : tools.at(rows.size())};
+    json& row = rows.emplace_back();
+    try {
+      for (const auto& [ids, mask] : prompter.encode_all(format, cells, extras))
+        row["all"].push_back({{"ids", ids}, {"mask", mask}});
+      row.update(json(row["all"].back()));
+      row["prompt"] =
+          prompter.prompt(format, std::span(cells).first(cells.size() - (has_response ? 1 : 0)), extras).ids;
+    } catch (const table::BadRow& fault) {
+      row = {{"error", fault.what()}};
+    }
   }
   prompter.write_chat_template(files, format);
   fs::create_directories(stamped);

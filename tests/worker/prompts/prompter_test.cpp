@@ -247,10 +247,9 @@ TEST_F(Prompts, AChatModelIsTunedInItsOwnFormat) {
 
 TEST_F(Prompts, AModelsTemplateThatCannotBeFollowedIsRefusedOnlyWhereItIsNeeded) {
   for (const auto& [source, problem] : std::map<std::string, std::string>{
-           {"{% macro a() %}{% endmacro %}", "`macro` is not supported"},
+           {"{% include 'a' %}", "`include` is not supported"},
            {"{% for m in messages %}{{ m.content }};{% endfor %}", "no special token ends"},
-           {"{% for m in messages %}{{ m.content }}{{ '!' if loop.last }}<e>{% endfor %}",
-            "turns after it"}}) {
+           {"{{ messages[-1].content }}<e>", "turns after it"}}) {
     EXPECT_THAT(error(byte_level(source), alpaca, {"q", "y"}),
                 testing::AllOf(HasSubstr(problem), HasSubstr("Set causal_lm.chat_template")));
     EXPECT_EQ(shown(byte_level(source), text, {"qy"}), "q«y<e>»");
@@ -270,7 +269,7 @@ TEST_F(Prompts, ABadRowSaysWhy) {
   expect_bad(messages, {"[3]"}, "turn 1 has no text under 'role'");
   expect_bad(sharegpt, {R"([{"from": "gpt", "value": null}])"}, "no text under 'value'");
   expect_bad(messages, {R"([{"role": "tool", "content": ""}])"}, "the role 'tool'");
-  expect_bad(messages, {R"([{"role": "assistant", "content": "", "tool_calls": [{}]}])"}, "tool calls");
+  expect_bad(messages, {R"([{"role": "assistant", "content": "", "tool_calls": [{}]}])"}, "a tool call");
   expect_bad(alpaca, {" ", "", "y"}, "the instruction is empty");
   expect_bad(alpaca, {chat({"q"}), "i", "y"}, "both a list of turns and an input");
 }

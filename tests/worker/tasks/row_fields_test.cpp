@@ -92,6 +92,20 @@ TEST_F(RowFields, TextPartsAndListsOfTurnsAreRead) {
       ElementsAre("###Human: Tree?###Assistant: Oak.###Human: More.###Assistant: {Birch.}"));
 }
 
+TEST_F(RowFields, AChatWhoseTurnsAreRewrittenGivesSeveralRowsThatAreCutApart) {
+  FileSet own = Tokenizer::bytes_files();
+  own["chat_template.jinja"] =
+      "{% for m in messages %}{{ m.thinking if loop.last }}{{ m.content }}{{ eos_token }}{% endfor %}";
+  fs::create_directories(scratch / "tokenizer");
+  for (const auto& [name, content] : own) scratch.write("tokenizer/" + name, content);
+  const std::string model = "tokenizer_name=" + (scratch / "tokenizer").string();
+  const std::string rows =
+      R"json({"messages": [{"role": "user", "content": "a?"}, {"role": "assistant", "content": "b", "thinking": "(1)"},)json"
+      R"json({"role": "user", "content": "and c?"}, {"role": "assistant", "content": "d", "thinking": "(2)"}]})json";
+  EXPECT_THAT(learned(rows, {model}), ElementsAre("a?{(1)b}", "a?band c?{(2)d}"));
+  EXPECT_THAT(learned(rows, {model, "max_seq_len=10"}), ElementsAre("a?{(1)b}"));
+}
+
 TEST_F(RowFields, TurnsAreNeverLearnedAsJsonNorAStringAsTurns) {
   const std::string answer = R"({"from": "gpt", "value": "Yo"})";
   EXPECT_THAT(

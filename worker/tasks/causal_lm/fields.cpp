@@ -21,7 +21,6 @@ const std::map<std::string_view, Refusal>& refusals() {
       "is one of two compared answers, but this task learns to repeat one; name a prompt and the better "
       "answer in text_columns, with `format: prompt`",
       true};
-  constexpr Refusal tools{"describes tools, which Lockstep cannot put into a prompt"};
   constexpr Refusal media{"holds images, sound or video, but these models read only text"};
   constexpr Refusal reasoning{"holds reasoning, which would not be learned; put it into the response"};
   constexpr Refusal tokens{"holds tokens or a loss mask, but Lockstep makes both from the text", true};
@@ -30,8 +29,6 @@ const std::map<std::string_view, Refusal>& refusals() {
       {"rejected", preference},
       {"preferredoutput", preference},
       {"nonpreferredoutput", preference},
-      {"tools", tools},
-      {"functions", tools},
       {"image", media},
       {"images", media},
       {"videos", media},
@@ -50,6 +47,7 @@ const std::map<std::string_view, Refusal>& refusals() {
 }
 
 bool is_system(std::string_view key) { return key == "system" || key == "systemprompt"; }
+bool is_tools(std::string_view key) { return key == "tools" || key == "functions"; }
 
 /// A number may as well be the class that the response names.
 std::optional<bool> boolean_of(const Cell& cell) {
@@ -60,7 +58,7 @@ std::optional<bool> boolean_of(const Cell& cell) {
 }  // namespace
 
 bool is_known(std::string_view key) {
-  return refusals().contains(key) || is_system(key) ||
+  return refusals().contains(key) || is_system(key) || is_tools(key) ||
          is_one_of(key, {"history", "label", "ktotag", "input", "context"});
 }
 
@@ -71,7 +69,7 @@ bool shapes_prompt(std::string_view key) {
 
 bool is_honoured(RowFormat format, std::string_view key) {
   if (key == "ktotag" || (key == "label" && format == RowFormat::prompt)) return true;
-  return format != RowFormat::text && (is_system(key) || key == "history");
+  return format != RowFormat::text && (is_system(key) || is_tools(key) || key == "history");
 }
 
 std::string objection(const FileSummary& file, RowFormat format, const OtherField& field) {
@@ -106,6 +104,12 @@ RowExtras extras_of(const Row& row, std::span<const std::string> ignored_keys) {
                    .has_json_response = !row.fields.empty() && row.fields.back().kind == Cell::Kind::json};
   for (const auto& [name, key, cell] : row.others) {
     if (key == "history") extras.history = cell.text;
+    if (is_tools(key)) {
+      if (!extras.tools.empty() && extras.tools != cell.text)
+        throw table::BadRow(
+            "this row has both 'tools' and 'functions'; add one to the loader's ignore_fields");
+      extras.tools = cell.text;
+    }
     if (!is_system(key)) continue;
     if (!extras.system.empty() && extras.system != cell.text)
       throw table::BadRow("this row has two system prompts");

@@ -15,7 +15,7 @@ bool shapes_prompt(std::string_view key);
 bool is_honoured(RowFormat format, std::string_view key);
 std::string objection(const FileSummary& file, RowFormat format, const OtherField& field);
 
-/// The row's system prompt and history. It refers to `ignored_keys`.
+/// The row's system prompt, history and tools. It refers to `ignored_keys`.
 RowExtras extras_of(const Row& row, std::span<const std::string> ignored_keys);
 
 /// Throws a table::UnwantedRow if the row's answer is marked as bad.

@@ -32,19 +32,13 @@ class CausalRows final : public RowEncoder {
     if (shape.is_one_text()) return {encode_document(passage)};
     std::vector<std::string> cells(passage.row.fields.size());
     std::ranges::transform(passage.row.fields, cells.begin(), &Cell::text);
-    auto [ids, loss_mask] =
-        prompter_.encode(shape.format, cells, causal_fields::extras_of(passage.row, shape.ignored_keys));
-    const bool truncated = std::ssize(ids) > lengths_.row;
-    if (truncated) {
-      ids.resize(lengths_.row);
-      loss_mask.resize(lengths_.row);
-    }
-    return TokenRow{std::move(ids), truncated}.with(token_columns::loss_mask, loss_mask);
+    return join_rows(
+        prompter_.encode_all(shape.format, cells, causal_fields::extras_of(passage.row, shape.ignored_keys)));
   }
 
   void assemble(const RowShape& shape, const Passage& passage, const TokenRow& tokens,
                 const Take& take) override {
-    if (!shape.is_one_text()) return take(tokens);
+    if (!shape.is_one_text()) return take_rows(tokens, take);
     cutter_.add(tokens.ids, passage.is_last, [&](std::span<const std::int32_t> ids, bool is_truncated) {
       if (std::ssize(ids) >= shortest_row) take(supervise_all({{ids.begin(), ids.end()}, is_truncated}));
     });
@@ -60,6 +54,41 @@ class CausalRows final : public RowEncoder {
 
   /// One token to read, and one to predict.
   static constexpr std::int64_t shortest_row = 2;
+
+  /// Marks the last token of each row among those that encode() lays end to end.
+  enum class RowEnd : std::uint8_t { none, whole, truncated };
+  static constexpr TokenColumn<RowEnd> row_ends{"row_ends"};
+
+  /// Cuts each to the length. After the first, one that this leaves nothing to learn is left out, and the row
+  /// before it counts as truncated.
+  TokenRow join_rows(const std::vector<SupervisedTokens>& rows) const {
+    SupervisedTokens all;
+    std::vector<RowEnd> ends;
+    for (const auto& [ids, loss_mask] : rows) {
+      const std::int64_t length = std::min(std::ssize(ids), lengths_.row);
+      const bool is_truncated = length < std::ssize(ids);
+      if (ends.empty() || !is_truncated || std::count(loss_mask.begin(), loss_mask.begin() + length, 1) > 0) {
+        all.ids.insert(all.ids.end(), ids.begin(), ids.begin() + length);
+        all.loss_mask.insert(all.loss_mask.end(), loss_mask.begin(), loss_mask.begin() + length);
+        ends.resize(all.ids.size(), RowEnd::none);
+      }
+      ends.back() = is_truncated ? RowEnd::truncated : RowEnd::whole;
+    }
+    return TokenRow{std::move(all.ids)}.with(token_columns::loss_mask, all.loss_mask).with(row_ends, ends);
+  }
+
+  static void take_rows(const TokenRow& all, const Take& take) {
+    const TokenRow::Column& loss_mask = all.columns[0];
+    std::int64_t begin = 0;
+    for (std::int64_t end = 1; end <= std::ssize(all.ids); ++end) {
+      const auto mark = static_cast<RowEnd>(all.columns[1].bytes[end - 1]);
+      if (mark == RowEnd::none) continue;
+      take({{all.ids.begin() + begin, all.ids.begin() + end},
+            mark == RowEnd::truncated,
+            {{loss_mask.name, loss_mask.bytes.substr(begin, end - begin)}}});
+      begin = end;
+    }
+  }
 
   static TokenRow supervise_all(TokenRow row) {
     std::vector<std::uint8_t> loss_mask(row.ids.size(), 1);

@@ -52,7 +52,7 @@ void CausalLmTask::prepare(const Config& config, OpenedModel& model, Opening ope
   const Prompter prompter(settings, model.tokenizer);
   // A base model may come with a template whose tokens it has never seen, and could not learn to end a turn.
   if (opening == Opening::fresh) model.train_tokens(prompter.template_tokens(format));
-  prompter.write_chat_template(model.files, format);
+  prompter.write_chat_template(model.files, format, opening == Opening::fresh ? model.today : "");
   model.reload(config);
 }
 

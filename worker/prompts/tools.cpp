@@ -1,0 +1,94 @@
+#include "worker/prompts/tools.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/json_nesting.hpp"
+#include "worker/prompts/jinja/printing.hpp"
+#include "worker/table/bad_row.hpp"
+#include "worker/text/utf8.hpp"
+
+namespace lockstep::prompts {
+namespace {
+
+/// Wraps a bare function, which leaves a call's id outside. Null if it has no name.
+Json as_function(Json item) {
+  if (!item.is_object()) return nullptr;
+  if (item.value("function", Json()).is_null()) {
+    Json wrapped{{"type", "function"}};
+    if (item.contains("id")) wrapped["id"] = item["id"];
+    for (const char* key : {"function", "type", "id"}) item.erase(key);
+    wrapped["function"] = std::move(item);
+    item = std::move(wrapped);
+  }
+  if (item.value("type", Json()).is_null()) item["type"] = "function";
+  if (item.contains("id") && item["id"].is_null()) item.erase("id");
+  const Json& function = item["function"];
+  return function.contains("name") && function["name"].is_string() ? item : Json();
+}
+
+}  // namespace
+
+Json parse_json(const std::string& text) {
+  try {
+    refuse_deep_json(text, "");
+  } catch (const InputError&) {
+    return Json::value_t::discarded;
+  }
+  return Json::parse(text, nullptr, false);
+}
+
+Json read_tools(const std::string& cell) {
+  if (is_blank(cell)) return nullptr;
+  Json tools = parse_json(cell);
+  if (tools.is_object()) tools = Json::array({tools});
+  if (!tools.is_array() && !tools.is_null())
+    throw table::BadRow("'tools' must be a JSON list of functions, not '{}'", excerpt(cell));
+  for (Json& tool : tools) {
+    Json function = as_function(tool.is_string() ? parse_json(tool.get<std::string>()) : tool);
+    if (function.is_null())
+      throw table::BadRow("each of the 'tools' must be a function with a name, not {}", excerpt(tool.dump()));
+    tool = std::move(function);
+  }
+  return tools.empty() ? Json() : tools;
+}
+
+Json read_calls(Json calls, std::size_t number) {
+  if (calls.is_string()) {
+    if (Json parsed = parse_json(calls.get<std::string>()); parsed.is_structured()) calls = std::move(parsed);
+  }
+  if (!calls.is_array() || calls.empty()) calls = Json::array({calls});
+  for (Json& call : calls) {
+    Json read = as_function(call);
+    if (read.is_null()) {
+      throw table::BadRow("turn {} has a tool call that is not a JSON object with a name and arguments: {}",
+                          number, excerpt(call.dump()));
+    }
+    Json& function = read["function"];
+    if (!function.contains("arguments") && function.contains("parameters")) {  // as Llama 3 writes them
+      function["arguments"] = Json(function["parameters"]);
+      function.erase("parameters");
+    }
+    const Json given = function["arguments"];
+    Json arguments = given.is_null() || given == "" ? Json::object()
+                     : given.is_string()            ? parse_json(given.get<std::string>())
+                                                    : given;
+    if (!arguments.is_object()) {
+      throw table::BadRow("turn {} has a tool call whose arguments are not a JSON object: {}", number,
+                          excerpt(given.dump()));
+    }
+    function["arguments"] = std::move(arguments);
+    call = std::move(read);
+  }
+  return calls;
+}
+
+std::string python_json(const Json& json) {
+  try {
+    jinja::Heap heap;
+    return jinja::json_of(heap, heap.from_json(json));
+  } catch (const jinja::Fault& fault) {
+    throw table::BadRow("a tool's call or result cannot be written as JSON: {}", fault.problem);
+  }
+}
+
+}  // namespace lockstep::prompts
