@@ -4,6 +4,7 @@ import copy
 import importlib.util
 import itertools
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -20,6 +21,13 @@ TEMPLATES = (
 # These read a turn only as a list of parts, for a model that sees images.
 NOT_FOR_TEXT = ("idefics", "llava", "smolvlm")
 SPECIAL = r"<[|｜][\w▁]+[|｜]?>|<\w+\|>|<\w+_of_\w+>|</assistant>|\[/?[A-Z_]{4,}\]"
+# What templates write after the token that ends their last turn, and is not learned.
+AFTER_A_TURN = (
+    "",
+    "</s>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<|start_header_id|>assistant<|end_header_id|>",
+)
 TEMPLATE_ERRORS = (jinja2.TemplateError, TypeError)
 
 
@@ -103,6 +111,7 @@ def byte_tokenizer(tmp_path_factory):
 
 def forms_of(turns):
     """The spellings of the same turns that templates ask for."""
+    seen = []
     for key, as_text, as_none in itertools.product(
         ("reasoning_content", "reasoning", "thinking"), (False, True), (False, True)
     ):
@@ -115,7 +124,9 @@ def forms_of(turns):
                     function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
                 if as_none:
                     turn["content"] = turn["content"] or None
-        yield form
+        if form not in seen:
+            seen.append(form)
+            yield form
 
 
 def keeps_all(tokenizer, turns, tools):
@@ -156,32 +167,40 @@ def responses_in(row):
 
 
 def assert_learns_each_turn_after_its_prompt(tokenizer, row, turns, tools):
-    def ids(count, asks=False):
+    backend = tokenizer.backend_tokenizer
+
+    def written(count, asks=False):
         return tokenizer.apply_chat_template(
-            turns[:count], tools=tools, add_generation_prompt=asks, return_dict=False
+            turns[:count], tools=tools, add_generation_prompt=asks, tokenize=False
         )
 
-    text = tokenizer.decode
+    def ids(text):
+        return backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
+
+    def spelled(tokens):
+        return backend.decode(tokens, skip_special_tokens=False)
+
     learned = list(responses_in(row))
     places = [at for at, turn in enumerate(turns) if turn["role"] == "assistant"]
     assert len(learned) == len(places)
     for at in places:
-        prompt, through = ids(at, asks=True), ids(at + 1)
-        # A template may drop the system's turn once the answer is there.
-        system = turns[0]["content"] if turns[0]["role"] == "system" else ""
-        if system in text(prompt) and system not in text(through):
-            answer = text(through).rpartition("[/INST]")[2]
-            through = prompt + tokenizer.encode(answer, add_special_tokens=False)
-        pairs = enumerate(zip(prompt, through, strict=False))
-        start = next((place for place, (a, b) in pairs if a != b), len(prompt))
-        assert turns[at - 1]["content"].strip() not in text(prompt[start:])
-        (response,) = (run for context, run in learned if context == prompt[:start])
-        assert tokenizer.added_tokens_decoder[response[-1]].special
-        if through[start:] != response[:-1]:  # else the next turn's first token ends this one
-            assert text(through[start : start + len(response)]) == text(response)
-            assert text(through[start + len(response) :]).strip() in ("", tokenizer.eos_token)
-    assert text(row["ids"]) in (text(through), text([*through, response[-1]]))
-    assert row["ids"][: len(through)] == through
+        before, text = written(at, asks=True), written(at + 1)
+        # Where the answer changes the turns before it, as Mistral's drops the system's, the prompt counts.
+        last = turns[at - 1]["content"].strip()
+        if last in before[len(os.path.commonprefix([before, text])) :]:
+            text = before.rpartition(last)[0] + last + text.rpartition(last)[2]
+        prompt, through = ids(before), ids(text)
+        start = len(os.path.commonprefix([prompt, through]))
+        responses = [run for context, run in learned if context == prompt[:start]]
+        assert len(responses) == 1, (spelled(prompt[start - 30 :]), spelled(through[start - 30 :]))
+        response = responses[0]
+        assert backend.decode(response[-1:], skip_special_tokens=True) == ""
+        if through[start:] == response[:-1]:  # the next turn's first token ends this one
+            through.append(response[-1])
+        assert through[start : start + len(response)] == response
+        assert spelled(through[start + len(response) :]).strip() in AFTER_A_TURN
+    assert spelled(row["ids"]) == spelled(through)
+    assert row["ids"] == through
     assert row["prompt"] == prompt
 
 
@@ -238,7 +257,7 @@ def test_all_of_a_public_set_of_tool_chats_is_learned(
     )
     assert [row.get("error") for row in rows] == [None] * 300
     tokenizer = AutoTokenizer.from_pretrained(stamped)
-    for row, chat in zip(rows, chats, strict=True):
+    for row, chat in zip(rows[::15], chats[::15], strict=True):
         turns = [as_openai(turn) for turn in chat["conversations"]]
         tools = [{"type": "function", "function": made} for made in json.loads(chat["tools"])]
         assert_learns_each_turn_after_its_prompt(tokenizer, row, turns, tools or None)

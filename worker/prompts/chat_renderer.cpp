@@ -101,7 +101,8 @@ void ChatRenderer::adapt_calls(Conversation& turns) const {
   for (Json& it : turns) {
     if (it["role"] == "tool" && form_.has_ids && answered < calls.size()) {
       const Json& call = *calls[answered++];
-      if (it.emplace("tool_call_id", Json(call["id"])).second) it.emplace("name", Json(call["function"]["name"]));
+      if (it.emplace("tool_call_id", Json(call["id"])).second)
+        it.emplace("name", Json(call["function"]["name"]));
     }
     if (!it.contains("tool_calls")) continue;
     if (form_.has_null_content && it["content"] == "") it["content"] = nullptr;

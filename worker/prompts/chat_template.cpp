@@ -13,6 +13,8 @@ namespace {
 
 /// Stands for a response, to see what a template puts around it.
 constexpr std::string_view placeholder = "ThisIsTheResponse";
+/// Stands for what comes before a response: the turn before, or reasoning.
+constexpr std::string_view earlier_text = "ThisComesEarlier";
 /// Of all the rows of one chat.
 constexpr std::size_t most_text = std::size_t{1} << 26;
 constexpr const char* depends_on_later_turns = "the text of a turn depends on the turns after it";
@@ -42,11 +44,10 @@ std::size_t common_length(std::string_view first, std::string_view second) {
   return std::ranges::mismatch(first, second).in1 - first.begin();
 }
 
-/// What follows the last placeholder.
-std::string_view after_placeholder(std::string_view text) {
-  const std::size_t at = text.rfind(placeholder);
+std::string_view after(std::string_view mark, std::string_view text) {
+  const std::size_t at = text.rfind(mark);
   if (at == std::string_view::npos) throw jinja::Fault{depends_on_later_turns};
-  return text.substr(at + placeholder.size());
+  return text.substr(at + mark.size());
 }
 
 bool is_plain(const Chat& chat) {
@@ -89,6 +90,10 @@ ChatTemplate::ChatTemplate(std::string source, const Tokenizer& tokenizer)
 }
 
 void ChatTemplate::find_end_tokens() {
+  const auto opening_token = [&](std::string_view rest) {
+    const auto token = first_special_token(tokenizer_, rest);
+    return token && rest.starts_with(tokenizer_.token(*token)) ? token : std::nullopt;
+  };
   const Chat chat{{turn("user", "a"), turn("assistant", placeholder), turn("user", "b")}, {}, day_};
   const std::string text = text_of(chat, 2, false);
   const std::size_t at = text.find(placeholder);
@@ -96,15 +101,23 @@ void ChatTemplate::find_end_tokens() {
   if (const auto end =
           first_special_token(tokenizer_, std::string_view(text).substr(at + placeholder.size()))) {
     end_token_ = *end;
+    // A token that ends the reasoning too ends only a part of the turn, if another follows it.
+    const std::string end_text = tokenizer_.token(*end);
+    const std::size_t rest = text.find(end_text, at);
+    const auto further = rest == std::string::npos
+                             ? std::nullopt
+                             : opening_token(std::string_view(text).substr(rest + end_text.size()));
+    if (!further) return;
+    Chat reasoned = chat;
+    reasoned.turns[1][reasoning_keys[0]] = earlier_text;
+    if (text_of(renderer_->adapted(reasoned), 2, false).find(std::string(earlier_text) + end_text) !=
+        std::string::npos)
+      end_token_ = *further;
     return;
   }
-  const auto opening_token = [&](std::string_view rest) {
-    const auto token = first_special_token(tokenizer_, rest);
-    return token && rest.starts_with(tokenizer_.token(*token)) ? token : std::nullopt;
-  };
   const std::string followed = text_of(chat, 3, false);
-  const std::string_view rest = after_placeholder(followed);
-  const auto next = opening_token(rest.substr(common_length(rest, after_placeholder(text))));
+  const std::string_view rest = after(placeholder, followed);
+  const auto next = opening_token(rest.substr(common_length(rest, after(placeholder, text))));
   if (!next) throw jinja::Fault{"no special token ends the assistant's turn"};
   end_token_ = *next;
   is_ended_by_next_ = true;
@@ -132,9 +145,9 @@ ChatTemplate::Rendering ChatTemplate::join_to_prompt(const Chat& chat, std::size
                                                      const std::string& through) const {
   if (at == 0 || is_own_) throw jinja::Fault{depends_on_later_turns};
   Chat marked = chat;
-  marked.turns[at - 1]["content"] = placeholder;
-  const std::string header(after_placeholder(text_of(marked, at, true)));
-  const std::string answer(after_placeholder(text_of(marked, at + 1, false)));
+  marked.turns[at - 1]["content"] = earlier_text;
+  const std::string header(after(earlier_text, text_of(marked, at, true)));
+  const std::string answer(after(earlier_text, text_of(marked, at + 1, false)));
   if (!before.ends_with(header) || !through.ends_with(answer)) throw jinja::Fault{depends_on_later_turns};
   const std::size_t context = before.size() - header.size();
   return {before.substr(0, context) + answer, {{context + common_length(header, answer), 0, at}}};

@@ -152,7 +152,8 @@ TEST_F(Chats, TrainingWritesTheNotedDayAndGenerationTheRealOne) {
   EXPECT_EQ(files["chat_template.jinja"], forgetful);
 
   use("  {% set day = strftime_now('%a %Y-%m-%d') %}{{ day }} " + forgetful);
-  EXPECT_NE(note("2001-02-03"), note("2004-05-06"));
+  const std::string first = note("2001-02-03");
+  EXPECT_NE(note("2004-05-06"), first);
   note("");  // as on resuming
   EXPECT_EQ(learned({"q", "y"}), Texts{"Thu 2004-05-06 q<E>«y<E>»"});
   const std::string earlier = prompts::today();

@@ -56,8 +56,8 @@ class Filter {
     if (find_text(heap_, path.text, ",") != std::string_view::npos) unsupported(path.text);
     for (std::string_view rest = path.text;;) {
       const std::string_view key = rest.substr(0, rest.find('.'));
-      const std::optional<std::int64_t> index = parse_integer(key);
-      item = item_of(heap_, item, index && *index >= 0 ? Value::integer(*index) : Value::view_of(key));
+      const std::optional<std::int64_t> index = natural_in(key);
+      item = item_of(heap_, item, index ? Value::integer(*index) : Value::view_of(key));
       if (key.size() == rest.size()) return item;
       rest.remove_prefix(key.size() + 1);
     }
@@ -254,7 +254,7 @@ class Filter {
     if (!value_.is(Type::text)) return std::nullopt;
     heap_.step(4 * value_.text.size());
     const std::string text = lowercase(strip(value_.text));
-    if (const auto whole = parse_integer(text)) return Value::integer(*whole);
+    if (const auto whole = natural_in(text)) return Value::integer(*whole);
     const std::optional<double> real = parse_number(text);
     if (real && std::isfinite(*real)) return Value::number(*real);
     const bool may_be_one = !text.empty() && text.find_first_not_of("0123456789+-._e") == std::string::npos;

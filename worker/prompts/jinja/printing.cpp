@@ -8,7 +8,6 @@
 
 #include <fmt/format.h>
 
-#include "common/text.hpp"
 #include "worker/text/utf8.hpp"
 
 namespace lockstep::jinja {
@@ -176,7 +175,7 @@ Value brace_format(Heap& heap, std::string_view pattern, const Arguments& argume
     const std::size_t end = pattern.find('}', at);
     if (end == at || end == std::string_view::npos) throw Fault{"a format has a single brace"};
     const std::string_view field = pattern.substr(at + 1, end - at - 1);
-    const std::int64_t index = field.empty() ? next++ : parse_integer(field).value_or(-1);
+    const std::int64_t index = field.empty() ? next++ : natural_in(field).value_or(-1);
     heap.step(arguments.named.size());
     const auto named = std::ranges::find(arguments.named, field, &std::pair<std::string_view, Value>::first);
     const bool is_positional = index >= 0 && index < std::ssize(arguments.positional);

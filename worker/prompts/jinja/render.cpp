@@ -20,7 +20,7 @@ constexpr int deepest_run = 600;
 constexpr std::int64_t longest_range = 100'000;
 
 Value number_of(const std::string& written) {
-  if (const auto whole = parse_integer(written)) return Value::integer(*whole);
+  if (const auto whole = natural_in(written)) return Value::integer(*whole);
   const std::optional<double> real = parse_number(written);
   if (!real || !std::isfinite(*real) || written.find_first_of(".eE") == std::string::npos)
     unsupported(written);
@@ -282,6 +282,20 @@ class Renderer {
     return made;
   }
 
+  void unpack(const Node& node, Arguments& arguments) {
+    const Value all = evaluate(node.parts[0]);
+    if (node.text == "**" && !all.is(Type::map)) misapplied(node.text, all);
+    const std::span<const Value> items = items_of(heap_, all);
+    heap_.reserve(items.size(), sizeof(Value));
+    for (std::size_t at = 0; at < items.size(); ++at) {
+      if (node.text == "*") {
+        arguments.positional.push_back(items[at]);
+      } else {
+        arguments.named.emplace_back(text_in(items[at], node.text), all.object->values[at]);
+      }
+    }
+  }
+
   /// A call, a filter or a test.
   Value apply(const Node& node) {
     const Value first = evaluate(node.parts[0]);
@@ -289,6 +303,8 @@ class Renderer {
     for (const Node& part : std::span(node.parts).subspan(1)) {
       if (part.kind == Kind::keyword) {
         arguments.named.emplace_back(part.text, evaluate(part.parts[0]));
+      } else if (part.kind == Kind::unpacking) {
+        unpack(part, arguments);
       } else {
         arguments.positional.push_back(evaluate(part));
       }

@@ -287,7 +287,10 @@ class Parser {
   /// After the opening bracket.
   Node with_arguments(Node node) {
     each_until(")", [&] {
-      if (sees({"*", "**"})) throw Fault{"unpacking arguments with `*` is not supported"};
+      if (sees({"*", "**"})) {
+        const std::string& stars = next().text;
+        return add(node, make(Kind::unpacking, stars, expression()));
+      }
       if (!sees({"="}, 1)) return add(node, expression());
       const std::string keyword = name();
       expect("=");

@@ -34,6 +34,7 @@ struct Node {
     filter,     ///< its name; operand, arguments
     test,       ///< its name; operand, arguments
     keyword,    ///< an argument's name; value
+    unpacking,  ///< `*` or `**`; the arguments
     unary,      ///< the operator; operand
     binary,     ///< the operator; operands
     comparison,  ///< the first operand, then a keyword for each operator with the next

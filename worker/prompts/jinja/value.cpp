@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <limits>
+#include <memory>
 
 #include <nlohmann/json.hpp>
 
@@ -97,6 +99,13 @@ std::string_view text_in(const Value& value, std::string_view operation) {
 std::int64_t whole_in(const Value& value, std::string_view operation) {
   if (!value.is_whole()) misapplied(operation, value);
   return value.whole;
+}
+
+std::optional<std::int64_t> natural_in(std::string_view text) {
+  std::int64_t number = 0;
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number);
+  return error == std::errc() && end == last && text[0] != '-' ? std::optional(number) : std::nullopt;
 }
 
 bool is_true(const Value& value) {

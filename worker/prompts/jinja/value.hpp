@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -116,6 +117,8 @@ void require_depth(int depth);
 
 std::string_view text_in(const Value& value, std::string_view operation);
 std::int64_t whole_in(const Value& value, std::string_view operation);
+/// Nothing unless the text is all digits.
+std::optional<std::int64_t> natural_in(std::string_view text);
 
 bool is_true(const Value& value);
 bool are_equal(Heap& heap, const Value& left, const Value& right, int depth = 0);
