@@ -185,10 +185,10 @@ def assert_learns_each_turn_after_its_prompt(tokenizer, row, turns, tools):
     assert len(learned) == len(places)
     for at in places:
         before, text = written(at, asks=True), written(at + 1)
-        # Where the answer changes the turns before it, as Mistral's drops the system's, the prompt counts.
+        # Where the answer changes the turns before it, as under Mistral's, the prompt counts.
         last = turns[at - 1]["content"].strip()
         if last in before[len(os.path.commonprefix([before, text])) :]:
-            text = before.rpartition(last)[0] + last + text.rpartition(last)[2]
+            text = before.rpartition(last)[0] + last + text.rpartition(last)[2].rstrip()
         prompt, through = ids(before), ids(text)
         start = len(os.path.commonprefix([prompt, through]))
         responses = [run for context, run in learned if context == prompt[:start]]
@@ -199,7 +199,6 @@ def assert_learns_each_turn_after_its_prompt(tokenizer, row, turns, tools):
             through.append(response[-1])
         assert through[start : start + len(response)] == response
         assert spelled(through[start + len(response) :]).strip() in AFTER_A_TURN
-    assert spelled(row["ids"]) == spelled(through)
     assert row["ids"] == through
     assert row["prompt"] == prompt
 

@@ -105,7 +105,7 @@ void ChatRenderer::adapt_calls(Conversation& turns) const {
         it.emplace("name", Json(call["function"]["name"]));
     }
     if (!it.contains("tool_calls")) continue;
-    if (form_.has_null_content && it["content"] == "") it["content"] = nullptr;
+    if (form_.has_null_content && is_empty_text(it["content"])) it["content"] = nullptr;
     answered = calls.size();
     for (Json& call : it["tool_calls"]) {
       if (form_.has_ids)

@@ -98,7 +98,7 @@ Json read_turn(const Json& given, std::size_t number, std::span<const std::strin
   Json item = Json::object();
   for (const auto& [key, value] : given.items()) {
     if (key == speaker || key == said ||
-        !(value.empty() || value == "" || std::ranges::count(ignored, key) > 0))
+        !(value.empty() || is_empty_text(value) || std::ranges::count(ignored, key) > 0))
       item[key] = value;
   }
   for (const auto& [key, meaning] :

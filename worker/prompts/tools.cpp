@@ -28,6 +28,10 @@ Json as_function(Json item) {
 
 }  // namespace
 
+bool is_empty_text(const Json& json) {
+  return json.is_string() && json.get_ref<const std::string&>().empty();
+}
+
 Json parse_json(const std::string& text) {
   try {
     refuse_deep_json(text, "");
@@ -69,9 +73,9 @@ Json read_calls(Json calls, std::size_t number) {
       function.erase("parameters");
     }
     const Json given = function["arguments"];
-    Json arguments = given.is_null() || given == "" ? Json::object()
-                     : given.is_string()            ? parse_json(given.get<std::string>())
-                                                    : given;
+    Json arguments = given.is_null() || is_empty_text(given) ? Json::object()
+                     : given.is_string()                     ? parse_json(given.get<std::string>())
+                                                             : given;
     if (!arguments.is_object()) {
       throw table::BadRow("turn {} has a tool call whose arguments are not a JSON object: {}", number,
                           excerpt(given.dump()));

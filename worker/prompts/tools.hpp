@@ -10,6 +10,9 @@ namespace lockstep::prompts {
 /// Its objects keep the order of their keys, which templates print.
 using Json = nlohmann::ordered_json;
 
+/// Json::empty() is false for any text.
+bool is_empty_text(const Json& json);
+
 /// Discarded if the text is not JSON, or is nested too deeply.
 Json parse_json(const std::string& text);
 
