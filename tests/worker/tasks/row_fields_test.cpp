@@ -95,7 +95,7 @@ TEST_F(RowFields, TextPartsAndListsOfTurnsAreRead) {
 TEST_F(RowFields, AChatWhoseTurnsAreRewrittenGivesSeveralRowsThatAreCutApart) {
   FileSet own = Tokenizer::bytes_files();
   own["chat_template.jinja"] =
-      "{% for m in messages %}{{ m.thinking if loop.last }}{{ m.content }}{{ eos_token }}{% endfor %}";
+      "[CLS]{% for m in messages %}{{ m.thinking if loop.last }}{{ m.content }}[SEP]{% endfor %}";
   fs::create_directories(scratch / "tokenizer");
   for (const auto& [name, content] : own) scratch.write("tokenizer/" + name, content);
   const std::string model = "tokenizer_name=" + (scratch / "tokenizer").string();
