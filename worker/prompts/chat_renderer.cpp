@@ -101,10 +101,11 @@ void ChatRenderer::adapt_calls(Conversation& turns) const {
   for (Json& it : turns) {
     if (it["role"] == "tool" && form_.has_ids && answered < calls.size()) {
       const Json& call = *calls[answered++];
-      if (it.emplace("tool_call_id", Json(call["id"])).second) it.emplace("name", Json(call["function"]["name"]));
+      if (it.emplace("tool_call_id", Json(call["id"])).second)
+        it.emplace("name", Json(call["function"]["name"]));
     }
     if (!it.contains("tool_calls")) continue;
-    if (form_.has_null_content && it["content"] == "") it["content"] = nullptr;
+    if (form_.has_null_content && is_empty_text(it["content"])) it["content"] = nullptr;
     answered = calls.size();
     for (Json& call : it["tool_calls"]) {
       if (form_.has_ids)
