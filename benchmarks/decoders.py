@@ -81,8 +81,9 @@ def generation(study: Study) -> bool:
     same = sum(map(str.__eq__, ours, json.loads(Path("peer.texts").read_text())))
     print(Path("predict.log").read_text().splitlines()[-1])
     print(
-        f"Lockstep, from the command on: {few:.1f} s for {count // 10} new tokens, {many:.1f} s for "
-        f"{count}. generate() alone: {theirs.step_seconds[0]:.1f} s. {same} of 16 texts are the same."
+        f"Lockstep, from the command on: {few:.1f} s for {count // 10} new tokens, {many:.1f} s "
+        f"for {count}. generate() alone: {theirs.step_seconds[0]:.1f} s. "
+        f"{same} of 16 texts are the same."
     )
     return same == len(texts) and theirs.step_seconds[0] >= 2 * many and many <= 12 * few
 

@@ -52,10 +52,8 @@ foreach(capability ${capabilities})
   set_tests_properties(Kernels.${capability} PROPERTIES ENVIRONMENT ATEN_CPU_CAPABILITY=${capability})
 endforeach()
 lockstep_test(end_to_end
-  SOURCES end_to_end/bad_input_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
-          end_to_end/data_forms_test.cpp end_to_end/dpo_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
   SOURCES end_to_end/bad_input_test.cpp end_to_end/chats_test.cpp end_to_end/checkpoints_test.cpp end_to_end/data_test.cpp
-          end_to_end/data_forms_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
+          end_to_end/data_forms_test.cpp end_to_end/dpo_test.cpp end_to_end/drill_test.cpp end_to_end/embeddings_test.cpp
           end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/frozen_weights_test.cpp
           end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp

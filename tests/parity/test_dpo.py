@@ -13,7 +13,8 @@ from trl import DPOConfig, DPOTrainer
 pytestmark = pytest.mark.usefixtures("in_language_fixtures")
 WORDS = ["the", "old", "river", "runs", "past", "red", "mills", "herons", "wait", "Café", "Ünder"]
 TEMPLATE = (
-    "{{ bos_token }}{% for turn in messages %}{{ turn.role + ':\\n' + turn.content + eos_token + '\\n' }}"
+    "{{ bos_token }}{% for turn in messages %}"
+    "{{ turn.role + ':\\n' + turn.content + eos_token + '\\n' }}"
     "{% endfor %}{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
 )
 METRICS = [

@@ -217,8 +217,7 @@ SupervisedTokens Prompter::encode(RowFormat format, std::span<const std::string>
   if (rows.size() > 1) {
     throw BadRow(
         "the chat template rewrites some of the turns to be learned, so no one text has them all as "
-        "generation "
-        "does; move all but the last into the prompt");
+        "generation does; move all but the last into the prompt");
   }
   return std::move(rows[0]);
 }

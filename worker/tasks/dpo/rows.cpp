@@ -12,7 +12,6 @@
 #include "worker/table/bad_row.hpp"
 #include "worker/table/columns.hpp"
 #include "worker/tasks/causal_lm/fields.hpp"
-#include "worker/text/utf8.hpp"
 
 namespace lockstep::dpo {
 namespace {
@@ -167,8 +166,7 @@ std::vector<std::string> choose_fields(const ReadConfig& read, std::span<const s
   if (!chosen || !rejected || !fields.empty() || !read.text_template.empty()) {
     throw InputError(
         "task: dpo needs the columns 'chosen' and 'rejected', and there are '{}'; or name the prompt's, the "
-        "chosen "
-        "and the rejected one in text_columns",
+        "chosen and the rejected one in text_columns",
         join(columns, "', '"));
   }
   fields = {*chosen, *rejected};
@@ -192,7 +190,9 @@ RowFormat prompt_format(const ReadConfig& read, const FileSummary& file) {
 
 std::unique_ptr<RowEncoder> make_pair_encoder(const CausalLmConfig& config, const Tokenizer& tokenizer,
                                               std::int64_t length) {
-  return std::make_unique<PairEncoder>(config, tokenizer, length);
+  CausalLmConfig layout = config;
+  layout.response_loss_only = true;  // the mask tells where an answer begins
+  return std::make_unique<PairEncoder>(layout, tokenizer, length);
 }
 
 }  // namespace lockstep::dpo
