@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
+
 #include "common/text.hpp"
 #include "tests/end_to_end/training.hpp"
 

@@ -84,8 +84,9 @@ def test_ten_steps_and_the_evaluation_are_trls(form, loss_type, lockstep, tmp_pa
     }
     folder, rows = lockstep(config, "--nproc-per-node=2", "device_train_microbatch_size=1")
 
+    # TRL turns dropout off, but misses the attention's, which is no module.
     trainer = DPOTrainer(
-        model,
+        AutoModelForCausalLM.from_pretrained(tmp_path / "model", attention_dropout=0.0),
         ref_model=AutoModelForCausalLM.from_pretrained(tmp_path / "model"),
         args=DPOConfig(
             output_dir=tmp_path / "trl",

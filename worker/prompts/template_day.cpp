@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <fmt/format.h>
+#include <spdlog/fmt/fmt.h>
 
 #include "common/errors.hpp"
 

@@ -1,6 +1,6 @@
 #include "worker/tokenizer/description.hpp"
 
-#include <fmt/format.h>
+#include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
 #include "worker/tokenizer/legacy_files.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <optional>
 
-#include <fmt/format.h>
+#include <spdlog/fmt/fmt.h>
 
 #include "common/text.hpp"
 #include "worker/prompts/jinja/methods.hpp"

@@ -6,7 +6,7 @@
 #include <array>
 #include <numeric>
 
-#include <fmt/format.h>
+#include <spdlog/fmt/fmt.h>
 
 #include "worker/text/utf8.hpp"
 
