@@ -71,7 +71,8 @@ def generation(study: Study) -> bool:
 
     def seconds_for(count: int) -> float:
         command = lockstep_command("predict", Path(model), {"max_new_tokens": count})
-        return execute([*command, rows, "-o", "new.jsonl"], Path("predict.log")).seconds
+        command[3:3] = [rows, "-o", "new.jsonl"]  # before the settings
+        return execute(command, Path("predict.log")).seconds
 
     count = study.scaled(200)
     few, many = seconds_for(count // 10), seconds_for(count)
