@@ -1,4 +1,4 @@
-"""The peers of DPO and of generation: TRL's trainer, and `generate()` in `transformers`, in fp32."""
+"""The peers of DPO and generation: TRL's trainer, and `generate()` in `transformers`, in fp32."""
 
 import argparse
 import json

@@ -49,11 +49,12 @@ def dpo(study: Study) -> bool:
     theirs = run_trainer(
         Path("trl.json"), 1, [*flags, f"--batch={batch}", f"--lr={rate}"], "decoder_peer.py"
     )
-    # Lockstep's time is from the command on, so it has the start and the held-out rows' reference too.
+    # Lockstep's time includes its start, and the reference's pass over the held-out rows.
     seconds = [ours.step_ends[-1], sum(theirs.step_seconds)]
     for name, run, taken in zip(("Lockstep", "TRL"), (ours, theirs), seconds, strict=True):
         print(
-            f"{name}: {count / taken:.3f} pairs/s, {count / sum(run.step_seconds):.3f} within its steps; "
+            f"{name}: {count / taken:.3f} pairs/s, "
+            f"{count / sum(run.step_seconds):.3f} within its steps; "
             f"{run.peak_bytes / 1e9:.2f} GB; held-out loss {run.evaluation['eval/loss']:.4f}"
         )
     return seconds[1] >= 2 * seconds[0] and ours.peak_bytes <= theirs.peak_bytes / 2
