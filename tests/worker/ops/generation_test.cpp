@@ -8,8 +8,8 @@ namespace {
 
 TEST_F(Ops, AttentionOnACacheGivesEachSamplesLastRowOfCausalAttention) {
   const std::vector<std::int64_t> ends{0, 1, 40, 57};
-  const at::Tensor query = at::randn({57, 4 * 20});
-  const at::Tensor key_value = at::randn({57, 2 * 2 * 20});
+  const at::Tensor query = at::randn({57, 4L * 20});
+  const at::Tensor key_value = at::randn({57, 2L * 2 * 20});
   const std::vector<std::int64_t> last{0, 39, 56};
   for (const AttentionMask mask :
        {AttentionMask{.causal = true}, {.causal = true, .window = 20}, {.causal = true, .alibi = true}}) {
