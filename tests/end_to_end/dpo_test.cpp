@@ -36,6 +36,29 @@ TEST_F(Dpo, APairWhosePromptFillsTheLengthDoesNotCount) {
     EXPECT_NEAR(last(metric), last(metric, "expected"), 1e-4) << metric;
 }
 
+TEST_F(Dpo, PredictLaysAPromptOutAsTrainingDid) {
+  scratch.write("asked.jsonl", R"({"question": "the old river", "chosen": " a", "rejected": " b"})");
+  scratch.write("turns.jsonl", R"({"prompt": [{"role": "user", "content": "the old river"}], )"
+                               R"("chosen": "a", "rejected": "b"})");
+  const Words brief{"max_duration=1ba", "global_train_batch_size=1", "max_seq_len=50",
+                    "causal_lm.chat_template=plain"};
+  const auto predicted = [&](const std::string& run, const std::string& row, const Words& keys) {
+    scratch.write("new.jsonl", row);
+    const Words command{"predict", run, "new.jsonl", "-o", "out.jsonl", "max_new_tokens=12", "temperature=1"};
+    const std::string log = Job(scratch.path(), command + keys).wait().output;
+    EXPECT_THAT(log, HasSubstr("Wrote 1 row"));
+    const std::string line = read_file(scratch / "out.jsonl");
+    return line.substr(line.find("prediction"));
+  };
+  train(task("dpo", "gpt2", "asked.jsonl", "asked.jsonl") + brief + Words{"save_folder=chat"});
+  EXPECT_EQ(predicted("chat", R"({"question": "the old"})", {}),
+            predicted("chat", R"({"prompt": "the old"})", {"format=prompt"}));
+  train(preferred("gpt2") + Words{"max_duration=1ba", "save_folder=raw"});
+  EXPECT_EQ(predicted("raw", R"({"prompt": "the old"})", {}), predicted("raw", R"({"text": "the old"})", {}));
+  train(task("dpo", "gpt2", "turns.jsonl", "turns.jsonl") + brief + Words{"save_folder=turns"});
+  EXPECT_THAT(read_file(scratch / "turns/final/tokenizer_config.json"), HasSubstr("chat_template"));
+}
+
 TEST_F(Dpo, InitRecognisesItsRowsAndBadOnesAreNamed) {
   for (const auto& [name, row] : std::map<std::string, std::string>{
            {"orca.csv", "System;Question;Chosen;Rejected\n;a?;b;c\nbe brief;d?;e;f\n"},

@@ -111,7 +111,12 @@ RowFormat find_training_format(const Config& config, const RowSchema& schema) {
       highest = std::max(highest, schema.shape_of(file, request).format);
     };
     const auto see_first_row = [&](Row&& row) {
-      if (!row.fields.empty() && prompts::is_conversation(row.fields.front().text))
+      // A prompt is the first field, but rows of preferences, which may be plain text, have it third.
+      const std::size_t prompt = highest == RowFormat::text && row.fields.size() > 2 ? 2 : 0;
+      const auto has_turns = [&](std::size_t field) {
+        return prompts::is_conversation(row.fields[field].text);
+      };
+      if (!row.fields.empty() && (has_turns(0) || has_turns(prompt)))
         highest = std::max(highest, RowFormat::sharegpt);
       return false;
     };

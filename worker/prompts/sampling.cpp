@@ -42,11 +42,23 @@ void drop_unlikely(std::vector<double>& weights, const Sampling& sampling) {
 }
 
 void refuse_other_settings(const nlohmann::json& stored) {
-  const nlohmann::json harmless{
-      {"typical_p", 1},           {"epsilon_cutoff", 0},     {"eta_cutoff", 0},
-      {"top_h", nullptr},         {"num_beams", 1},          {"no_repeat_ngram_size", 0},
-      {"min_new_tokens", 0},      {"min_length", 0},         {"suppress_tokens", nullptr},
-      {"bad_words_ids", nullptr}, {"sequence_bias", nullptr}};
+  const nlohmann::json harmless{{"typical_p", 1},
+                                {"epsilon_cutoff", 0},
+                                {"eta_cutoff", 0},
+                                {"top_h", nullptr},
+                                {"num_beams", 1},
+                                {"no_repeat_ngram_size", 0},
+                                {"min_new_tokens", 0},
+                                {"min_length", 0},
+                                {"suppress_tokens", nullptr},
+                                {"bad_words_ids", nullptr},
+                                {"sequence_bias", nullptr},
+                                {"begin_suppress_tokens", nullptr},
+                                {"forced_bos_token_id", nullptr},
+                                {"forced_eos_token_id", nullptr},
+                                {"stop_strings", nullptr},
+                                {"guidance_scale", 1},
+                                {"exponential_decay_length_penalty", nullptr}};
   for (const auto& [key, usual] : harmless.items()) {
     if (const nlohmann::json value = stored.value(key, nlohmann::json()); !value.empty() && value != usual)
       throw InputError(

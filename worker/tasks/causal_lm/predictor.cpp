@@ -51,7 +51,7 @@ class GenerationPredictor final : public Predictor {
         most_rows_(context.config.device_train_microbatch_size.value_or(
             device_.gpu() != nullptr ? usual_gpu_rows : usual_cpu_rows)),
         key_(stream_key(context.config.seed, Stream::generation)),
-        opened_(open_model(context.config, context.source.files, Opening::trained)),
+        opened_(open_model(context.with_trained_length(), context.source.files, Opening::trained)),
         sampling_(prompts::settle_sampling(generation_, opened_.files)),
         limit_(limit_of(context.config, opened_)),
         prompter_(prompt_keys(context), opened_.tokenizer),

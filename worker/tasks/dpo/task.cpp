@@ -1,6 +1,7 @@
 #include "worker/tasks/causal_lm/task.hpp"
 
 #include "common/errors.hpp"
+#include "worker/data/corpus_reader.hpp"
 #include "worker/table/columns.hpp"
 #include "worker/tasks/causal_lm/fields.hpp"
 #include "worker/tasks/dpo/objective.hpp"
@@ -73,11 +74,18 @@ class DpoTask final : public CausalLmTask {
     return parts;
   }
 
-  // `lockstep predict` reads only the first of the columns that the config names.
+  // So that `lockstep predict` lays a prompt out as training did, where its own rules would differ.
   void extend(Workload& workload, const TaskContext& context, const TaskParts& /*parts*/) const override {
+    const std::vector<std::string>& named = context.config.train_loader.read.text_columns;
+    const RowFormat format = find_training_format(context.config, *this);
     InputSchema& schema = workload.data.schema;
-    if (context.config.train_loader.read.text_columns.size() < 3) schema.format.clear();
-    schema.prompt_columns.resize(schema.format.empty() ? 0 : 1);
+    schema.format.clear();
+    schema.prompt_columns.clear();
+    if (named.size() == 3)
+      schema.prompt_columns = {named[0]};
+    else if (format == RowFormat::text || format == RowFormat::prompt)
+      schema.prompt_columns = {format == RowFormat::text ? "prompt" : "question"};
+    if (!schema.prompt_columns.empty()) schema.format = name_of(format);
   }
 
   std::string marks_meaning() const override { return "the chosen and then the rejected answer"; }
