@@ -61,6 +61,9 @@ save_folder: ./{run_name}/ckpt
 TEST_F(Recipes, EachFileInConfigsPassesADryRun) {
   fs::create_directory_symlink(source_path("examples"), scratch / "examples");
   fs::create_directory_symlink(source_path("tests/fixtures/language"), scratch / "language");
+  std::string preferences = "prompt,chosen,rejected\n";
+  for (int row = 0; row < 20; ++row) preferences += "river " + std::to_string(row) + ",runs,waits\n";
+  scratch.write("preferences.csv", preferences);
   int checked = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(source_path("configs"))) {
     const std::string recipe = read_file(entry);
@@ -74,9 +77,11 @@ TEST_F(Recipes, EachFileInConfigsPassesADryRun) {
                              "train_loader.path=language/*.jsonl"};
     const Words tagged{"model.pretrained_model_name=language/bert", "train_loader.path=language/tagged.conll",
                        "eval_loader.path=language/dev.conll"};
+    const Words preferred{"model.pretrained_model_name=language/gpt2", "train_loader.path=preferences.csv"};
     const Words offline = Words{"max_seq_len=40"} +
                           (has("task: reweight") ? instructions + Words{"val_loader.path=language/dev.jsonl"}
                            : has("task: causal_lm")            ? instructions
+                           : has("task: dpo")                  ? preferred
                            : has("task: token_classification") ? tagged
                            : has("task: ")                     ? texts
                                                                : labelled);
