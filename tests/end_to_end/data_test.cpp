@@ -81,9 +81,14 @@ TEST_F(Data, ListsOfLabelsAreLearntSavedAsMultiLabelAndResumed) {
 {"first": "herons", "second": "wait", "kind": []}
 {"first": "river", "second": "red", "kind": ["red", "wet"]}
 )");
-  const Words tags{
-      "train_loader.path=tags.jsonl",        "eval_loader.path=tags.jsonl", "model.use_pretrained=false",
-      "scheduler.name=constant_with_warmup", "optimizer.lr=1e-2",           "eval_interval=100ba"};
+  const Words tags{"train_loader.path=tags.jsonl",
+                   "eval_loader.path=tags.jsonl",
+                   "model.use_pretrained=false",
+                   "scheduler.name=constant_with_warmup",
+                   "optimizer.lr=1e-2",
+                   "eval_interval=100ba",
+                   "model.model_config.hidden_dropout_prob=0",
+                   "model.model_config.attention_probs_dropout_prob=0"};
   train(tags + Words{"max_duration=2ba"} + workers(2));
   train(tags + Words{"max_duration=100ba"});
   ASSERT_EQ(steps().size(), 100U);

@@ -97,8 +97,9 @@ TEST_F(Init, FitsTheLengthToLongPromptsAndTellsWordTagsFromClasses) {
   EXPECT_EQ(length_for(9000), 8192);
   EXPECT_EQ(starter("w.jsonl", R"({"text": "Kyoto was dry", "labels": ["B-LOC", "O", "O"]})").task,
             TaskKind::token_classification);
-  scratch.write("p.jsonl", R"({"instruction": "a", "output": "b", "chosen": "c", "rejected": "d"})");
-  EXPECT_THAT(init({"p.jsonl"}).errors(), ElementsAre(HasSubstr("'chosen' is one of two compared answers")));
+  scratch.write("p.jsonl", R"({"instruction": "a", "output": "b", "rejected": "d"})");
+  EXPECT_THAT(init({"p.jsonl"}).errors(),
+              ElementsAre(HasSubstr("'rejected' is one of two compared answers")));
 }
 
 TEST_F(Init, NamesABadRowOfUnlabelledText) {
