@@ -2,8 +2,8 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-# The tests' own code is not worth the optimiser's time.
-add_compile_options(-O0)
+# The tests' own code is not worth the optimiser's time, nor line numbers.
+set_property(DIRECTORY PROPERTY COMPILE_OPTIONS -O0)
 
 add_subdirectory(fuzz)
 add_subdirectory(support)
