@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lockstep VERSION 0.1.0 LANGUAGES CXX)
+project(lockstep VERSION 0.2.0 LANGUAGES CXX)
 
 option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 

@@ -7,7 +7,7 @@ SEED ?= 17
 PREFIX ?= $(HOME)/.local
 IN := scripts/with-env
 
-.PHONY: build programs demo test parity lint format docs fixtures drill fuzz bench bench-corpus bench-tokenizer bench-launcher bench-memory accuracy clean
+.PHONY: build programs demo test test-all parity parity-offline lint format docs fixtures drill fuzz bench clean
 .NOTPARALLEL:
 
 build: configured
@@ -48,6 +48,10 @@ demo: programs
 test: build
 	$(IN) build ctest --preset conda -j $(JOBS)
 
+# What a release must pass beside .ci/run.
+test-all:
+	LOCKSTEP_TEST_ALL=1 $(MAKE) test test-cuda parity
+
 cuda-tests: configured-cuda
 	$(IN) cuda cmake --build --preset cuda -j $(JOBS) --target worker_test end_to_end_test
 
@@ -82,6 +86,10 @@ parity: build
 	LOCKSTEP_DATA="$(DATA)" $(IN) peers pytest
 	$(IN) transformers4 pytest tests/parity/test_tokenizers.py -k 'saved or smollm2_has'
 
+# The comparisons on tiny models, which need neither the hub nor data.
+parity-offline: build
+	$(IN) peers pytest -m 'not online'
+
 lint: build cuda
 	scripts/lint
 
@@ -97,70 +105,17 @@ fixtures:
 	$(IN) peers python tests/parity/record_language.py
 
 drill: build
-	LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) $(IN) build ctest --preset conda -j $(JOBS) --timeout 86400 --verbose -R Drill
+	LOCKSTEP_TEST_ALL=1 LOCKSTEP_DRILL_FAULTS=$(FAULTS) LOCKSTEP_DRILL_SEED=$(SEED) $(IN) build ctest --preset conda -j $(JOBS) --timeout 86400 --verbose -R Drill
 
 fuzz:
 	JOBS=$(JOBS) tests/fuzz/run $(FUZZ_SECONDS)
 
-bench-launcher: programs
-	$(IN) peers python benchmarks/launcher.py
-
-bench-corpus: programs
-	$(IN) peers python benchmarks/corpus.py
-
-.PHONY: bench-monitors
-bench-monitors: programs
-	$(IN) peers python benchmarks/monitors.py --data "$(DATA)"
-
-.PHONY: bench-failures
-bench-failures: programs
-	$(IN) peers python benchmarks/failures.py --data "$(DATA)"
-
-.PHONY: bench-endurance
-bench-endurance: programs
-	$(IN) peers python benchmarks/endurance.py
-
-bench-memory: programs
-	$(IN) peers python benchmarks/memory.py --data "$(DATA)" $(PARTS)
-
-.PHONY: bench-decoders
-bench-decoders: programs
-	$(IN) peers python benchmarks/decoders.py --data "$(DATA)" $(PARTS)
-
-bench-tokenizer: configured
-	$(IN) build cmake --build --preset conda -j $(JOBS) --target tokenizer_probe
-	$(IN) peers python benchmarks/tokenizer.py --data "$(DATA)"
-
-bench: programs
-	$(IN) build cmake --build --preset conda -j $(JOBS) --target product-rate
-	$(IN) peers python benchmarks/speed.py --data "$(DATA)"
-	$(IN) peers python benchmarks/overheads.py --data "$(DATA)"
-
-.PHONY: bench-kernels
-bench-kernels: configured configured-cuda
-	$(IN) build cmake --build --preset conda -j $(JOBS) --target count-ops
-	$(IN) peers python benchmarks/kernel_counts.py
-
-.PHONY: bench-embeddings bench-pretraining bench-tuning bench-long-context
-bench-embeddings: programs
-	$(IN) peers python benchmarks/embeddings.py --data "$(DATA)" $(PARTS)
-
-bench-pretraining: programs
-	$(IN) peers python benchmarks/pretraining.py --data "$(DATA)" $(PARTS)
-
-bench-tuning: programs
-	$(IN) peers python benchmarks/tuning.py --data "$(DATA)" $(PARTS)
-
-bench-long-context: programs
-	$(IN) peers python benchmarks/long_context.py
-
-accuracy: programs
-	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2"
-
-.PHONY: accuracy-published
-accuracy-published: programs
-	$(IN) peers python benchmarks/accuracy.py --data "$(DATA)/sst2" --output runs/accuracy-published \
-	  --model distilbert/distilbert-base-uncased --lr 3e-5 --workers 1 --published 0.913
+# `make bench NAME=memory PARTS=savers` runs benchmarks/memory.py. docs/performance.md names them all.
+NAME := speed overheads
+bench_flags = $(if $(filter $1,corpus endurance kernel_counts launcher long_context),,--data "$(DATA)")
+bench: programs $(if $(filter kernel_counts,$(NAME)),configured-cuda)
+	$(IN) build cmake --build --preset conda -j $(JOBS) --target count-ops product-rate tokenizer_probe
+	$(foreach name,$(NAME),$(IN) peers python benchmarks/$(name).py $(call bench_flags,$(name)) $(PARTS) &&) true
 
 clean:
 	rm -rf build build-*

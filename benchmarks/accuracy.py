@@ -1,6 +1,6 @@
 """One epoch of SST-2 with Lockstep and with the Trainer, under the same settings.
 
-With --published, that score takes the Trainer's place.
+With --published, it trains DistilBERT, and its authors' score takes the Trainer's place.
 
 It then loads Lockstep's final/ in `transformers`, and checks that both predict the same class for
 every dev row. Finished parts in --output are not run again.
@@ -15,6 +15,13 @@ import torch
 from runs import describe_machine, read_trainer_result, run_lockstep, run_trainer
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+DISTILBERT = {
+    "model": "distilbert/distilbert-base-uncased",
+    "lr": "3e-5",
+    "workers": 1,
+    "output": Path("runs/accuracy-published"),
+}
+PUBLISHED_ACCURACY = 0.913
 LARGEST_GAP = 0.015
 
 
@@ -48,15 +55,17 @@ def agreement(final: Path, texts: list[str], predictions: list[int]) -> float | 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="has train.tsv and dev.tsv")
+    parser.add_argument("--data", type=Path, required=True, help="has sst2/")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--lr", default="5e-5")
     parser.add_argument("--workers", type=int, default=2, help="Lockstep's")
-    parser.add_argument("--published", type=float, help="the model's published dev accuracy")
+    parser.add_argument("--published", action="store_true")
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
+    if parser.parse_args().published:
+        parser.set_defaults(**DISTILBERT)
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
-    train, dev = args.data / "train.tsv", args.data / "dev.tsv"
+    train, dev = args.data / "sst2/train.tsv", args.data / "sst2/dev.tsv"
 
     settings = {
         "model.pretrained_model_name": args.model,
@@ -70,7 +79,7 @@ def main() -> None:
     if not args.published and not result.exists():
         flags = [f"--model={args.model}", f"--train={train}", f"--dev={dev}", f"--lr={args.lr}"]
         run_trainer(result, 1, flags)
-    theirs = args.published or read_trainer_result(result).accuracy
+    theirs = PUBLISHED_ACCURACY if args.published else read_trainer_result(result).accuracy
 
     final = args.output / "lockstep" / "final"
     texts = [line.split("\t")[0] for line in dev.read_text(encoding="utf-8").splitlines()[1:]]

@@ -1,7 +1,7 @@
 # The programs for CPUs, with the recipes and the manual. The versions are those of environments/build.yml.
 package:
   name: lockstep
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..

@@ -54,6 +54,7 @@ struct LoaderConfig {
 struct OptimizerConfig {
   OptimizerName name{};
   double lr{};
+  double head_lr_factor{};
   std::vector<double> betas;
   double eps{};
   double weight_decay{};

@@ -100,7 +100,8 @@ std::vector<Key> by_section(std::vector<Key> keys) {
   return keys;
 }
 
-std::string yaml_of(const Config& config, const std::function<bool(const Key&)>& is_wanted) {
+std::string yaml_of(const Config& config, const std::function<bool(const Key&)>& is_wanted,
+                    const std::map<std::string, std::string>& comments) {
   Config copy = config;
   forget_inherited_keys(copy);
   std::string yaml;
@@ -122,7 +123,8 @@ std::string yaml_of(const Config& config, const std::function<bool(const Key&)>&
       starts_item = parse_integer(path[depth]).has_value();
       if (!starts_item) yaml += fmt::format("{:{}}{}:\n", "", 2 * depth, path[depth]);
     }
-    yaml += fmt::format("{:>{}}{}: {}\n", starts_item ? "- " : "", 2 * path.size(), leaf, format_value(key));
+    yaml += fmt::format("{:>{}}{}: {}", starts_item ? "- " : "", 2 * path.size(), leaf, format_value(key));
+    yaml += comments.contains(key.name) ? "  # " + comments.at(key.name) + "\n" : "\n";
     open = path;
   }
   return yaml;
@@ -131,10 +133,11 @@ std::string yaml_of(const Config& config, const std::function<bool(const Key&)>&
 }  // namespace
 
 std::string to_yaml(const Config& config) {
-  return yaml_of(config, [](const Key& /*key*/) { return true; });
+  return yaml_of(config, [](const Key& /*key*/) { return true; }, {});
 }
 
-std::string to_short_yaml(const Config& config, std::span<const std::string> shown) {
+std::string to_short_yaml(const Config& config, std::span<const std::string> shown,
+                          const std::map<std::string, std::string>& comments) {
   Config usual;
   usual.eval_loaders = config.eval_loaders;  // for their keys' names
   std::map<std::string, std::string> defaults;
@@ -142,10 +145,13 @@ std::string to_short_yaml(const Config& config, std::span<const std::string> sho
     read_value(key, default_value(key), "default");
     defaults[key.name] = format_value(key);
   }
-  return yaml_of(config, [&](const Key& key) {
-    const auto covers = [&](const std::string& name) { return (key.name + ".").starts_with(name + "."); };
-    return std::ranges::any_of(shown, covers) || format_value(key) != defaults[key.name];
-  });
+  return yaml_of(
+      config,
+      [&](const Key& key) {
+        const auto covers = [&](const std::string& name) { return (key.name + ".").starts_with(name + "."); };
+        return std::ranges::any_of(shown, covers) || format_value(key) != defaults[key.name];
+      },
+      comments);
 }
 
 ResultKeys result_keys(const Config& config) {

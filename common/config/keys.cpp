@@ -97,7 +97,8 @@ void declare_data(Keys& keys, Config& c) {
       .between(1, 1e6)
       .free_on_resume();
   keys.add("device_train_microbatch_size", &c.device_train_microbatch_size, "auto",
-           "The most samples in one forward pass. `auto` takes about 4,096 tokens, on a GPU 32,768, or fewer "
+           "The most samples in one forward pass. `auto` takes 1,024 to 4,096 tokens, on a GPU 32,768, or "
+           "fewer "
            "if memory runs out.")
       .between(1, largest_count)
       .free_on_resume();

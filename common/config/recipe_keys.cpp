@@ -9,6 +9,9 @@ void declare_optimizer(Keys& keys, OptimizerConfig& o) {
   keys.add("optimizer.name", &o.name, "adamw",
            "See [Recipes](recipes.md#optimizers), also for their defaults.");
   keys.add("optimizer.lr", &o.lr, "2.0e-5", "The peak learning rate.").at_least(0);
+  keys.add("optimizer.head_lr_factor", &o.head_lr_factor, "1",
+           "Multiplies the rate of a classifier's output layer, which has the most to learn when it is new.")
+      .between(0, 1e6);
   keys.add("optimizer.betas", &o.betas, "[0.9, 0.999]", "The decay of the two moments.")
       .between(0, 1)
       .only_with("optimizer.name: adamw, adamw_8bit, decoupled_adamw or adam", [&o] { return o.is_adam(); });

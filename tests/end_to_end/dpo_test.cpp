@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tests/end_to_end/language.hpp"
 
 // tasks_test.cpp has the layouts and the resume, and `make parity` the comparison with TRL.
@@ -24,6 +26,19 @@ TEST_F(Dpo, TheReferenceIsScoredOnceAndIsTheModelThatARunStartsFrom) {
   EXPECT_NEAR(steps("again").front().at("train/loss"), std::log(2), 1e-5);
 }
 
+TEST_F(Dpo, AStopWhileTheReferenceIsScoredEndsTheJobUnfinished) {
+  std::string rows;
+  for (int copy = 0; copy < 3000; ++copy) rows += read_file(scratch / "answers.jsonl");
+  scratch.write("many.jsonl", rows);
+  Job job(scratch.path(), command(task("dpo", "llama", "many.jsonl", "answers.jsonl") + workers(2)));
+  ASSERT_TRUE(job.prints("Scoring 90000 pairs"));
+  job.send(SIGTERM);
+  const Outcome outcome = job.wait();
+  EXPECT_EQ(outcome.status, 75) << outcome.output;
+  EXPECT_THAT(outcome.output, Not(HasSubstr("Scoring 30 pairs")));
+  EXPECT_THAT(job.leftovers(), ElementsAre());
+}
+
 TEST_F(Dpo, APairWhosePromptFillsTheLengthDoesNotCount) {
   std::string prompt;
   for (int word = 0; word < 50; ++word) prompt += " river";
@@ -37,7 +52,7 @@ TEST_F(Dpo, APairWhosePromptFillsTheLengthDoesNotCount) {
 }
 
 TEST_F(Dpo, PredictLaysAPromptOutAsTrainingDid) {
-  scratch.write("asked.jsonl", R"({"question": "the old river", "chosen": " a", "rejected": " b"})");
+  scratch.write("asked.jsonl", R"({"Context": "the old river", "chosen": " a", "rejected": " b"})");
   scratch.write("turns.jsonl", R"({"prompt": [{"role": "user", "content": "the old river"}], )"
                                R"("chosen": "a", "rejected": "b"})");
   const Words brief{"max_duration=1ba", "global_train_batch_size=1", "max_seq_len=50",
@@ -51,7 +66,7 @@ TEST_F(Dpo, PredictLaysAPromptOutAsTrainingDid) {
     return line.substr(line.find("prediction"));
   };
   train(task("dpo", "gpt2", "asked.jsonl", "asked.jsonl") + brief + Words{"save_folder=chat"});
-  EXPECT_EQ(predicted("chat", R"({"question": "the old"})", {}),
+  EXPECT_EQ(predicted("chat", R"({"context": "the old"})", {}),
             predicted("chat", R"({"prompt": "the old"})", {"format=prompt"}));
   train(preferred("gpt2") + Words{"max_duration=1ba", "save_folder=raw"});
   EXPECT_EQ(predicted("raw", R"({"prompt": "the old"})", {}), predicted("raw", R"({"text": "the old"})", {}));

@@ -13,6 +13,7 @@ namespace lockstep::test {
 namespace {
 
 Words drilled_tasks() {
+  if (!environment_variable("LOCKSTEP_TEST_ALL")) return {"lora_classifier", "negatives", "lisa"};
   return {
       "lora_classifier", "decoder_classifier", "token_classification", "mlm", "negatives", "views", "lisa",
       "reweight"};

@@ -4,10 +4,10 @@
 namespace lockstep::test {
 namespace {
 
-class FormatOne : public ::testing::Test {
+class StoredRuns : public ::testing::Test {
  protected:
-  FormatOne() {
-    fs::copy(source_path("tests/fixtures/formats/1"), scratch.path(), fs::copy_options::recursive);
+  explicit StoredRuns(const char* format) {
+    fs::copy(source_path("tests/fixtures/formats") / format, scratch.path(), fs::copy_options::recursive);
   }
 
   std::string run(const Words& arguments) const {
@@ -31,6 +31,11 @@ class FormatOne : public ::testing::Test {
   }
 
   Scratch scratch;
+};
+
+class FormatOne : public StoredRuns {
+ protected:
+  FormatOne() : StoredRuns("1") {}
 };
 
 class FormatOneTask : public FormatOne, public ::testing::WithParamInterface<std::string> {};
@@ -105,6 +110,21 @@ TEST_F(FormatOne, AFinishedRunStaysFinishedAndPredictsTheSame) {
   run({"predict", "runs/finished", "data/dev.jsonl", "--output", "predictions.jsonl", "max_new_tokens=6"});
   EXPECT_EQ(read_file(scratch / "predictions.jsonl"), read_file(scratch / "expected/predictions.jsonl"));
 }
+
+class FormatTwoTask : public StoredRuns, public ::testing::WithParamInterface<std::string> {
+ protected:
+  FormatTwoTask() : StoredRuns("2") {}
+};
+
+// A moment that another CPU rounds to the next code changes by a few percent.
+TEST_P(FormatTwoTask, ResumesToTheLossesThatTheReleaseGave) {
+  expect_to_resume(GetParam(), {}, GetParam() == "adamw_8bit" ? 2e-3 : 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, FormatTwoTask,
+                         ::testing::Values("classification", "contrastive_pairs", "token_classification",
+                                           "dpo", "sharded", "adamw_8bit", "qlora"),
+                         [](const auto& it) { return it.param; });
 
 }  // namespace
 }  // namespace lockstep::test

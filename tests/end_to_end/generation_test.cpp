@@ -72,6 +72,22 @@ TEST_F(LanguagePrediction, APromptThatIsTooLongLosesItsStartAndIsReported) {
   EXPECT_THAT(log, HasSubstr("The start of 2 prompts was cut to fit in 50 tokens; the first is in.txt:2"));
 }
 
+// Gemma 3's tokenizer has a token for images, for which its text models have no embedding.
+TEST_F(LanguagePrediction, ASpecialTokenBeyondTheTableIsRefusedOnlyInARowThatHasIt) {
+  scratch.write("in.txt", "the old river\n");
+  const std::vector<json> expected = predict({"llama", "in.txt"});
+  json tokenizer = json::parse(read_file(scratch / "llama/tokenizer.json"));
+  json added = tokenizer["added_tokens"].back();
+  added.update({{"id", 340}, {"content", "<image>"}});
+  tokenizer["added_tokens"].push_back(added);
+  scratch.write("llama/tokenizer.json", tokenizer.dump());
+  EXPECT_EQ(predict({"llama", "in.txt"}), expected);
+  EXPECT_GT(evaluated(causal("llama") + Words{"load_path=llama"}), 0);
+  scratch.write("in.txt", "fine\nthe <image>\n");
+  EXPECT_THAT(run({"predict", "llama", "in.txt", "-o", "other.jsonl"}).errors(),
+              ElementsAre(HasSubstr("in.txt:2: the model has no embedding for the token <image>")));
+}
+
 TEST_F(LanguagePrediction, AnEmbedderGivesEachTextItsVector) {
   train(views() + Words{"max_duration=1ba"});
   scratch.write("in.csv", "query,document\nthe river,a hill\na hill,the old mill\n");

@@ -24,7 +24,7 @@ TEST_F(Init, WritesAConfigThatTrainsAndNeverReplacesOne) {
   ASSERT_EQ(init(command).status, 0);
   const Outcome trained = Job(scratch.path(), {"train", "train.yaml"}).wait();
   ASSERT_EQ(trained.status, 0) << trained.output;
-  EXPECT_EQ(metrics_rows(scratch / "runs/train", "eval/accuracy").size(), 3U);
+  EXPECT_EQ(metrics_rows(scratch / "runs/train", "eval/accuracy").front().at("step"), 0);
 
   scratch.write("train.yaml", "mine");
   EXPECT_THAT(init(command).errors(), ElementsAre(HasSubstr("train.yaml exists")));
@@ -87,14 +87,7 @@ TEST_F(Init, FitsItsSuggestionsToTheKeysThatAreGiven) {
               ElementsAre("r.csv"));
 }
 
-TEST_F(Init, FitsTheLengthToLongPromptsAndTellsWordTagsFromClasses) {
-  const auto length_for = [&](std::size_t bytes) {
-    return starter("i.jsonl", R"({"instruction": ")" + std::string(bytes, 'a') + R"(", "output": "b"})")
-        .max_seq_len;
-  };
-  EXPECT_EQ(length_for(100), 512);
-  EXPECT_EQ(length_for(3000), std::nullopt);
-  EXPECT_EQ(length_for(9000), 8192);
+TEST_F(Init, TellsWordTagsFromClassesAndNamesAFieldThatWouldBeLost) {
   EXPECT_EQ(starter("w.jsonl", R"({"text": "Kyoto was dry", "labels": ["B-LOC", "O", "O"]})").task,
             TaskKind::token_classification);
   scratch.write("p.jsonl", R"({"instruction": "a", "output": "b", "rejected": "d"})");

@@ -127,15 +127,26 @@ save_folder: run
         {"reweight", reweighted() + Words{"model.lisa={layers: 1, interval: 3}",
                                           "reweight={outer_iterations: 2, tau: 2}"}}};
   }
-  /// The numbers of workers that a task is sharded over: one of 2, 3 and 4, or with LOCKSTEP_ALL_LAYOUTS all.
+  /// The numbers of workers that a task is sharded over: one of 2, 3 and 4, or with LOCKSTEP_TEST_ALL all.
   static std::vector<int> shard_counts(const std::string& name) {
-    if (environment_variable("LOCKSTEP_ALL_LAYOUTS")) return {2, 3, 4};
+    if (environment_variable("LOCKSTEP_TEST_ALL")) return {2, 3, 4};
     const Words names = task_names();
     return {2 + static_cast<int>(std::ranges::find(names, name) - names.begin()) % 3};
   }
   static Words task_names() {
     Words names;
     for (const auto& [name, arguments] : tasks()) names.push_back(name);
+    return names;
+  }
+  /// For one of the three slow tests that go through the tasks. Five tasks are in all three, and unless
+  /// LOCKSTEP_TEST_ALL is set, the others take turns.
+  static Words task_names_for_turn(int turn) {
+    Words names = task_names();
+    if (environment_variable("LOCKSTEP_TEST_ALL")) return names;
+    int others = 0;
+    std::erase_if(names, [&](const std::string& name) {
+      return !is_one_of(name, {"causal_lm", "dpo", "lora", "negatives", "reweight"}) && others++ % 3 != turn;
+    });
     return names;
   }
 };

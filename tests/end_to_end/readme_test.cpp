@@ -39,7 +39,7 @@ class Readme : public ::testing::Test {
     scratch.write("new.csv", "id,text\n1,old mills\n");
     scratch.write("instructions.json", instructions.dump());
     scratch.write("questions.json", R"([{"instruction": "wait"}])");
-    add_model("distilbert--distilbert-base-uncased", "distilbert");
+    add_model("sentence-transformers--all-MiniLM-L6-v2", "bert");
     add_model("HuggingFaceTB--SmolLM2-135M-Instruct", "llama");
     add_program("gdb", "shift; exec \"$@\"");
     add_program("python", "test \"$WORLD_SIZE\" = 4");
@@ -87,10 +87,8 @@ TEST_F(Readme, ItsCommandsWork) {
     boost::replace_all(command, "a:4,b:4", "localhost:2");
     const bool continues = command.find("this continues") != std::string::npos;
     if (continues) fs::remove_all(scratch / "runs/tickets/final");
-    if (trains) {
-      if (!continues) fs::remove_all(scratch / "runs");
-      boost::replace_first(command, ".yaml", ".yaml max_seq_len=50");  // all that the stand-ins take
-    }
+    if (trains && !continues) fs::remove_all(scratch / "runs");
+    if (trains) boost::replace_first(command, ".yaml", ".yaml max_duration=3ep");
     std::list<Job> nodes;
     for (int node = 0; node < (spans_nodes ? 2 : 1); ++node)
       nodes.emplace_back(scratch.path(), Words{command}, shell());

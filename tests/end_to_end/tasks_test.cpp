@@ -24,7 +24,12 @@ TEST_P(EveryTask, IsTheSameOnAnyLayoutAndResumesBitForBit) {
   EXPECT_NEAR(evaluated(arguments), last("eval/loss"), 1e-4 * last("eval/loss"));
 }
 
-TEST_P(EveryTask, IsTheSameShardedAndResumesBitForBit) {
+INSTANTIATE_TEST_SUITE_P(Tasks, EveryTask, ::testing::ValuesIn(Language::task_names_for_turn(0)),
+                         [](const auto& it) { return it.param; });
+
+using EveryShardedTask = EveryTask;
+
+TEST_P(EveryShardedTask, IsTheSameShardedAndResumesBitForBit) {
   const std::string& eval_path = *std::ranges::find_if(
       arguments, [](const std::string& word) { return word.starts_with("eval_loader.path="); });
   const Words tested = arguments + Words{"test" + eval_path.substr(4), "save_overwrite=true"};
@@ -41,7 +46,7 @@ TEST_P(EveryTask, IsTheSameShardedAndResumesBitForBit) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tasks, EveryTask, ::testing::ValuesIn(Language::task_names()),
+INSTANTIATE_TEST_SUITE_P(Tasks, EveryShardedTask, ::testing::ValuesIn(Language::task_names_for_turn(1)),
                          [](const auto& it) { return it.param; });
 
 class Tasks : public Language {

@@ -95,7 +95,7 @@ TEST_P(GpuTasksWithDropout, DrawTheCpusMasksAndScoreAsTheCpuDoes) {
   EXPECT_NEAR(last("eval/loss"), evaluated(arguments), 2e-2 * last("eval/loss"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, GpuTasksWithDropout, ::testing::ValuesIn(Language::task_names()),
+INSTANTIATE_TEST_SUITE_P(, GpuTasksWithDropout, ::testing::ValuesIn(Language::task_names_for_turn(2)),
                          [](const auto& it) { return it.param; });
 
 class GpuTasksLayouts : public GpuTasks, public ::testing::WithParamInterface<std::string> {

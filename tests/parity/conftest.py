@@ -21,6 +21,12 @@ SMALL_FILES = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"hub_folder", "shared_data", "in_transformers_4"} & set(item.fixturenames):
+            item.add_marker("online")
+
+
 @pytest.fixture(autouse=True)
 def own_token_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LOCKSTEP_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))

@@ -81,6 +81,10 @@ def make_optimizer(model, settings):
         settings = {"betas": (0.9, 0.95), **settings}
         settings["weight_decay"] /= settings["lr"]
     groups = [{"params": list(model.parameters())}]
+    if factor := settings.pop("head_lr_factor", None):
+        body = [it for name, it in model.named_parameters() if not name.startswith("classifier.")]
+        head = {"params": list(model.classifier.parameters()), "lr": factor * settings["lr"]}
+        groups = [{"params": body}, head]
     if settings.pop("filter_bias_norm_wd", False):
         named = dict(model.named_parameters())
         plain = [key for key in named if key.endswith("bias") or "LayerNorm" in key]

@@ -97,10 +97,16 @@ FLEX_OPTIONS = {
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])
-def test_masked_models_train_alike_and_load_in_transformers(family, lockstep, in_transformers_4):
+def test_masked_models_train_alike_and_load_in_transformers(family, lockstep):
     config = tasks.make_config("mlm", family)
     final = assert_same_training(lockstep, config, "--nproc-per-node", "2")
     assert_loads_in_transformers(final, config)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])
+def test_masked_models_load_in_transformers_4(family, lockstep, in_transformers_4):
+    config = tasks.make_config("mlm", family)
+    final = lockstep(config)[0] / "final"
     assert_same(last_row(final), in_transformers_4(final, config))
 
 

@@ -134,6 +134,16 @@ def test_longrope_has_its_long_frequencies_throughout_a_run_of_long_rows(lockste
     assert_same_steps(lockstep(config)[1], tasks.TRAIN["causal_lm"](*tasks.load(peer), peer))
 
 
+def test_longrope_generates_within_the_length_that_its_frequencies_are_for(build_dir, tmp_path):
+    lengths = {"original_max_position_embeddings": 4096, "max_position_embeddings": 8192}
+    write_model("phi3", tmp_path / "model", **lengths)
+    (tmp_path / "in.txt").write_text("the old river\n")
+    command = [build_dir / "bin/lockstep", "predict", "model", "in.txt", "-o", "out.jsonl"]
+    for keys, limit in (([], 4096), (["max_seq_len=5000"], 5000)):
+        done = subprocess.run(command + keys, cwd=tmp_path, capture_output=True, text=True)
+        assert f"the limit of {limit} tokens" in done.stderr
+
+
 @pytest.mark.parametrize("family", DECODERS)
 def test_generation_gives_the_same_tokens_while_rows_come_and_go(
     family, build_dir, tmp_path, on_simulated_gpu

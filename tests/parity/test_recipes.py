@@ -29,6 +29,9 @@ RECIPES = {
         "optimizer": {"name": "decoupled_adamw", "lr": 2e-3, "weight_decay": 0.01},
         "scheduler": {"name": "warmup_stable_decay", "t_decay": "5ba"} | WARM,
     },
+    "adamw, with a faster head": {
+        "optimizer": {"name": "adamw", "lr": 5e-4, "weight_decay": 1, "head_lr_factor": 10},
+    },
     "adam, exponential": {
         "optimizer": {"name": "adam", "lr": 2e-3, "weight_decay": 0.05},
         "scheduler": {"name": "exponential", "alpha_f": 0.05} | WARM,

@@ -46,21 +46,6 @@ std::vector<std::int64_t> first_rows(const BatchPlan& plan) {
   return rows;
 }
 
-/// `precision: auto` counts as bf16 on a GPU, unless a stored run has settled it.
-MemoryTarget target_of(const Config& asked, const RunPlan& plan, const JobSize& size) {
-  Config config = plan.config;
-  const bool on_gpu = config.device == DeviceChoice::gpu ||
-                      (config.device == DeviceChoice::automatic && is_cuda_build() && count_gpus() > 0);
-  if (on_gpu && asked.precision == Precision::automatic && plan.start.state.keys.empty())
-    config.precision = Precision::amp_bf16;
-  const Execution execution = choose_execution(config, cpu_kernels(), 0);
-  const bool is_split = config.model.shard == ShardScope::all || config.optimizer.shard;
-  return {execution, on_gpu, on_gpu && config.fused_kernels && execution.product_type != at::kFloat,
-          config.model.shard == ShardScope::node ? size.per_node
-          : is_split                             ? size.workers
-                                                 : 1};
-}
-
 void print_memory(const MemoryPlan& memory) {
   print(fmt::format("Memory estimate per worker: {} of tensors", format_bytes(memory.peak())));
   if (memory.frozen > 0) print(fmt::format("  {} frozen weights", format_bytes(memory.frozen)));
@@ -75,14 +60,31 @@ void print_memory(const MemoryPlan& memory) {
                     memory.gathered > 0 ? "each worker's" : "rank 0's"));
 }
 
-/// It takes no GPU, so that a login node will do.
-Process alone() { return {Device(), join_group({})}; }
-
 }  // namespace
+
+Process planning_process() { return {Device(), join_group({})}; }
+
+bool plans_for_gpu(const Config& config) {
+  return config.device == DeviceChoice::gpu ||
+         (config.device == DeviceChoice::automatic && is_cuda_build() && count_gpus() > 0);
+}
+
+MemoryTarget target_of(const Config& asked, const RunPlan& plan, const JobSize& size) {
+  Config config = plan.config;
+  const bool on_gpu = plans_for_gpu(config);
+  if (on_gpu && asked.precision == Precision::automatic && plan.start.state.keys.empty())
+    config.precision = Precision::amp_bf16;
+  const Execution execution = choose_execution(config, cpu_kernels(), 0);
+  const bool is_split = config.model.shard == ShardScope::all || config.optimizer.shard;
+  return {execution, on_gpu, on_gpu && config.fused_kernels && execution.product_type != at::kFloat,
+          config.model.shard == ShardScope::node ? size.per_node
+          : is_split                             ? size.workers
+                                                 : 1};
+}
 
 void dry_run(const Config& config, const RunOptions& options, const MakeWorkload& make, const JobSize& size) {
   const int world_size = size.workers;
-  Process process = alone();
+  Process process = planning_process();
   const RunPlan plan(config, options, process, make, world_size);
   if (!config.save_best.metric.empty() || config.callbacks.early_stopping.enabled)
     check_watched_metrics(config, Evaluator(plan.config, process, plan.workload, "eval").metric_names());
@@ -102,7 +104,8 @@ void dry_run(const Config& config, const RunOptions& options, const MakeWorkload
     std::ranges::for_each(show(first_rows(plan.training.plan)), print);
 
   const MemoryTarget target = target_of(config, plan, size);
-  const std::int64_t micro_batch_tokens = BatchPartitioner::most_auto_tokens(target.on_gpu);
+  const std::int64_t micro_batch_tokens =
+      first_micro_batch_tokens(plan.workload.cost, target.execution, target.on_gpu);
   print(fmt::format("Batch split of step 1, by cost, over {} worker(s):", world_size));
   for (int rank = 0; rank < std::min(world_size, most_ranks_shown); ++rank) {
     const Load load = load_of(plan.training, 1, rank, micro_batch_tokens);
@@ -118,7 +121,7 @@ void dry_run(const Config& config, const RunOptions& options, const MakeWorkload
 }
 
 void prepare(Config config, const MakeWorkload& make) {
-  Process process = alone();
+  Process process = planning_process();
   // Whatever run the folder holds, a fresh one must find all that it needs.
   config.save_folder = fs::temp_directory_path() / unique_token();
   config.load_weights_only = true;

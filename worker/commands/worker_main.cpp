@@ -11,7 +11,7 @@
 #include "common/text.hpp"
 #include "worker/commands/doctor.hpp"
 #include "worker/commands/dry_run.hpp"
-#include "worker/commands/init.hpp"
+#include "worker/commands/init/init.hpp"
 #include "worker/commands/inspect.hpp"
 #include "worker/commands/predict.hpp"
 #include "worker/commands/run.hpp"

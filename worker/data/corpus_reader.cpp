@@ -111,12 +111,10 @@ RowFormat find_training_format(const Config& config, const RowSchema& schema) {
       highest = std::max(highest, schema.shape_of(file, request).format);
     };
     const auto see_first_row = [&](Row&& row) {
-      // A prompt is the first field, but rows of preferences, which may be plain text, have it third.
-      const std::size_t prompt = highest == RowFormat::text && row.fields.size() > 2 ? 2 : 0;
-      const auto has_turns = [&](std::size_t field) {
-        return prompts::is_conversation(row.fields[field].text);
-      };
-      if (!row.fields.empty() && (has_turns(0) || has_turns(prompt)))
+      // A response may be JSON of any shape, but beside plain text any field may make the row a chat.
+      const std::span fields(row.fields);
+      if (std::ranges::any_of(highest == RowFormat::text || fields.empty() ? fields : fields.first(1),
+                              [](const Cell& field) { return prompts::is_conversation(field.text); }))
         highest = std::max(highest, RowFormat::sharegpt);
       return false;
     };

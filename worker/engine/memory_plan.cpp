@@ -151,29 +151,38 @@ void add_activations(MemoryPlan& memory, const RunPlan& plan, const MemoryTarget
     memory.activations = bytes(memory.tokens, execution, target.on_gpu);
 }
 
-/// Micro-batches of `auto` shrink to one sample, if need be.
-std::string advise_savers(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit) {
+}  // namespace
+
+// A CPU's products are at full speed from about a thousand tokens, so for a large model more only take
+// memory.
+std::int64_t first_micro_batch_tokens(const CostModel& cost, const Execution& execution, bool on_gpu) {
+  constexpr std::int64_t least_tokens = 1024;
+  constexpr std::int64_t cpu_activation_bytes = std::int64_t{2} << 30;
+  std::int64_t tokens = BatchPartitioner::most_auto_tokens(on_gpu);
+  if (on_gpu || !cost.activation_bytes) return tokens;
+  while (tokens > least_tokens && cost.activation_bytes(tokens, execution, on_gpu) > cpu_activation_bytes)
+    tokens /= 2;
+  return tokens;
+}
+
+std::optional<MemorySavers> find_savers(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit) {
   MemoryPlan batches;
   add_batches(batches, plan, 1);
-  for (unsigned savers = 1; savers <= all_savers; ++savers) {
+  for (unsigned savers = 0; savers <= all_savers; ++savers) {
     if (!can_add(plan, target, savers)) continue;
     MemoryPlan memory = plan_state(plan, target, savers);
     memory.tokens = batches.tokens;
     memory.global_batch = batches.global_batch;
     add_activations(memory, plan, target, savers);
     if (memory.peak() > limit) continue;
-    std::vector<std::string> settings;
+    MemorySavers found{{}, memory.peak()};
     for (std::size_t bit = 0; bit < saver_settings.size(); ++bit) {
-      if ((savers >> bit & 1) != 0) settings.emplace_back(saver_settings[bit]);
+      if ((savers >> bit & 1) != 0) found.settings.emplace_back(saver_settings[bit]);
     }
-    return fmt::format("With {} the run would need about {}", join(settings, " "),
-                       format_bytes(memory.peak()));
+    return found;
   }
-  return "No setting saves enough; it needs more memory, more workers with model.shard, or a smaller "
-         "model";
+  return std::nullopt;
 }
-
-}  // namespace
 
 MemoryPlan plan_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t micro_batch_tokens) {
   MemoryPlan memory = plan_state(plan, target, 0);
@@ -186,9 +195,13 @@ void require_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_
                     const std::string& limit_name) {
   const std::int64_t resting = plan_state(plan, target, 0).resting();
   if (resting < limit) return;
+  const std::optional<MemorySavers> savers = find_savers(plan, target, limit);
   throw InputError("{} {}, but the weights, gradients and optimizer state alone take {}.\n       {}",
                    limit_name, format_bytes(limit), format_bytes(resting),
-                   advise_savers(plan, target, limit));
+                   savers ? fmt::format("With {} the run would need about {}", join(savers->settings, " "),
+                                        format_bytes(savers->peak))
+                          : "No setting saves enough; it needs more memory, more workers with model.shard, "
+                            "or a smaller model");
 }
 
 }  // namespace lockstep

@@ -29,8 +29,19 @@ struct MemoryPlan {
   std::int64_t peak() const { return resting() + activations.value_or(0) + global_batch; }
 };
 
+/// What `auto` micro-batches aim at in training, until memory runs out. It does not depend on the host.
+std::int64_t first_micro_batch_tokens(const CostModel& cost, const Execution& execution, bool on_gpu);
+
 /// For the largest micro-batch among the first steps', when `auto` aims at `micro_batch_tokens`.
 MemoryPlan plan_memory(const RunPlan& plan, const MemoryTarget& target, std::int64_t micro_batch_tokens);
+
+/// The cheapest memory savers with which a run fits.
+struct MemorySavers {
+  std::vector<std::string> settings;  ///< as `key=value`; none if it fits as it is
+  std::int64_t peak = 0;              ///< with micro-batches as small as they can get
+};
+/// Nothing if no settings bring the run within `limit`.
+std::optional<MemorySavers> find_savers(const RunPlan& plan, const MemoryTarget& target, std::int64_t limit);
 
 /// Refuses a run whose weights, gradients and optimizer state exceed `limit`, and names the cheapest settings
 /// that would fit. `limit_name` says where that is from, as in "max_memory is".

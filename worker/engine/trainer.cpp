@@ -5,6 +5,7 @@
 #include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "worker/engine/memory_plan.hpp"
 #include "worker/engine/replicas.hpp"
 #include "worker/engine/step.hpp"
 
@@ -128,7 +129,8 @@ void finish(TrainingRun& run) {
 void start_training(TrainingRun& run) {
   // A checkpoint may come from a device with more memory.
   std::int64_t& tokens = run.progress.adapted.micro_batch_tokens;
-  const std::int64_t most_tokens = BatchPartitioner::most_auto_tokens(run.device.gpu() != nullptr);
+  const std::int64_t most_tokens =
+      first_micro_batch_tokens(run.plan.workload.cost, run.device.execution(), run.device.gpu() != nullptr);
   if (tokens == 0 || tokens > most_tokens) tokens = most_tokens;
   run.scaler.start(run.progress.adapted);
   run.callbacks.move_to(run.progress);

@@ -68,10 +68,14 @@ Optimizer::Plan plan_update(const TrainingRun& run, const Status& status) {
                                           status.gradient_norms[index] / scale, scale, run.sharding.shards());
     by_set.push_back({next.step - next.adapted.skipped_updates, run.rate(peak), peak, divisor, set.decays});
   }
-  return [by_set, &next](const Segment& segment) -> std::optional<Optimizer::Update> {
+  return [by_set, &next, &run](const Segment& segment) -> std::optional<Optimizer::Update> {
     const Parameter& parameter = segment.parameter;
     if (!parameter.value.requires_grad()) return std::nullopt;
     Optimizer::Update update = by_set[segment.set];
+    if (parameter.role == Role::output) {
+      update.rate *= run.config.optimizer.head_lr_factor;
+      update.peak_rate *= run.config.optimizer.head_lr_factor;
+    }
     if (parameter.block >= 0 && !next.block_updates.empty())
       update.step = next.block_updates[parameter.block];
     return update;

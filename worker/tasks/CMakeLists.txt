@@ -14,4 +14,4 @@ lockstep_library(tasks
           token_classification/tags.cpp token_classification/task.cpp
           user_module/objective.cpp user_module/workload.cpp
   PUBLIC lockstep::engine lockstep::models lockstep::tokenizer
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+  PRIVATE lockstep::sources Boost::headers nlohmann_json::nlohmann_json)

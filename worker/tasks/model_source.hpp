@@ -32,6 +32,7 @@ enum class Opening {
   fresh,     ///< with the config's overrides, algorithms and adapters
   resuming,  ///< a checkpoint's config.json has all of those but the adapters in it already
   trained,   ///< as it is, to evaluate or predict
+  prompted,  ///< as it is, by a caller that refuses tokens beyond its table, such as Gemma 3's for images
 };
 
 struct OpenedModel {
@@ -56,7 +57,7 @@ std::optional<std::int64_t> tokenizers_length(const OpenedModel& model);
 /// Whether that is the task's kind of transformer.
 bool can_train(TaskKind task, const Architecture& architecture);
 
-/// `files` are the model source's. Unless it is `trained`, refuses a model that cannot learn the task.
+/// `files` are the model source's. For a run, refuses a model that cannot learn the task.
 OpenedModel open_model(const Config& config, FileSet files, Opening opening);
 
 /// Only downloads the weights, if there are any, and checks their headers.

@@ -189,9 +189,10 @@ OpenedModel open_model(const Config& config, FileSet files, Opening opening) {
 
   Architecture architecture = description.architecture();
   architecture.has_new_mlps = applied.gated_linear_units;
-  if (opening == Opening::trained) {
+  if (opening == Opening::trained || opening == Opening::prompted) {
     stored_vocab_size = architecture.vocab_size;
-    if (tokenizer.vocab_size() > stored_vocab_size) {
+    for (auto id = static_cast<std::int32_t>(stored_vocab_size); id < tokenizer.vocab_size(); ++id) {
+      if (opening == Opening::prompted && tokenizer.is_special(id)) continue;
       throw InputError("the tokenizer has {} tokens, but {} was trained for {}", tokenizer.vocab_size(), name,
                        stored_vocab_size);
     }

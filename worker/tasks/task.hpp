@@ -5,6 +5,7 @@
 #include "worker/models/model.hpp"
 #include "worker/tasks/inputs.hpp"
 #include "worker/tasks/predictor.hpp"
+#include "worker/tasks/recipe_rules.hpp"
 
 namespace lockstep {
 
@@ -98,9 +99,8 @@ class Task : public RowSchema {
   virtual Evidence recognise(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const {
     return Evidence::none;
   }
-  /// Overrides, as `key=value`, of the settings that suit a first run of an encoder. `rows` may be empty.
-  virtual std::vector<std::string> suggested_settings(const FileSummary& /*file*/,
-                                                      std::span<const Row> /*rows*/) const {
+  /// For such a file too. `rows` may be empty.
+  virtual RecipeRules recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const {
     return {};
   }
 

@@ -46,8 +46,11 @@ TEST(Sampling, TakesTheModelsSettingsOnlyWhenAskedToSample) {
   EXPECT_THAT(settle_sampling({.do_sample = true}, files), FieldsAre(1.1, 0.6, 20, 0.95, 0));
   EXPECT_THAT(settle_sampling({.temperature = 2, .top_k = 0}, files), FieldsAre(1.1, 2, 0, 0.95, 0));
   EXPECT_THAT(settle_sampling({.do_sample = true}, {}), FieldsAre(1, 1, 0, 1, 0));
-  files.begin()->second = R"({"typical_p": 0.5})";
-  EXPECT_THROW(settle_sampling({.do_sample = true}, files), InputError);
+  for (const char* other : {R"({"typical_p": 0.5})", R"({"num_beams": 4})", R"({"stop_strings": ["a"]})",
+                            R"({"forced_eos_token_id": 2})", R"({"guidance_scale": 2})"}) {
+    files.begin()->second = other;
+    EXPECT_THROW(settle_sampling({.do_sample = true}, files), InputError) << other;
+  }
 }
 
 }  // namespace

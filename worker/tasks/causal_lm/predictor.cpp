@@ -9,6 +9,7 @@
 #include "worker/prompts/saved_template.hpp"
 #include "worker/prompts/token_traits.hpp"
 #include "worker/table/bad_row.hpp"
+#include "worker/table/columns.hpp"
 #include "worker/tasks/causal_lm/fields.hpp"
 #include "worker/tasks/causal_lm/generation.hpp"
 
@@ -51,7 +52,7 @@ class GenerationPredictor final : public Predictor {
         most_rows_(context.config.device_train_microbatch_size.value_or(
             device_.gpu() != nullptr ? usual_gpu_rows : usual_cpu_rows)),
         key_(stream_key(context.config.seed, Stream::generation)),
-        opened_(open_model(context.with_trained_length(), context.source.files, Opening::trained)),
+        opened_(open_model(context.with_trained_length(), context.source.files, Opening::prompted)),
         sampling_(prompts::settle_sampling(generation_, opened_.files)),
         limit_(limit_of(context.config, opened_)),
         prompter_(prompt_keys(context), opened_.tokenizer),
@@ -103,6 +104,8 @@ class GenerationPredictor final : public Predictor {
     Ids& ids = prompt.ids;
     if (const auto bos = opened_.tokenizer.bos_id(); bos && ids.empty()) ids = {*bos};
     if (ids.empty()) throw table::BadRow("this row has no tokens");
+    if (const std::int32_t last = std::ranges::max(ids); last >= opened_.architecture.vocab_size)
+      throw table::BadRow("the model has no embedding for the token {}", opened_.tokenizer.token(last));
     if (std::ssize(ids) >= limit_) {
       const std::int64_t start = prompts::starts_with(ids, leading_) ? std::ssize(leading_) : 0;
       const std::int64_t room = std::min(generation_.max_new_tokens, (limit_ - start) / 2);
@@ -147,7 +150,9 @@ class GenerationPredictor final : public Predictor {
  private:
   /// Whether the keys leave it open, and the file has the columns that training's keys named.
   bool reads_as_trained(const ReadConfig& read, std::span<const std::string> columns) const {
-    const auto is_there = [&](const std::string& name) { return std::ranges::count(columns, name) > 0; };
+    const auto is_there = [&](const std::string& name) {
+      return std::ranges::count(columns, table::column_key(name), table::column_key) > 0;
+    };
     return !trained_.format.empty() && read.text_columns.empty() &&
            (read.format == RowFormat::automatic || name_of(read.format) == trained_.format) &&
            std::ranges::all_of(trained_.prompt_columns, is_there);

@@ -64,22 +64,12 @@ Evidence CausalLmTask::recognise(const FileSummary& file, std::span<const Row> /
   return file.field_columns.empty() ? Evidence::none : Evidence::structure;
 }
 
-// Rows are packed, so a generous length costs nothing.
-std::vector<std::string> CausalLmTask::suggested_settings(const FileSummary& /*file*/,
-                                                          std::span<const Row> rows) const {
-  constexpr std::size_t bytes_per_token = 3;
-  constexpr std::size_t template_tokens = 64;
-  std::size_t longest = 0;
-  for (const Row& row : rows) {
-    std::size_t bytes = 0;
-    for (const Cell& cell : row.fields) bytes += cell.text.size();
-    for (const OtherField& field : row.others) bytes += field.cell.text.size();
-    longest = std::max(longest, bytes / bytes_per_token + template_tokens);
-  }
-  // Without a length it is the model's own, up to 2048. The suggested model takes 8192.
-  const char* length = longest <= 512 ? "512" : longest <= 2048 ? "" : "8192";
-  return {"model.pretrained_model_name=HuggingFaceTB/SmolLM2-135M-Instruct",
-          fmt::format("max_seq_len={}", length)};
+RecipeRules CausalLmTask::recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const {
+  return {.models = {"HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+                     "Qwen/Qwen2.5-0.5B-Instruct", "Qwen/Qwen2.5-1.5B-Instruct"},
+          .rate_scale = 0.4,
+          .remedies = {
+              {"causal_lm.chat_template", "chatml", "the model's own template cannot lay out these chats"}}};
 }
 
 bool CausalLmTask::has_trained(ModelDescription& description) const {

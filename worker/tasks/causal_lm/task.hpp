@@ -27,8 +27,7 @@ class CausalLmTask : public Task {
                    const Architecture& architecture) const override;
 
   Evidence recognise(const FileSummary& file, std::span<const Row> rows) const override;
-  std::vector<std::string> suggested_settings(const FileSummary& /*file*/,
-                                              std::span<const Row> rows) const override;
+  RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override;
 
   bool has_trained(ModelDescription& description) const override;
   std::unique_ptr<Predictor> make_predictor(const PredictorContext& context) const override;

@@ -220,11 +220,16 @@ class ClassificationTask final : public Task {
     return are_reranking_rows(file, rows) ? Evidence::structure : Evidence::column_names;
   }
 
-  std::vector<std::string> suggested_settings(const FileSummary& file,
-                                              std::span<const Row> rows) const override {
-    if (!are_reranking_rows(file, rows)) return {};
-    return {"model.pretrained_model_name=cross-encoder/ms-marco-MiniLM-L6-v2", "model.problem_type=reranking",
-            "max_seq_len=512", "optimizer.lr=2e-5"};
+  RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
+    if (!are_reranking_rows(file, rows))
+      return {.least_steps = 300, .metrics = {"f1_micro", "accuracy", "spearman"}};
+    const char* english = "cross-encoder/ms-marco-MiniLM-L6-v2";
+    const char* multilingual = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
+    return {.models = {english, english, multilingual, multilingual},
+            .rate_scale = 0.02,
+            .metrics = {"ndcg_at_10", "auc"},
+            .settings = {
+                {"model.problem_type", "reranking", "each row has a query, a passage and their relevance"}}};
   }
 
   std::unique_ptr<Predictor> make_predictor(const PredictorContext& context) const override {

@@ -207,16 +207,21 @@ class ContrastiveTask final : public Task {
     return positives > 0 ? Evidence::column_names : Evidence::none;
   }
 
-  std::vector<std::string> suggested_settings(const FileSummary& file,
-                                              std::span<const Row> rows) const override {
-    if (file.text_columns.size() < 2) return {"global_train_batch_size=64"};
-    std::vector<std::string> settings{"model.pretrained_model_name=sentence-transformers/all-MiniLM-L6-v2",
-                                      "max_seq_len=", "global_train_batch_size=64"};
-    if (count_candidates(file, rows).second > suggested_negatives)
-      settings.push_back(fmt::format("contrastive.max_negatives={}", suggested_negatives));
+  RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
+    if (file.text_columns.size() < 2) return {.models = masked_language_models(), .batch_size = 64};
+    RecipeRules rules{.rate_scale = 0.05,
+                      .batch_size = 64,
+                      .model_sets_length = true,
+                      .metrics = {"ndcg_at_10", "spearman"}};
+    rules.models.for_gpu = "sentence-transformers/all-mpnet-base-v2";
+    rules.models.multilingual_for_gpu = rules.models.multilingual_for_cpu;
+    if (count_candidates(file, rows).second > suggested_negatives) {
+      rules.settings.push_back({"contrastive.max_negatives", std::to_string(suggested_negatives),
+                                "the rows have more, and each costs as much as a positive"});
+    }
     const std::string label = file.label_column.empty() ? pair_fields::guess_label_column(file, rows) : "";
-    if (!label.empty()) settings.push_back("train_loader.label_column=" + label);
-    return settings;
+    if (!label.empty()) rules.settings.push_back({"train_loader.label_column", label});
+    return rules;
   }
 
   bool is_declared_in(Repository& model) const override { return declares_embeddings(model); }

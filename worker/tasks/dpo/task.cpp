@@ -2,6 +2,8 @@
 
 #include "common/errors.hpp"
 #include "worker/data/corpus_reader.hpp"
+#include "worker/data/synthetic.hpp"
+#include "worker/sources/sources.hpp"
 #include "worker/table/columns.hpp"
 #include "worker/tasks/causal_lm/fields.hpp"
 #include "worker/tasks/dpo/objective.hpp"
@@ -76,15 +78,17 @@ class DpoTask final : public CausalLmTask {
 
   // So that `lockstep predict` lays a prompt out as training did, where its own rules would differ.
   void extend(Workload& workload, const TaskContext& context, const TaskParts& /*parts*/) const override {
-    const std::vector<std::string>& named = context.config.train_loader.read.text_columns;
+    const LoaderConfig& loader = context.config.train_loader;
     const RowFormat format = find_training_format(context.config, *this);
     InputSchema& schema = workload.data.schema;
     schema.format.clear();
     schema.prompt_columns.clear();
-    if (named.size() == 3)
-      schema.prompt_columns = {named[0]};
-    else if (format == RowFormat::text || format == RowFormat::prompt)
-      schema.prompt_columns = {format == RowFormat::text ? "prompt" : "question"};
+    const bool has_chats = format == RowFormat::sharegpt || format == RowFormat::messages;
+    if (is_synthetic(loader) || (has_chats && loader.read.text_columns.size() != 3)) return;
+    const FileSummary file =
+        read_rows(find_data_files(loader.source, loader.section, Purpose::training).front().path,
+                  request_for(loader.section, loader.read), [](Row&& /*row*/) { return false; });
+    schema.prompt_columns.assign(file.field_columns.begin() + 2, file.field_columns.end());
     if (!schema.prompt_columns.empty()) schema.format = name_of(format);
   }
 
@@ -100,11 +104,11 @@ class DpoTask final : public CausalLmTask {
   Evidence recognise(const FileSummary& file, std::span<const Row> /*rows*/) const override {
     return table::column_key(file.field_columns.front()) == "chosen" ? Evidence::answers : Evidence::none;
   }
-  std::vector<std::string> suggested_settings(const FileSummary& file,
-                                              std::span<const Row> rows) const override {
-    std::vector<std::string> settings = CausalLmTask::suggested_settings(file, rows);
-    settings.insert(settings.end(), {"optimizer.lr=1e-6", "max_duration=1ep"});
-    return settings;
+  RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
+    RecipeRules rules = CausalLmTask::recipe_rules(file, rows);
+    rules.rate_scale = 0.015;
+    rules.epochs = 1;
+    return rules;
   }
 
   bool has_trained(ModelDescription& /*description*/) const override { return false; }

@@ -114,6 +114,9 @@ class MlmTask final : public Task {
   Evidence recognise(const FileSummary& file, std::span<const Row> /*rows*/) const override {
     return file.columns.size() == 1 ? Evidence::only_text : Evidence::none;
   }
+  RecipeRules recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const override {
+    return {.models = masked_language_models()};
+  }
 
   bool has_trained(ModelDescription& description) const override {
     return description.is_language_model() && !description.embedder() &&

@@ -189,9 +189,13 @@ class TokenClassificationTask final : public Task {
   }
 
   // Capitals tell names from other words.
-  std::vector<std::string> suggested_settings(const FileSummary& /*file*/,
-                                              std::span<const Row> /*rows*/) const override {
-    return {"model.pretrained_model_name=google-bert/bert-base-cased"};
+  // Models that keep the letter case, by which many names are known.
+  RecipeRules recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const override {
+    return {.models = {"google-bert/bert-base-cased", "google-bert/bert-base-cased",
+                       "google-bert/bert-base-multilingual-cased"},
+            .rate_scale = 0.2,
+            .least_steps = 300,
+            .metrics = {"f1", "accuracy"}};
   }
 
   std::unique_ptr<Predictor> make_predictor(const PredictorContext& context) const override {

@@ -1,21 +1,18 @@
-#include "worker/commands/init.hpp"
+#include "worker/commands/init/init.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include <boost/algorithm/string/replace.hpp>
+#include <nlohmann/json.hpp>
 
-#include "common/config/describe.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
-#include "worker/sources/sources.hpp"
+#include "worker/commands/init/recipe.hpp"
 #include "worker/tasks/task.hpp"
 
 namespace lockstep {
 namespace {
-
-using Arguments = std::vector<std::string>;
 
 constexpr std::size_t rows_tried = 100;
 constexpr const char* introduction =
@@ -27,45 +24,30 @@ struct FirstRows {
   std::vector<Row> rows;
 };
 
-/// What suits a first run of a task. The model is small enough for a CPU.
-Arguments suggestions(TaskKind task, const FirstRows& first) {
-  Arguments all{fmt::format("task={}", task),
-                "model.pretrained_model_name=distilbert/distilbert-base-uncased",
-                "max_seq_len=256",
-                "global_train_batch_size=16",
-                "max_duration=3ep",
-                "optimizer.lr=5e-5",
-                "scheduler.name=linear_decay_with_warmup",
-                "scheduler.t_warmup=0.06dur",
-                "algorithms.gradient_clipping.clipping_threshold=1"};
-  std::ranges::move(task_of(task).suggested_settings(first.file, first.rows), std::back_inserter(all));
-  return all;
-}
-
-std::string key_of(const std::string& argument) { return argument.substr(0, argument.find('=')); }
-
-/// A file's name refers to no key.
+/// The name of a file or a column refers to no key.
 std::string as_text(const std::string& name) { return boost::replace_all_copy(name, "${", "\\${"); }
 
 class ConfigWriter {
  public:
-  ConfigWriter(std::string data, std::span<const std::string> overrides, std::string name)
-      : data_(std::move(data)), overrides_(overrides.begin(), overrides.end()), name_(std::move(name)) {}
+  ConfigWriter(const std::string& data, std::span<const std::string> overrides, const std::string& name)
+      : start_(overrides) {
+    start_.suggest({"train_loader.path", as_text(data)});
+    start_.suggest({"run_name", as_text(name)});
+    start_.suggest({"model.pretrained_model_name", StartingModels().for_cpu});
+  }
 
   /// The one that the overrides name, or else the first of those that the data suggests most.
   TaskKind choose_task() const {
     constexpr TaskKind usual{};
-    for (const std::string& argument : overrides_ | std::views::reverse) {
-      // The last reading reports a name that is no task's.
-      if (key_of(argument) == "task")
-        return parse_choice<TaskKind>(lowercase(argument.substr(argument.find('=') + 1))).value_or(usual);
-    }
+    // The last reading reports a name that is no task's.
+    if (const auto named = start_.given("task"))
+      return parse_choice<TaskKind>(lowercase(*named)).value_or(usual);
     std::pair best{Evidence::none, usual};
     bool reads_without_labels = false;
     std::vector<TaskKind> fitting;
     for (const TaskKind kind : all_tasks()) {
       const Task& task = task_of(kind);
-      if (sets({"train_loader.label_column"}) && !task.has_labels()) continue;
+      if (start_.given("train_loader.label_column") && !task.has_labels()) continue;
       const std::optional<FirstRows> first = try_reading(kind);
       if (!first) continue;
       reads_without_labels = reads_without_labels || !task.has_labels();
@@ -83,49 +65,44 @@ class ConfigWriter {
   }
 
   std::string yaml(TaskKind task) const {
-    const FirstRows first = read(load(task).config);
-    auto [config, notices] = load(task, first);
-    const auto [file, rows] = read(config);  // the suggestions may name a column
-    for (const std::string& notice : notices) log::warning("{}", notice);
     const Task& chosen = task_of(task);
-    const RowShape shape =
-        chosen.shape_of(file, chosen.request_for("train_loader", config.train_loader.read));
+    ConfigDraft draft = draft_for(task);
+    const FirstRows first = read(draft.load().config);
+    const RecipeRules rules = chosen.recipe_rules(first.file, first.rows);
+    for (const Suggestion& setting : rules.settings) draft.suggest(setting);
+    const Config reading = draft.load().config;
+    const auto [file, rows] = read(reading);  // those settings may name a column
+    const ReadRequest request = chosen.request_for("train_loader", reading.train_loader.read);
+    const RowShape shape = chosen.shape_of(file, request);
     for (const Row& row : rows) {
       if (const std::string refusal = chosen.refusal("train_loader", file, shape, row); !refusal.empty())
         throw InputError("{}", refusal);
     }
-    ReadConfig& keys = config.train_loader.read;
     // Other files may call their columns otherwise.
     if (files_.size() == 1 && chosen.has_labels() && file.field_columns.empty()) {
-      if (keys.text_template.empty()) keys.text_columns = file.text_columns;
-      keys.label_column = file.label_column;
+      if (reading.train_loader.read.text_template.empty())
+        draft.suggest({"train_loader.text_columns", as_text(nlohmann::json(file.text_columns).dump())});
+      draft.suggest({"train_loader.label_column", as_text(file.label_column)});
     }
+    suggest_recipe(draft, rules, survey_data(files_, request));
+    auto [config, notices] = draft.load();
+    for (const std::string& notice : notices) log::warning("{}", notice);
     for (LoaderConfig& set : config.eval_loaders) {
       if (set.fraction > 0) set.source.revision.clear();  // which a holdout does not have
     }
-    if (!sets({"save_folder"})) config.save_folder = "runs/{run_name}";
-    Arguments shown = arguments(task, first);
-    std::ranges::transform(shown, shown.begin(), key_of);
-    return introduction + to_short_yaml(config, shown);
+    if (!draft.is_given("save_folder")) config.save_folder = "runs/{run_name}";
+    return introduction + draft.yaml(config);
   }
 
  private:
-  bool sets(const Arguments& keys) const {
-    return std::ranges::find_first_of(overrides_, keys, {}, key_of) != overrides_.end();
-  }
-
-  Arguments arguments(TaskKind task, const FirstRows& first) const {
-    Arguments all = suggestions(task, first);
-    all.insert(all.end(), {"train_loader.path=" + as_text(data_), "run_name=" + as_text(name_)});
-    if (sets({"gradient_accumulation_steps"})) all.emplace_back("global_train_batch_size=");
-    if (!sets({"eval_loader", "eval_loader.path", "eval_loader.split", "eval_loader.data_files"}))
-      all.emplace_back("eval_loader.fraction=0.1");
-    all.insert(all.end(), overrides_.begin(), overrides_.end());
-    return all;
-  }
-
-  LoadedConfig load(TaskKind task, const FirstRows& first = {}) const {
-    return load_config("/dev/null", arguments(task, first), ConfigUse::train);
+  ConfigDraft draft_for(TaskKind task) const {
+    ConfigDraft draft = start_;
+    draft.suggest({"task", std::string(name_of(task))});
+    const auto is_given = [&](const char* key) { return draft.is_given(key); };
+    if (std::ranges::none_of(std::array{"eval_loader.path", "eval_loader.split", "eval_loader.data_files"},
+                             is_given))
+      draft.suggest({"eval_loader.fraction", "0.1"});
+    return draft;
   }
 
   /// They are the same for every task, and finding them may ask the hub.
@@ -150,7 +127,7 @@ class ConfigWriter {
   /// A bad row says nothing about the task, and is left for the last reading to report.
   std::optional<FirstRows> try_reading(TaskKind task) const {
     try {
-      Config config = load(task).config;
+      Config config = draft_for(task).load().config;
       config.train_loader.read.on_bad_row = BadRowPolicy::skip;
       return read(config);
     } catch (const InputError&) {
@@ -158,9 +135,7 @@ class ConfigWriter {
     }
   }
 
-  std::string data_;
-  Arguments overrides_;
-  std::string name_;
+  ConfigDraft start_;
   mutable std::vector<DataFile> files_;
 };
 

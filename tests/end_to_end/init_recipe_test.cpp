@@ -1,0 +1,134 @@
+#include <nlohmann/json.hpp>
+
+#include "common/config/config.hpp"
+#include "tests/end_to_end/language.hpp"
+
+namespace lockstep::test {
+namespace {
+
+class InitRecipe : public Language {
+ protected:
+  Config recipe(const std::string& data, const Words& more = {}) {
+    fs::remove(scratch / "c.yaml");
+    const Outcome outcome = Job(scratch.path(), Words{"init", data, "--output", "c.yaml"} + more).wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    log = outcome.output;
+    return load_config(scratch / "c.yaml", {}, ConfigUse::train).config;
+  }
+
+  /// Writes rows of that text, and returns the file's name.
+  std::string labelled(int rows, int classes, const std::string& text = "the old mills") const {
+    std::string all = "text,label\n";
+    for (int row = 0; row < rows; ++row) all += fmt::format("{} {},c{}\n", text, row, row % classes);
+    scratch.write("rows.csv", all);
+    return "rows.csv";
+  }
+
+  /// The fixture `from` with another config.json. `init` reads no weights.
+  Words model_like(const std::string& from, const nlohmann::json& changes) const {
+    fs::copy(scratch / from, scratch / "changed", fs::copy_options::overwrite_existing);
+    nlohmann::json config = nlohmann::json::parse(read_file(scratch / from / "config.json"));
+    config.update(changes);
+    scratch.write("changed/config.json", config.dump());
+    return {"model.pretrained_model_name=changed"};
+  }
+
+  const Words bert{"model.pretrained_model_name=bert"};
+  std::string log;
+};
+
+TEST_F(InitRecipe, TakesALengthThatTheModelCanAndKeepsTheBestModel) {
+  const Config config = recipe(labelled(40, 2), bert);
+  EXPECT_EQ(config.max_seq_len, 50);
+  EXPECT_EQ(config.save_best.metric, "eval/accuracy");
+  EXPECT_THAT(read_file(scratch / "c.yaml"),
+              HasSubstr("max_seq_len: 50  # the model's limit; it cuts no row"));
+  EXPECT_THAT(log, Not(HasSubstr("warning")));
+  const Outcome trained = Job(scratch.path(), {"train", "c.yaml"}).wait();
+  ASSERT_EQ(trained.status, 0) << trained.output;
+  EXPECT_EQ(metrics_rows(scratch / "runs/c", "eval/accuracy").front().at("step"), 0);
+}
+
+TEST_F(InitRecipe, GivesFewRowsAndManyClassesMoreEpochs) {
+  const auto epochs = [&](int rows, int classes) {
+    return to_string(recipe(labelled(rows, classes), bert).max_duration);
+  };
+  EXPECT_EQ(epochs(1800, 2), "3ep");
+  EXPECT_EQ(epochs(1800, 77), "10ep");
+  EXPECT_EQ(epochs(100, 2), "20ep");
+  const Config large = recipe(labelled(100'000, 2), bert);
+  EXPECT_EQ(to_string(large.max_duration), "2ep");
+  EXPECT_EQ(large.global_train_batch_size, 32);
+  EXPECT_EQ(large.eval_loaders.at(0).fraction, 0.02);
+}
+
+TEST_F(InitRecipe, LowersTheRateForALargerModelAndRaisesItForLoraAndANewHead) {
+  const Words base = model_like("bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}});
+  const Config full = recipe(labelled(40, 2), base);
+  EXPECT_EQ(full.optimizer.lr, 4e-5);
+  EXPECT_EQ(full.optimizer.head_lr_factor, 10);
+  EXPECT_EQ(recipe("rows.csv", base + Words{"model.lora.rank=8"}).optimizer.lr, 4e-4);
+  EXPECT_EQ(recipe("rows.csv", base + Words{"optimizer.lr=0.5"}).optimizer.lr, 0.5);
+  EXPECT_THAT(read_file(scratch / "c.yaml"), HasSubstr("lr: 0.5\n"));
+  EXPECT_EQ(
+      recipe("rows.csv", model_like("bert", {{"hidden_size", 1024}, {"num_hidden_layers", 24}})).optimizer.lr,
+      2e-5);
+}
+
+TEST_F(InitRecipe, FindsLongRowsAtTheEndOfTheFile) {
+  std::string rows;
+  for (int row = 0; row < 310; ++row) {
+    const std::string instruction = row < 300 ? "wait" : join(Words(700, "a"), " ");
+    rows += nlohmann::json{{"instruction", instruction}, {"output", std::to_string(row)}}.dump() + "\n";
+  }
+  scratch.write("long.jsonl", rows);
+  EXPECT_EQ(recipe("long.jsonl", model_like("llama", {{"max_position_embeddings", 32768}})).max_seq_len,
+            2048);
+}
+
+TEST_F(InitRecipe, AddsTheMemorySaversThatALargeModelNeeds) {
+  const Words large = model_like("llama", {{"hidden_size", 4096},
+                                           {"num_hidden_layers", 32},
+                                           {"head_dim", 128},
+                                           {"num_attention_heads", 32},
+                                           {"num_key_value_heads", 8},
+                                           {"intermediate_size", 14336},
+                                           {"dtype", "bfloat16"}}) +
+                      Words{"device=gpu"};
+  const Config roomy = recipe("instructions.jsonl", large + Words{"max_memory=24GB"});
+  EXPECT_TRUE(roomy.model.lora.enabled);
+  EXPECT_EQ(roomy.model.quantization, Quantization::none);
+  EXPECT_EQ(roomy.optimizer.lr, 2e-4);
+  EXPECT_EQ(recipe("instructions.jsonl", large + Words{"max_memory=8GB"}).model.quantization,
+            Quantization::nf4);
+}
+
+TEST_F(InitRecipe, ChoosesTheModelByTheLanguageAndTheDevice) {
+  const auto model = [&](const std::string& text, const std::string& device) {
+    return recipe(labelled(50, 2, text), {"device=" + device}).model.pretrained_model_name;
+  };
+  EXPECT_EQ(model("where is the card that I ordered", "cpu"), "sentence-transformers/all-MiniLM-L6-v2");
+  EXPECT_THAT(log, HasSubstr("warning: the length, the rate and the duration are not fitted"));  // offline
+  EXPECT_EQ(model("where is the card that I ordered", "gpu"), "FacebookAI/roberta-base");
+  EXPECT_EQ(model("wo ist die Karte die ich bestellt habe", "gpu"), "FacebookAI/xlm-roberta-base");
+  EXPECT_THAT(model("私のカードはどこですか", "cpu"), HasSubstr("multilingual"));
+}
+
+TEST_F(InitRecipe, ChoosesATemplateThatHasAPlaceForTools) {
+  std::string rows;
+  for (int row = 0; row < 10; ++row) {
+    rows += fmt::format(R"({{"tools": [{{"name": "f"}}], "messages": [{{"role": "user", "content": "{}"}}, )"
+                        R"({{"role": "assistant", "content": "b"}}]}})"
+                        "\n",
+                        row);
+  }
+  scratch.write("tools.jsonl", rows);
+  const Words model = model_like("llama", {{"max_position_embeddings", 2048}});
+  const std::string tokens =
+      R"(tokenizer.special_tokens.additional_special_tokens=["<|im_start|>", "<|im_end|>"])";
+  EXPECT_EQ(recipe("tools.jsonl", model + Words{tokens}).causal_lm.chat_template, ChatTemplateName::chatml)
+      << log;
+}
+
+}  // namespace
+}  // namespace lockstep::test
