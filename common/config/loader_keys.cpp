@@ -60,7 +60,7 @@ void declare_texts(Keys& keys, LoaderConfig& loader, Defaults defaults, const Co
   add("header", &read.header, "auto", "Whether delimited text has a row of column names.");
   add("quoting", &read.quoting, "auto", "Whether `\"` encloses fields. With `false` it is plain text.");
   add("format", &read.format, "auto", "Of a language model's rows; `auto` goes by each file's columns.")
-      .only_with("task: causal_lm or reweight",
+      .only_with("task: causal_lm, dpo or reweight",
                  [config] { return config == nullptr || takes_prompts(config->task); });
   add("sample_by", &read.sample_by, "auto",
       "A text in a plain text file; `auto` is a paragraph, but in `lockstep predict` a line.")

@@ -60,9 +60,9 @@ About about(Command command) {
       return {
           "init",
           "DATA [key=value ...] [--output FILE]\n\n"
-          "Writes a config to start from. The columns of DATA decide the task: instructions or chats tune a\n"
-          "language model, labelled texts a classifier, and plain text a masked one. Each key=value goes\n"
-          "into the config, such as task=contrastive or train_loader.label_column=team."};
+          "Writes a config that suits DATA and this host. The columns decide the task: labelled texts,\n"
+          "tagged words, pairs, instructions, chats, preferences or plain text. Each key=value goes into\n"
+          "the config, such as task=contrastive or train_loader.label_column=team."};
     case Command::inspect:
       return {
           "inspect",

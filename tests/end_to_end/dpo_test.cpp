@@ -35,7 +35,7 @@ TEST_F(Dpo, AStopWhileTheReferenceIsScoredEndsTheJobUnfinished) {
   job.send(SIGTERM);
   const Outcome outcome = job.wait();
   EXPECT_EQ(outcome.status, 75) << outcome.output;
-  EXPECT_THAT(outcome.output, Not(HasSubstr("Scoring 30 pairs")));
+  EXPECT_THAT(checkpoints(), ElementsAre());
   EXPECT_THAT(job.leftovers(), ElementsAre());
 }
 

@@ -18,15 +18,20 @@ class InitRecipe : public Language {
 
   /// Writes rows of that text, and returns the file's name.
   std::string labelled(int rows, int classes, const std::string& text = "the old mills") const {
-    std::string all = "text,label\n";
-    for (int row = 0; row < rows; ++row) all += fmt::format("{} {},c{}\n", text, row, row % classes);
-    scratch.write("rows.csv", all);
-    return "rows.csv";
+    std::string all = "text\tlabel\n";
+    for (int row = 0; row < rows; ++row) {
+      all += text;
+      for (int rest = row; rest > 0; rest /= 2) all += rest % 2 == 0 ? " a" : " ?";  // tokens that differ
+      all += fmt::format("\tc{}\n", row % classes);
+    }
+    scratch.write("rows.tsv", all);
+    return "rows.tsv";
   }
 
   /// The fixture `from` with another config.json. `init` reads no weights.
   Words model_like(const std::string& from, const nlohmann::json& changes) const {
-    fs::copy(scratch / from, scratch / "changed", fs::copy_options::overwrite_existing);
+    fs::copy(scratch / from, scratch / "changed",
+             fs::copy_options::recursive | fs::copy_options::overwrite_existing);
     nlohmann::json config = nlohmann::json::parse(read_file(scratch / from / "config.json"));
     config.update(changes);
     scratch.write("changed/config.json", config.dump());
@@ -67,11 +72,11 @@ TEST_F(InitRecipe, LowersTheRateForALargerModelAndRaisesItForLoraAndANewHead) {
   const Config full = recipe(labelled(40, 2), base);
   EXPECT_EQ(full.optimizer.lr, 4e-5);
   EXPECT_EQ(full.optimizer.head_lr_factor, 10);
-  EXPECT_EQ(recipe("rows.csv", base + Words{"model.lora.rank=8"}).optimizer.lr, 4e-4);
-  EXPECT_EQ(recipe("rows.csv", base + Words{"optimizer.lr=0.5"}).optimizer.lr, 0.5);
+  EXPECT_EQ(recipe("rows.tsv", base + Words{"model.lora.rank=8"}).optimizer.lr, 4e-4);
+  EXPECT_EQ(recipe("rows.tsv", base + Words{"optimizer.lr=0.5"}).optimizer.lr, 0.5);
   EXPECT_THAT(read_file(scratch / "c.yaml"), HasSubstr("lr: 0.5\n"));
   EXPECT_EQ(
-      recipe("rows.csv", model_like("bert", {{"hidden_size", 1024}, {"num_hidden_layers", 24}})).optimizer.lr,
+      recipe("rows.tsv", model_like("bert", {{"hidden_size", 1024}, {"num_hidden_layers", 24}})).optimizer.lr,
       2e-5);
 }
 

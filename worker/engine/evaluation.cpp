@@ -43,7 +43,10 @@ Evaluator::Evaluator(const Config& config, const Process& process, const Workloa
     const std::int64_t rows = joint != nullptr ? joint->rows_for(samples) : samples;
     sets_.push_back({name.empty() ? "" : name + "/", source_of(*data, rows), samples, joint});
   }
-  if (!sets_.empty()) width_ = width_of(sets_.front().source.data);
+  if (sets_.empty()) return;
+  // A user's objective names no outcomes, and a jointly scored set has its own.
+  const bool is_named = workload.outcomes.width() > 1 && sets_.front().joint == nullptr;
+  width_ = is_named ? workload.outcomes.width() : width_of(sets_.front().source.data);
 }
 
 BatchSource Evaluator::source_of(const Dataset& data, std::int64_t rows) const {

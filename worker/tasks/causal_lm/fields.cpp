@@ -18,7 +18,8 @@ struct Refusal {
 
 const std::map<std::string_view, Refusal>& refusals() {
   constexpr Refusal preference{
-      "is one of two compared answers, but this task learns to repeat one; name a prompt and the better "
+      "is one of two compared answers, but this task learns to repeat one; set task: dpo, or name a prompt "
+      "and the better "
       "answer in text_columns, with `format: prompt`",
       true};
   constexpr Refusal media{"holds images, sound or video, but these models read only text"};
