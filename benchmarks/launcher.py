@@ -55,7 +55,7 @@ def print_lines(launcher: list[str], workers: int, lines: int) -> tuple[float, i
     return seconds, sum(seen[line] != 1 for line in wanted)
 
 
-def meeting_seconds(launcher: list[str], nodes: int, patience: float) -> float | None:
+def rendezvous_seconds(launcher: list[str], nodes: int, patience: float) -> float | None:
     """From the start of the first launcher until the last worker has run, if they all do."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -88,7 +88,7 @@ def main() -> None:
         start = [statistics.median(column) for column in zip(*turns, strict=True)]
         memory = [launcher_bytes(it) for it in LAUNCHERS.values()]
         output = [print_lines(it, args.workers, args.lines) for it in LAUNCHERS.values()]
-        meeting = [meeting_seconds(it, args.nodes, args.patience) for it in LAUNCHERS.values()]
+        meeting = [rendezvous_seconds(it, args.nodes, args.patience) for it in LAUNCHERS.values()]
 
     rows = {
         "Launch and reap two workers": [f"{1e3 * seconds:.1f} ms" for seconds in start],

@@ -16,7 +16,7 @@ struct BoundSocket {
 /// Listens on `address` alone. Port 0 picks a free one; a busy one is an InputError.
 BoundSocket listen_on(const std::string& address, int port);
 
-/// The same, but nothing if the port is busy.
+/// Like listen_on(), but gives nothing if the port is busy.
 std::optional<BoundSocket> try_to_listen_on(const std::string& address, int port);
 
 /// Keeps other jobs from picking a port, while a program that sets SO_REUSEADDR can still listen on it.

@@ -67,6 +67,8 @@ std::vector<std::string> split(std::string_view text, char separator) {
   }
 }
 
+std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
+
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string result;
   for (const std::string& part : parts) {

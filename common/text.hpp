@@ -20,6 +20,9 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 
 std::vector<std::string> split(std::string_view text, char separator);
 
+/// What follows the last dot, or all of `name`.
+std::string last_part(const std::string& name);
+
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
 /// The whole of `text` as a finite decimal number (`-1`, `+2.5`, `1e-5`), whatever the locale.

@@ -54,7 +54,7 @@ class Passes {
 
   /// Adds a scalar to `train/loss` or to one of Objective::terms(), which are summed over ranks.
   virtual void add(const std::string& term, const at::Tensor& part) = 0;
-  /// The same for a value that every rank computes whole.
+  /// Like add(), for a value that every rank computes whole, so that it counts once.
   virtual void add_once(const std::string& term, const at::Tensor& whole) = 0;
 };
 

@@ -42,7 +42,7 @@ struct Experiment {
 /// `make` once, with LibTorch's generator seeded from the config.
 [[noreturn]] void run_worker(int argc, char** argv, const std::function<Experiment(UserKeys&)>& make);
 
-/// The same for the built-in tasks, with callbacks of your own.
+/// A worker's main() for the built-in tasks, with callbacks of your own.
 [[noreturn]] void run_worker(int argc, char** argv, const Callbacks& callbacks = {});
 
 }  // namespace lockstep

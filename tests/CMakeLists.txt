@@ -58,7 +58,7 @@ lockstep_test(end_to_end
           end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
           end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
-          end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
+          end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/launch_methods_test.cpp
           end_to_end/init_test.cpp end_to_end/init_recipe_test.cpp end_to_end/readme_test.cpp end_to_end/tasks_test.cpp end_to_end/token_classification_test.cpp
           end_to_end/inspect_test.cpp end_to_end/rescue_test.cpp end_to_end/schedulers_test.cpp end_to_end/status_test.cpp
           end_to_end/sharding_test.cpp end_to_end/strangers_test.cpp end_to_end/starting_model_test.cpp end_to_end/users_files_test.cpp

@@ -77,7 +77,7 @@ struct Key {
   Key& between(double low, double high);
   Key& at_least(double low) { return between(low, maximum); }
   Key& free_on_resume();
-  /// Free on resume too.
+  /// May differ between nodes, and change on resume.
   Key& per_node();
   Key& only_with(std::string words, std::function<bool()> condition);
   bool in_effect() const { return !has_effect || has_effect(); }

@@ -183,7 +183,8 @@ LoadedConfig load_config(const fs::path& file, std::span<const std::string> over
   };
   for (const auto& [key, yaml] : dependent_defaults(text_of("optimizer.name"), text_of("scheduler.name")))
     settings.supply(key, parse_yaml_value(yaml, "default"));
-  if (text_of("task") == "reweight") settings.supply("reweight.lr_u", plain_value("${optimizer.lr}"));
+  if (text_of("task") == name_of(TaskKind::reweight))
+    settings.supply("reweight.lr_u", plain_value("${optimizer.lr}"));
   read_values(settings, config, use);
   if (!config.gradient_accumulation_steps)
     config.global_train_batch_size = config.global_train_batch_size.value_or(32);

@@ -14,7 +14,7 @@ class Section {
   Section(Keys& keys, const std::string& name, bool& enabled, std::string help)
       : Section(keys, name, enabled, std::move(help), true) {}
 
-  /// The same, where no key changes what a run computes.
+  /// A section whose keys do not change what a run computes.
   static Section free_on_resume(Keys& keys, const std::string& name, bool& enabled, std::string help) {
     return {keys, name, enabled, std::move(help), false};
   }

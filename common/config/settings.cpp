@@ -24,8 +24,6 @@ bool is_inside(std::string_view name, std::string_view section) {
   return name.size() > section.size() && name[section.size()] == '.' && name.starts_with(section);
 }
 
-std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
-
 /// `[a.tsv, b.tsv]` is a list, unless a file has that name. Anything else is one path.
 Value parse_paths(const std::string& text, const std::string& origin) {
   std::error_code unreadable;

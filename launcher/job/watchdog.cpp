@@ -48,10 +48,11 @@ double median(std::vector<Pace> paces, double Pace::* measure) {
 }  // namespace
 
 void Watchdog::hear(int node, std::span<const WorkerStatus> statuses) {
-  std::map<int, Watched> running;
+  std::map<int, RankProgress> running;
   for (const WorkerStatus& worker_status : statuses) {
     const auto known = ranks_.find(worker_status.name.rank);
-    Watched& rank = running[worker_status.name.rank] = known != ranks_.end() ? known->second : Watched{};
+    RankProgress& rank = running[worker_status.name.rank] =
+        known != ranks_.end() ? known->second : RankProgress{};
     if (known == ranks_.end() || worker_status.held_up ||
         progress_of(worker_status) != progress_of(rank.worker_status))
       rank.moved_at = moved_at_ = now_;
@@ -64,7 +65,7 @@ void Watchdog::hear(int node, std::span<const WorkerStatus> statuses) {
   ranks_.merge(running);
 }
 
-bool Watchdog::is_unresponsive(const Watched& rank) const {
+bool Watchdog::is_unresponsive(const RankProgress& rank) const {
   const double silence = rank.worker_status.silent_seconds + now_ - rank.heard_at;
   return rank.worker_status.frozen || silence > std::clamp(timeout_ / 2, 1.0, 10.0);
 }
@@ -72,12 +73,12 @@ bool Watchdog::is_unresponsive(const Watched& rank) const {
 std::optional<Hang> Watchdog::find_hang() const {
   if (timeout_ <= 0 || ranks_.empty() || now_ - moved_at_ < timeout_) return std::nullopt;
   const auto ranks = ranks_ | std::views::values;
-  const Watched& suspect = *std::ranges::min_element(ranks, {}, [&](const Watched& it) {
+  const RankProgress& suspect = *std::ranges::min_element(ranks, {}, [&](const RankProgress& it) {
     return std::tuple(!is_unresponsive(it), is_waiting(it.worker_status), collectives_of(it.worker_status),
                       it.moved_at);
   });
   const WorkerStatus& worker_status = suspect.worker_status;
-  const auto is_level = [&](const Watched& it) {
+  const auto is_level = [&](const RankProgress& it) {
     return collectives_of(it.worker_status) == collectives_of(worker_status);
   };
   if (!is_unresponsive(suspect) && is_waiting(worker_status) && std::ranges::all_of(ranks, is_level)) {
@@ -114,7 +115,7 @@ std::optional<Hang> Watchdog::find_hang() const {
 }
 
 std::optional<std::string> Watchdog::find_straggler() {
-  const auto has_window = [](const Watched& it) {
+  const auto has_window = [](const RankProgress& it) {
     return it.worker_status.activity &&
            it.worker_status.activity->timed_steps - it.at_window_start.timed_steps >= window_steps;
   };
@@ -123,9 +124,9 @@ std::optional<std::string> Watchdog::find_straggler() {
     return std::nullopt;
   }
   window_began_ = now_;
-  std::vector<Watched*> working;
+  std::vector<RankProgress*> working;
   std::vector<Pace> paces;
-  for (Watched& rank : ranks) {
+  for (RankProgress& rank : ranks) {
     const Activity& end = *rank.worker_status.activity;
     const Activity start = std::exchange(rank.at_window_start, end);
     if (end.tokens == start.tokens) continue;
@@ -140,7 +141,7 @@ std::optional<std::string> Watchdog::find_straggler() {
   const Pace usual{median(paces, &Pace::per_step), median(paces, &Pace::per_token)};
   std::optional<std::string> warning;
   for (std::size_t at = 0; at < working.size(); ++at) {
-    Watched& rank = *working[at];
+    RankProgress& rank = *working[at];
     const double ratio = std::min(paces[at].per_step / usual.per_step, paces[at].per_token / usual.per_token);
     rank.slow_windows = ratio > slow_ratio ? rank.slow_windows + 1 : 0;
     if (warning || rank.slow_windows < steady_windows || std::exchange(rank.reported, true)) continue;

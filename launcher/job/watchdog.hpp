@@ -28,7 +28,7 @@ class Watchdog {
   std::optional<std::string> find_straggler();
 
  private:
-  struct Watched {
+  struct RankProgress {
     int node = 0;
     WorkerStatus worker_status;
     double heard_at = 0;
@@ -38,13 +38,13 @@ class Watchdog {
     bool reported = false;
   };
 
-  bool is_unresponsive(const Watched& rank) const;
+  bool is_unresponsive(const RankProgress& rank) const;
 
   double timeout_;
   double now_ = 0;
   double moved_at_ = 0;
   double window_began_ = 0;
-  std::map<int, Watched> ranks_;
+  std::map<int, RankProgress> ranks_;
 };
 
 }  // namespace lockstep::launcher

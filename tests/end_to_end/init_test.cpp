@@ -9,7 +9,7 @@ class Init : public Training {
  protected:
   Outcome init(const Words& arguments) const { return Job(scratch.path(), Words{"init"} + arguments).wait(); }
 
-  Config starter(const std::string& name, const std::string& content, const Words& more = {}) const {
+  Config init_config(const std::string& name, const std::string& content, const Words& more = {}) const {
     scratch.write(name, content);
     fs::remove(scratch / "c.yaml");
     const Outcome outcome = init(Words{name, "--output", "c.yaml"} + more);
@@ -33,17 +33,17 @@ TEST_F(Init, WritesAConfigThatTrainsAndNeverReplacesOne) {
 
 TEST_F(Init, ChoosesTheTaskByTheColumns) {
   const Config labelled =
-      starter("a: ${b}, #c.csv", "\xEF\xBB\xBFid;Review;Rating\r\n1;fine;4\r\n2;bad;1\r\n");
+      init_config("a: ${b}, #c.csv", "\xEF\xBB\xBFid;Review;Rating\r\n1;fine;4\r\n2;bad;1\r\n");
   EXPECT_EQ(labelled.task, TaskKind::classification);
   EXPECT_THAT(labelled.train_loader.source.paths, ElementsAre("a: ${b}, #c.csv"));
   EXPECT_THAT(labelled.train_loader.read.text_columns, ElementsAre("Review"));
   EXPECT_EQ(labelled.train_loader.read.label_column, "Rating");
   EXPECT_EQ(labelled.save_folder, "runs/c");
 
-  EXPECT_EQ(starter("i.jsonl", R"({"instruction": "a", "response": "b", "category": "c"})").task,
+  EXPECT_EQ(init_config("i.jsonl", R"({"instruction": "a", "response": "b", "category": "c"})").task,
             TaskKind::causal_lm);
-  EXPECT_EQ(starter("t.txt", "Some words.\n\nAnd more.\n").task, TaskKind::mlm);
-  const Config chosen = starter("t.txt", "Some words.\n", {"task=causal_lm", "eval_loader.path=d.txt"});
+  EXPECT_EQ(init_config("t.txt", "Some words.\n\nAnd more.\n").task, TaskKind::mlm);
+  const Config chosen = init_config("t.txt", "Some words.\n", {"task=causal_lm", "eval_loader.path=d.txt"});
   EXPECT_TRUE(chosen.task == TaskKind::causal_lm);
   EXPECT_THAT(chosen.eval_loaders.at(0).source.paths, ElementsAre("d.txt"));
 }
@@ -52,11 +52,11 @@ TEST_F(Init, TellsRowsForEmbeddingsFromARerankersAndAClassifiers) {
   for (const char* rows :
        {"anchor,positive,negative\na,b,c\n", "question,answer\na,b\n", "text1,text2,label\na,b,0\n",
         "sentence1,sentence2,score\na,b,3\n", "query,pos,neg\na,\"['b']\",\"['c']\"\n"}) {
-    const Config config = starter("p.csv", rows);
+    const Config config = init_config("p.csv", rows);
     EXPECT_EQ(config.task, TaskKind::contrastive) << rows;
     EXPECT_EQ(config.model.pretrained_model_name, "sentence-transformers/all-MiniLM-L6-v2");
   }
-  EXPECT_EQ(starter("p.csv", "text1,text2,human_match\na,b,0\nc,d,1\n").train_loader.read.label_column,
+  EXPECT_EQ(init_config("p.csv", "text1,text2,human_match\na,b,0\nc,d,1\n").train_loader.read.label_column,
             "human_match");
   for (const std::string name : {"is_negative", "distance", "not_relevant", "cluster"}) {
     scratch.write("asks.csv", fmt::format("text1,text2,{}\na,b,0\nc,d,1\n", name));
@@ -64,11 +64,11 @@ TEST_F(Init, TellsRowsForEmbeddingsFromARerankersAndAClassifiers) {
                 ElementsAre(HasSubstr("'" + name + "' is `0`")));
   }
   for (const char* rows : {"query,passage,label\na,b,0\n", "query,document,relevant\na,b,true\n"})
-    EXPECT_EQ(starter("p.csv", rows).model.problem_type, ProblemType::reranking) << rows;
+    EXPECT_EQ(init_config("p.csv", rows).model.problem_type, ProblemType::reranking) << rows;
   for (const char* rows : {"sentence1,sentence2,label\na,b,entailment\n", "premise,hypothesis,label\na,b,0\n",
                            "text1,text2,label\na,b,2\n", "question,answer,category\na,b,c\n",
                            "question,passage,label\na,b,0\nc,d,1\n"}) {
-    const Config config = starter("p.csv", rows);
+    const Config config = init_config("p.csv", rows);
     EXPECT_EQ(config.task, TaskKind::classification) << rows;
     EXPECT_EQ(config.model.problem_type, ProblemType::automatic) << rows;
   }
@@ -76,19 +76,19 @@ TEST_F(Init, TellsRowsForEmbeddingsFromARerankersAndAClassifiers) {
 
 TEST_F(Init, FitsItsSuggestionsToTheKeysThatAreGiven) {
   const std::string rows = "text,label\na,0\nb,1\n";
-  Config config = starter("r.csv", rows,
-                          {"gradient_accumulation_steps=4", "device_train_microbatch_size=8",
-                           "eval_loader.max_rows=2", "save_folder=out/${run_name}"});
+  Config config = init_config("r.csv", rows,
+                              {"gradient_accumulation_steps=4", "device_train_microbatch_size=8",
+                               "eval_loader.max_rows=2", "save_folder=out/${run_name}"});
   settle_batch_size(config, 1, std::nullopt);
   EXPECT_EQ(config.global_train_batch_size, 32);
   EXPECT_EQ(config.eval_loaders.at(0).fraction, 0.1);
   EXPECT_EQ(config.save_folder, "out/c");
-  EXPECT_THAT(starter("r.csv", rows, {"eval_loader.split=test"}).eval_loaders.at(0).source.paths,
+  EXPECT_THAT(init_config("r.csv", rows, {"eval_loader.split=test"}).eval_loaders.at(0).source.paths,
               ElementsAre("r.csv"));
 }
 
 TEST_F(Init, TellsWordTagsFromClassesAndNamesAFieldThatWouldBeLost) {
-  EXPECT_EQ(starter("w.jsonl", R"({"text": "Kyoto was dry", "labels": ["B-LOC", "O", "O"]})").task,
+  EXPECT_EQ(init_config("w.jsonl", R"({"text": "Kyoto was dry", "labels": ["B-LOC", "O", "O"]})").task,
             TaskKind::token_classification);
   scratch.write("p.jsonl", R"({"instruction": "a", "output": "b", "rejected": "d"})");
   EXPECT_THAT(init({"p.jsonl"}).errors(),

@@ -22,7 +22,7 @@ class SafetensorsFile {
 
   /// Fills `target`, which must have the stored shape, from any type of its kind: floating-point or whole.
   void read_into(const std::string& name, const at::Tensor& target) const;
-  /// The same for a piece of the tensor.
+  /// Fills a piece from its part of the stored tensor.
   void read_into(const Piece& piece) const;
   /// The type of a tensor that it has; nothing for one that LibTorch lacks.
   std::optional<at::ScalarType> type_of(const std::string& name) const;

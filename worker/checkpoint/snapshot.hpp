@@ -65,7 +65,7 @@ void save_final(const RunFolder& run, Snapshot snapshot, SaveDtype dtype,
 /// Fills the tensors from the model.safetensors of a checkpoint or of final/, or from its shards.
 void load_weights(const fs::path& folder, std::span<const NamedTensor> tensors);
 
-/// The same for parameters, which may be sharded.
+/// Fills parameters, which may be sharded, from a checkpoint or final/.
 void load_weights(const fs::path& folder, std::span<const Parameter> parameters);
 
 /// Which of a snapshot's tensors a rank loads.

@@ -52,7 +52,7 @@ struct LabelEvidence {
 LabelScheme choose_labels(const ModelConfig& model, const std::optional<LabelScheme>& head,
                           const LabelEvidence& train);
 
-/// The same for a class for each word.
+/// Like choose_labels(), for rows with a class for each word.
 LabelScheme choose_word_labels(const ModelConfig& model, const std::optional<LabelScheme>& head,
                                const LabelEvidence& train);
 

@@ -146,7 +146,7 @@ class NcclGroup final : public Group {
       // Asked second: a collective that the watchdog has aborted counts as completed, with a wrong result.
       if (backend_->getError() != c10d::ErrorType::SUCCESS)
         give_up("NCCL's watchdog found a collective that failed or timed out");
-      // So does one that a peer has given up on.
+      // A collective that a peer has given up on also counts as completed.
       if (activity::is_abandoned()) give_up("gave up waiting for another rank");
       if (done) break;
       std::chrono::steady_clock::now() < spin_until ? std::this_thread::yield()

@@ -21,7 +21,7 @@ std::string describe_differences(const Facts& found, const Facts& expected);
 /// Throws an InputError that names the first rank which differs from most ranks, or in a tie from rank 0.
 void check_consistency(std::span<const RankFacts> ranks);
 
-/// The same, on every rank, for the facts that each passes.
+/// A collective: gathers each rank's facts, and throws on every rank if they differ.
 void check_consistency(Group& group, const Facts& own);
 
 }  // namespace lockstep

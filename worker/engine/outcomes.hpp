@@ -29,7 +29,7 @@ class OutcomeLayout {
   at::Tensor join(const std::vector<NamedTensor>& values) const;
   /// A view of one outcome: [rows, its width].
   at::Tensor columns(const at::Tensor& outcomes, std::string_view name) const;
-  /// The same as [rows], for one of width 1.
+  /// A view of an outcome of width 1: [rows].
   at::Tensor column(const at::Tensor& outcomes, std::string_view name) const {
     return columns(outcomes, name).squeeze(1);
   }

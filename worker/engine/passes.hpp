@@ -14,7 +14,7 @@ void seed_generators(const MicroBatch& micro, at::Device device);
 /// cannot get smaller, as their size is fixed or each is one sample.
 std::int64_t halve_micro_batches(const BatchSource& source, const Step& step, std::int64_t tokens);
 
-/// What to do then.
+/// Advice for a step that ran out of memory and whose micro-batches cannot shrink.
 std::string advise_on_memory(const BatchSource& source);
 
 /// For a failure that all ranks know of. None leaves before rank 0 knows too, which would otherwise take

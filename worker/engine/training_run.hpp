@@ -20,7 +20,7 @@ struct TrainingRun {
   /// A collective: gives every rank its weights and its optimizer's and callbacks' state. Rank 0 then
   /// prepares the run folder, and gets its logger and its checkpointer. Only it has a `status`.
   void load(const JobHistory& history, std::optional<StatusFile>& status);
-  /// The same for a job of one rank that writes nothing.
+  /// Like load(), for a job of one rank that writes nothing.
   void load_to_replay();
 
   bool is_over() const { return progress.ended_early || progress.step == schedule.total_steps; }

@@ -127,7 +127,7 @@ struct WorkloadRequest {
   const FileSet* model_files = nullptr;  ///< a checkpoint's, in place of those at `start`
 };
 
-/// A collective.
+/// Builds a rank's workload. A collective.
 using MakeWorkload = std::function<Workload(const WorkloadRequest&)>;
 
 }  // namespace lockstep

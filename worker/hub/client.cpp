@@ -19,16 +19,16 @@ constexpr int most_attempts = 5;
 /// The hub renews its quotas every five minutes.
 constexpr std::chrono::minutes longest_rate_limit_wait{6};
 
-Verdict judge(const http::Response& response) {
-  if (response.is_rate_limited()) return Verdict::rate_limited;
-  if (response.is_transient()) return Verdict::unreachable;
+LookupStatus judge(const http::Response& response) {
+  if (response.is_rate_limited()) return LookupStatus::rate_limited;
+  if (response.is_transient()) return LookupStatus::unreachable;
   const std::string code = response.header("x-error-code");
-  if (code == "EntryNotFound") return Verdict::no_file;
-  if (code == "RevisionNotFound") return Verdict::no_revision;
-  if (code == "GatedRepo") return Verdict::gated;
-  if (code == "RepoNotFound" || response.status == 401) return Verdict::no_repository;
-  if (response.status == 404) return Verdict::not_found;
-  return response.status == 200 || response.is_redirect() ? Verdict::found : Verdict::refused;
+  if (code == "EntryNotFound") return LookupStatus::no_file;
+  if (code == "RevisionNotFound") return LookupStatus::no_revision;
+  if (code == "GatedRepo") return LookupStatus::gated;
+  if (code == "RepoNotFound" || response.status == 401) return LookupStatus::no_repository;
+  if (response.status == 404) return LookupStatus::not_found;
+  return response.status == 200 || response.is_redirect() ? LookupStatus::found : LookupStatus::refused;
 }
 
 std::string bare_etag(std::string etag) {
@@ -48,12 +48,12 @@ FileFacts read_facts(const http::Response& response) {
   facts.verdict = judge(response);
   facts.reason = reason_of(response);
   if (is_commit(commit)) facts.commit = commit;
-  if (facts.verdict != Verdict::found) return facts;
+  if (facts.verdict != LookupStatus::found) return facts;
 
   const std::string etag = bare_etag(linked_or_own("x-linked-etag", "etag"));
   const std::int64_t size = parse_integer(linked_or_own("x-linked-size", "content-length")).value_or(-1);
   if (facts.commit.empty() || !is_etag(etag) || size < 0) {
-    facts.verdict = Verdict::refused;
+    facts.verdict = LookupStatus::refused;
     facts.reason += " without a valid commit, etag and size, which a hub would give";
     return facts;
   }
@@ -143,9 +143,9 @@ FileFacts Client::list(const Address& address, Listing& listing) const {
     FileFacts facts;
     facts.verdict = judge(response);
     facts.reason = reason_of(response);
-    if (facts.verdict != Verdict::found) return facts;
+    if (facts.verdict != LookupStatus::found) return facts;
     if (!pages_read.insert(request.url).second || !add_page(listing, page)) {
-      facts.verdict = Verdict::refused;
+      facts.verdict = LookupStatus::refused;
       facts.reason += " without a list of files, which a hub would give";
       return facts;
     }

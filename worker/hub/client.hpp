@@ -17,7 +17,7 @@ struct Address {
   std::string file;
 };
 
-enum class Verdict {
+enum class LookupStatus {
   found,
   no_file,
   no_revision,
@@ -31,7 +31,7 @@ enum class Verdict {
 
 /// What the hub says about a file. Commit and etag are safe as file names.
 struct FileFacts {
-  Verdict verdict = Verdict::unreachable;
+  LookupStatus verdict = LookupStatus::unreachable;
   std::string reason;     ///< the status or the network's error, for messages
   std::string commit;     ///< set if found; the hub, but no mirror, also sets it for no_file
   std::string etag;       ///< set if found; for a file in LFS it is the SHA-256

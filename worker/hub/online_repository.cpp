@@ -19,21 +19,21 @@ std::string explain(const FileFacts& facts, const Address& address, const Client
   const std::string token_advice = client.token_advice("access");
   const bool is_model = address.kind == Kind::model;
   switch (facts.verdict) {
-    case Verdict::gated:
+    case LookupStatus::gated:
       return fmt::format("'{}' is a gated {}: accept its terms at {}/{}, and {}", address.id,
                          is_model ? "model" : "data set", host, repository_path(address), token_advice);
-    case Verdict::no_revision:
+    case LookupStatus::no_revision:
       return fmt::format("'{}' has no revision '{}'; choose a branch, tag or full commit hash from {}/{}",
                          address.id, address.revision, host, repository_path(address));
-    case Verdict::no_repository:
-    case Verdict::no_file:
-    case Verdict::not_found:
+    case LookupStatus::no_repository:
+    case LookupStatus::no_file:
+    case LookupStatus::not_found:
       return fmt::format("'{}' is neither {} at {} ({}); check its spelling or, if it is private, {}",
                          address.id, is_model ? "a folder nor a model" : "a file, a folder nor a data set",
                          host, facts.reason, token_advice);
-    case Verdict::rate_limited:
+    case LookupStatus::rate_limited:
       return fmt::format("cannot get '{}': {}", address.id, client.explain_rate_limit(facts.reason));
-    case Verdict::unreachable:
+    case LookupStatus::unreachable:
       return fmt::format(
           "cannot reach {} for '{}' ({}); check the network, HTTPS_PROXY and SSL_CERT_FILE, or give a local "
           "folder",
@@ -45,7 +45,9 @@ std::string explain(const FileFacts& facts, const Address& address, const Client
   }
 }
 
-bool may_pass(Verdict verdict) { return verdict == Verdict::unreachable || verdict == Verdict::rate_limited; }
+bool may_pass(LookupStatus verdict) {
+  return verdict == LookupStatus::unreachable || verdict == LookupStatus::rate_limited;
+}
 
 /// A commit on a hub that has answered. If it stops answering, that is a failure and not a missing file.
 class OnlineRepository : public Repository {
@@ -79,10 +81,10 @@ class OnlineRepository : public Repository {
     check_file_name(file);
     if (cache_.find_file(commit_, file)) return true;
     if (cache_.known_absent(commit_, file)) return false;
-    const Verdict verdict = ask(file).verdict;
-    if (verdict == Verdict::no_file) cache_.note_absent(commit_, file);
-    if (verdict == Verdict::not_found) cache_.note_mirror_lacks(commit_, file);
-    return verdict == Verdict::found;
+    const LookupStatus verdict = ask(file).verdict;
+    if (verdict == LookupStatus::no_file) cache_.note_absent(commit_, file);
+    if (verdict == LookupStatus::not_found) cache_.note_mirror_lacks(commit_, file);
+    return verdict == LookupStatus::found;
   }
 
   std::vector<std::string> list() override {
@@ -91,8 +93,9 @@ class OnlineRepository : public Repository {
       const Address address{kind_, id_, commit_, ""};
       FileFacts facts = client_.list(address, listing.emplace());
       if (may_pass(facts.verdict)) throw Failure("{}", explain(facts, address, client_));
-      if (facts.verdict == Verdict::not_found) facts.verdict = Verdict::refused;  // a mirror without the API
-      if (facts.verdict != Verdict::found) throw InputError("{}", explain(facts, address, client_));
+      if (facts.verdict == LookupStatus::not_found)
+        facts.verdict = LookupStatus::refused;  // a mirror without the API
+      if (facts.verdict != LookupStatus::found) throw InputError("{}", explain(facts, address, client_));
       cache_.note_listing(commit_, *listing);
     }
     cache_.note_commit(revision_, commit_);
@@ -107,12 +110,13 @@ class OnlineRepository : public Repository {
     if (const auto known = answers_.find(file); known != answers_.end()) return known->second;
     const Address address{kind_, id_, commit_, file};
     const FileFacts facts = client_.describe(address);
-    const Verdict verdict = facts.verdict;
+    const LookupStatus verdict = facts.verdict;
     if (may_pass(verdict)) throw Failure("{}", explain(facts, address, client_));
-    if (verdict != Verdict::found && verdict != Verdict::no_file && verdict != Verdict::not_found) {
+    if (verdict != LookupStatus::found && verdict != LookupStatus::no_file &&
+        verdict != LookupStatus::not_found) {
       throw InputError("{}", explain(facts, address, client_));
     }
-    if (verdict == Verdict::found && facts.commit != commit_) {
+    if (verdict == LookupStatus::found && facts.commit != commit_) {
       throw Failure(
           "{} offers {} of '{}' from commit {} when asked for {}; try again, or use another HF_ENDPOINT",
           client_.host(), file, id_, facts.commit, commit_);
@@ -130,7 +134,8 @@ class OnlineRepository : public Repository {
 };
 
 bool pins_commit(const FileFacts& facts) {
-  return (facts.verdict == Verdict::found || facts.verdict == Verdict::no_file) && !facts.commit.empty();
+  return (facts.verdict == LookupStatus::found || facts.verdict == LookupStatus::no_file) &&
+         !facts.commit.empty();
 }
 
 /// Asks under each id of the model, and leaves in `probe` the one that the hub knows.
@@ -140,12 +145,13 @@ FileFacts probe_hub(const Client& client, Address& probe, bool quickly) {
   for (const std::string& id : known_ids(probe.kind, given)) {
     probe.id = id;
     facts = quickly ? client.describe_quickly(probe) : client.describe(probe);
-    if (facts.verdict == Verdict::not_found && probe.revision != "main" &&
+    if (facts.verdict == LookupStatus::not_found && probe.revision != "main" &&
         pins_commit(client.describe_quickly({probe.kind, id, "main", probe.file}))) {
-      facts.verdict = Verdict::no_revision;
+      facts.verdict = LookupStatus::no_revision;
     }
-    const Verdict verdict = facts.verdict;
-    if (verdict != Verdict::no_repository && verdict != Verdict::not_found && verdict != Verdict::refused) {
+    const LookupStatus verdict = facts.verdict;
+    if (verdict != LookupStatus::no_repository && verdict != LookupStatus::not_found &&
+        verdict != LookupStatus::refused) {
       return facts;
     }
   }
@@ -170,7 +176,7 @@ std::unique_ptr<Repository> open_online_repository(Kind kind, const std::string&
                                               probe, facts.commit,
                                               OnlineRepository::Answers{{probe.file, facts}});
   }
-  const bool is_limited = facts.verdict == Verdict::rate_limited;
+  const bool is_limited = facts.verdict == LookupStatus::rate_limited;
   if (!cached_commit && is_limited) throw Failure("{}", explain(facts, probe, client));
   if (!cached_commit) throw InputError("{}", explain(facts, probe, client));
   log::warning("cannot get {} from {} ({}); using commit {:.8} from the cache", id, client.host(),

@@ -13,8 +13,6 @@
 namespace lockstep {
 namespace {
 
-std::string last_part(const std::string& module) { return module.substr(module.rfind('.') + 1); }
-
 /// Whether `target` is the module's name, or its end after a dot.
 bool is_target(const std::string& module, const std::string& target) {
   return module == target || module.ends_with("." + target);

@@ -37,7 +37,7 @@ class CompactMatrix {
 
   /// Takes memory for its form, which is then to be filled.
   void allocate(at::Device device, const Kernels& kernels);
-  /// The same with the tensors that `make` gives.
+  /// Makes one of the tensors that hold a matrix.
   using MakeTensor = std::function<at::Tensor(at::IntArrayRef shape, at::ScalarType type)>;
   void allocate(const MakeTensor& make, const Kernels& kernels);
   Part part(std::int64_t index) const;

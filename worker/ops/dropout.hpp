@@ -9,7 +9,7 @@ inline at::Tensor drop(const at::Tensor& x, const Dropout& dropout, const Pass& 
   return pass.kernels->residual_norm({{x}, dropout}, pass).stream;
 }
 
-/// The same in the type of the products.
+/// Dropout whose result has the type of the matrix products.
 inline at::Tensor drop_operand(const at::Tensor& x, const Dropout& dropout, const Pass& pass) {
   return pass.kernels->residual_norm({{x}, dropout, {}, {}, ResidualStep::Stream::none, true}, pass).operand;
 }

@@ -24,7 +24,7 @@ RowFormat format_of(const ReadConfig& read, std::span<const std::string> columns
 /// tasks. A missing one is an InputError, to which the caller adds the file.
 std::vector<std::string> columns_of(RowFormat format, std::span<const std::string> columns);
 
-/// The same without the response's column.
+/// Like columns_of(), without the response's column.
 std::vector<std::string> prompt_columns_of(RowFormat format, std::span<const std::string> columns);
 
 /// The columns that a user named for whole rows of this format, less the response's.

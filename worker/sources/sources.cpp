@@ -25,7 +25,7 @@ struct Place {
   bool has_split = false;  ///< its own name has answered the loader's `split`
 };
 
-bool is_there(const fs::path& path) {
+bool may_exist(const fs::path& path) {
   // What is out of reach counts as there, so that reading it reports the reason.
   std::error_code ignored;
   return fs::symlink_status(path, ignored).type() != fs::file_type::not_found;
@@ -47,7 +47,7 @@ Paths names_in(const fs::path& folder) {
 
 /// " (did you mean ...?)" for the first name in `path` that is not there.
 std::string suggestion_for(fs::path path) {
-  while (path.has_parent_path() && !is_there(path.parent_path())) path = path.parent_path();
+  while (path.has_parent_path() && !may_exist(path.parent_path())) path = path.parent_path();
   return did_you_mean(path.filename().string(), names_in(path.parent_path()));
 }
 
@@ -72,18 +72,18 @@ std::vector<Place> places_of_glob(const Request& request) {
 /// A mistyped path is likelier than a data set whose id looks like one, and the hub may take long to say so.
 bool looks_local(const fs::path& path, const Request& request) {
   const std::string ending = lowercase(path.extension().string());
-  if (!sources::format_of(path).empty() || ending.starts_with(".xls") || is_there(path.parent_path()))
+  if (!sources::format_of(path).empty() || ending.starts_with(".xls") || may_exist(path.parent_path()))
     return true;
   if (!path.has_parent_path())
     return !ending.empty() || (request.source.subset.empty() && !suggestion_for(path).empty());
   Paths folders = names_in("");
-  std::erase_if(folders, [&](const std::string& folder) { return !is_there(folder / path.filename()); });
+  std::erase_if(folders, [&](const std::string& folder) { return !may_exist(folder / path.filename()); });
   return !did_you_mean(path.parent_path().string(), folders).empty();
 }
 
 std::vector<Place> places_of(const Request& request) {
   const std::string& entry = request.title;
-  if (is_there(entry)) {
+  if (may_exist(entry)) {
     const Place place = local_place(entry, false);
     if (place.kind == Place::Kind::file) {
       sources::narrow_to_split({place.path.filename()}, place.path.parent_path(), request);

@@ -49,7 +49,7 @@ bool is_match_label(std::string_view key);
 /// Whether `names` has the chosen label column or, if none is chosen, one with a usual name.
 bool has_label_column(std::span<const std::string> names, const ColumnChoice& choice);
 
-/// The same for the text columns.
+/// Whether `names` has the chosen text columns or, if none are chosen, ones with usual names.
 bool has_text_columns(std::span<const std::string> names, const ColumnChoice& choice);
 
 /// Finds the chosen columns and detects the others. Errors start with `where`, such as "train.csv:1". They

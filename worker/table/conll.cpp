@@ -66,7 +66,7 @@ bool is_entity_tag(std::string_view tag) {
 
 class ConllTable final : public Table {
  public:
-  ConllTable(TextFile& file, const ColumnChoice& choice, Reading& reading)
+  ConllTable(TextFile& file, const ColumnChoice& choice, ReadContext& reading)
       : file_(file), reading_(reading), window_(file.preview()) {
     measure(choice);
     window_.emplace(file.read());
@@ -185,7 +185,7 @@ class ConllTable final : public Table {
   }
 
   const TextFile& file_;
-  const Reading& reading_;
+  const ReadContext& reading_;
   std::optional<TextWindow> window_;
   Columns columns_{.texts = {0}, .label = std::nullopt, .are_fields = true};
   std::size_t width_ = 0;                 ///< the fields in a line
@@ -230,7 +230,7 @@ bool looks_like_conll(std::string_view head, const ColumnChoice& choice) {
   });
 }
 
-std::unique_ptr<Table> open_conll(TextFile& file, const ColumnChoice& choice, Reading& reading) {
+std::unique_ptr<Table> open_conll(TextFile& file, const ColumnChoice& choice, ReadContext& reading) {
   return std::make_unique<ConllTable>(file, choice, reading);
 }
 

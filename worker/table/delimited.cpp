@@ -13,7 +13,7 @@ namespace {
 
 bool is_broken(const Field& field) { return field.form == Field::Form::broken; }
 
-Columns choose(const Layout& layout, ColumnChoice choice, const Reading& reading) {
+Columns choose(const Layout& layout, ColumnChoice choice, const ReadContext& reading) {
   const std::string where = reading.where(layout.line);
   if (layout.names.size() == 1 && choice.label_use == LabelUse::required) {
     throw InputError(
@@ -74,7 +74,7 @@ class FirstRowDoubt {
 
 class Delimited : public Table {
  public:
-  Delimited(TextFile& file, Layout layout, const ColumnChoice& choice, Reading& reading)
+  Delimited(TextFile& file, Layout layout, const ColumnChoice& choice, ReadContext& reading)
       : file_(file),
         reading_(reading),
         layout_(std::move(layout)),
@@ -223,7 +223,7 @@ class Delimited : public Table {
   }
 
   const TextFile& file_;
-  Reading& reading_;
+  ReadContext& reading_;
   Layout layout_;
   Columns columns_;
   bool quoting_;
@@ -240,7 +240,7 @@ class Delimited : public Table {
 }  // namespace
 
 std::unique_ptr<Table> open_delimited(TextFile& file, const Layout& layout, const ColumnChoice& choice,
-                                      Reading& reading) {
+                                      ReadContext& reading) {
   reading.summary.columns = layout.names;
   if (layout.has_title) {
     reading.warn("{}: taking this line as the header, and what is above it as a title",

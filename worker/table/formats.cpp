@@ -66,7 +66,7 @@ std::string read_head(TextFile& file) {
 }
 
 /// Whether the keys or the file's name say that it has columns.
-bool is_declared_table(const ColumnChoice& choice, const Reading& reading) {
+bool is_declared_table(const ColumnChoice& choice, const ReadContext& reading) {
   return choice.label_use == LabelUse::required || reading.config().delimiter != "auto" ||
          reading.config().header == AutoFlag::yes ||
          is_one_of(extension_of(reading.file()), {".csv", ".tsv", ".tab", ".psv"});
@@ -108,7 +108,7 @@ void refuse_foreign_format(const ByteSource& source) {
   }
 }
 
-std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choice, Reading& reading) {
+std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choice, ReadContext& reading) {
   const std::string head = read_head(file);
   const std::string extension = extension_of(reading.file());
   const bool named_json = is_one_of(extension, {".json", ".jsonl", ".ndjson"});

@@ -10,6 +10,6 @@ namespace lockstep::table {
 void refuse_foreign_format(const ByteSource& source);
 
 /// Picks the reader by the content, since extensions are often wrong.
-std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choice, Reading& reading);
+std::unique_ptr<Table> open_text_table(TextFile& file, const ColumnChoice& choice, ReadContext& reading);
 
 }  // namespace lockstep::table

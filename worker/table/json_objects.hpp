@@ -12,7 +12,7 @@ namespace lockstep::table {
 /// One pass over the objects of JSON Lines text, or of one JSON array.
 class JsonObjects {
  public:
-  JsonObjects(TextWindow window, bool is_array, const Reading& reading)
+  JsonObjects(TextWindow window, bool is_array, const ReadContext& reading)
       : window_(std::move(window)), is_array_(is_array), reading_(reading) {}
 
   /// False at the end. A malformed line is a BadRow. In an array nothing shows where the next row starts, so
@@ -32,7 +32,7 @@ class JsonObjects {
 
   TextWindow window_;
   bool is_array_;
-  const Reading& reading_;
+  const ReadContext& reading_;
   std::vector<JsonMember> members_;
   std::int64_t place_ = 0;
 };

@@ -69,7 +69,7 @@ Cell::Kind kind_of(std::string_view value) {
 
 class JsonTable : public Table {
  public:
-  JsonTable(TextFile& file, bool is_array, ColumnChoice choice, Reading& reading)
+  JsonTable(TextFile& file, bool is_array, ColumnChoice choice, ReadContext& reading)
       : file_(file), choice_(std::move(choice)), reading_(reading), objects_(file.read(), is_array, reading) {
     reading.summary.places.are_lines = !is_array;
     JsonObjects preview(file.preview(), is_array, reading);
@@ -190,7 +190,7 @@ class JsonTable : public Table {
 
   const TextFile& file_;
   ColumnChoice choice_;
-  Reading& reading_;
+  ReadContext& reading_;
   JsonObjects objects_;
   JsonKeys keys_{reading_.request.keep_cells};
   Columns columns_;
@@ -200,7 +200,7 @@ class JsonTable : public Table {
 }  // namespace
 
 std::unique_ptr<Table> open_json(TextFile& file, bool is_array, const ColumnChoice& choice,
-                                 Reading& reading) {
+                                 ReadContext& reading) {
   return std::make_unique<JsonTable>(file, is_array, choice, reading);
 }
 

@@ -103,7 +103,7 @@ bool has_numbers_as_names(const Header& header, const ColumnChoice& choice) {
 }
 
 /// Without names to go by, the delimiter is the one that gives most rows the same number of fields.
-Layout headerless_layout(std::span<const Top> tops, const ColumnChoice& choice, const Reading& reading) {
+Layout headerless_layout(std::span<const Top> tops, const ColumnChoice& choice, const ReadContext& reading) {
   struct Fit {
     double share = 0;
     const Top* top = nullptr;
@@ -148,7 +148,7 @@ std::optional<char> declared_delimiter(std::string_view line) {
 
 /// Nothing if the file has no header.
 std::optional<Layout> header_layout(std::span<const Top> tops, const ColumnChoice& choice,
-                                    const Reading& reading) {
+                                    const ReadContext& reading) {
   const AutoFlag header_key = reading.config().header;
   if (header_key == AutoFlag::no) return std::nullopt;
   Header header = find_header(tops, choice);
@@ -163,7 +163,7 @@ std::optional<Layout> header_layout(std::span<const Top> tops, const ColumnChoic
 
 }  // namespace
 
-Layout detect_layout(TextFile& file, const ColumnChoice& choice, const Reading& reading) {
+Layout detect_layout(TextFile& file, const ColumnChoice& choice, const ReadContext& reading) {
   const auto declared = declared_delimiter(file.preview().take_line(1).value_or(""));
 
   std::string delimiters = "\t,;|";

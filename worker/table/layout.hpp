@@ -25,10 +25,10 @@ struct Layout {
 
 /// Works out what the keys `delimiter` and `header` leave open. The header is the line near the top that best
 /// names the columns of `choice`.
-Layout detect_layout(TextFile& file, const ColumnChoice& choice, const Reading& reading);
+Layout detect_layout(TextFile& file, const ColumnChoice& choice, const ReadContext& reading);
 
 /// Whether double quotes enclose fields. For tabs, unless the key `quoting` says, it takes a pass over the
 /// file.
-bool detect_quoting(TextFile& file, const Layout& layout, Reading& reading);
+bool detect_quoting(TextFile& file, const Layout& layout, ReadContext& reading);
 
 }  // namespace lockstep::table

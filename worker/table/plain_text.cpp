@@ -93,7 +93,7 @@ class PlainText : public Table {
 
 }  // namespace
 
-std::unique_ptr<Table> open_plain_text(TextFile& file, const ColumnChoice& choice, Reading& reading) {
+std::unique_ptr<Table> open_plain_text(TextFile& file, const ColumnChoice& choice, ReadContext& reading) {
   SampleBy& unit = reading.summary.sample_by.emplace(reading.config().sample_by);
   if (unit == SampleBy::automatic) unit = choice.has_documents ? SampleBy::paragraph : SampleBy::line;
   if (choice.texts.size() > 1) {

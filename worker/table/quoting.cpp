@@ -58,7 +58,7 @@ struct QuoteEvidence {
 
 // GLUE's TSV files have no quoting, while pandas and spreadsheets quote as in CSV. The whole file decides,
 // since a single field such as "Yes" fits both.
-bool detect_quoting(TextFile& file, const Layout& layout, Reading& reading) {
+bool detect_quoting(TextFile& file, const Layout& layout, ReadContext& reading) {
   if (const AutoFlag key = reading.config().quoting; key != AutoFlag::automatic) return key == AutoFlag::yes;
   if (layout.delimiter != '\t' || layout.has_quoted_names) return true;
 

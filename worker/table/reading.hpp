@@ -15,7 +15,7 @@ inline std::string full_key(std::string_view loader, std::string_view name) {
 }
 
 /// What the parts that read one file share: what is asked, and what is known so far.
-struct Reading {
+struct ReadContext {
   const ReadRequest& request;
   FileSummary summary;
 

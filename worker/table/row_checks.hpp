@@ -11,7 +11,7 @@ namespace lockstep::table {
 /// Finds what only shows beside a file's other rows: footers, and labels that are several in one.
 class RowChecks {
  public:
-  explicit RowChecks(Reading& reading) : reading_(reading) {}
+  explicit RowChecks(ReadContext& reading) : reading_(reading) {}
 
   /// Counts a row whose texts are still one per column. Under `on_bad_row: skip` it may be a BadRow.
   void see(const Row& row);
@@ -27,7 +27,7 @@ class RowChecks {
   void remember(Labels& labels, const Row& row);
   std::string no_text(std::int64_t place, const std::string& label) const;
 
-  Reading& reading_;
+  ReadContext& reading_;
   Labels with_text_;
   Labels without_text_;
   std::size_t label_bytes_ = 0;

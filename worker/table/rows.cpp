@@ -206,7 +206,7 @@ class RowReader {
     row.label = label;
   }
 
-  Reading reading_;
+  ReadContext reading_;
   ColumnChoice choice_;
   std::optional<TextTemplate> template_;
   RowChecks checks_{reading_};

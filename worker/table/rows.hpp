@@ -106,7 +106,7 @@ struct ReadRequest {
   /// Given a column's key, whether rows are to have its value among their `others`. May be unset.
   std::function<bool(std::string_view key)> watches{};
 
-  /// The same for a column's name, unless the config ignores it.
+  /// Whether `watches` accepts this column, and the config does not ignore it.
   bool is_watched(const std::string& column) const;
 };
 

@@ -32,20 +32,21 @@ class Table {
 struct Layout;
 
 std::unique_ptr<Table> open_delimited(TextFile& file, const Layout& layout, const ColumnChoice& choice,
-                                      Reading& reading);
+                                      ReadContext& reading);
 
 /// The columns are the keys of the objects, which are in one array or each on a line.
-std::unique_ptr<Table> open_json(TextFile& file, bool is_array, const ColumnChoice& choice, Reading& reading);
+std::unique_ptr<Table> open_json(TextFile& file, bool is_array, const ColumnChoice& choice,
+                                 ReadContext& reading);
 
 /// Each line, each paragraph or the whole file is a row with one text. Blank lines end a paragraph.
-std::unique_ptr<Table> open_plain_text(TextFile& file, const ColumnChoice& choice, Reading& reading);
+std::unique_ptr<Table> open_plain_text(TextFile& file, const ColumnChoice& choice, ReadContext& reading);
 
 /// Whether the start of a file that is not JSON has a word on each line, and no table's rows.
 bool looks_like_conll(std::string_view head, const ColumnChoice& choice);
 
 /// Each line has a word first and its tag last, and a blank line ends a sentence, which is a row.
-std::unique_ptr<Table> open_conll(TextFile& file, const ColumnChoice& choice, Reading& reading);
+std::unique_ptr<Table> open_conll(TextFile& file, const ColumnChoice& choice, ReadContext& reading);
 
-std::unique_ptr<Table> open_typed(const fs::path& path, const ColumnChoice& choice, Reading& reading);
+std::unique_ptr<Table> open_typed(const fs::path& path, const ColumnChoice& choice, ReadContext& reading);
 
 }  // namespace lockstep::table

@@ -64,7 +64,8 @@ class TextFile::Pass : public ByteStream {
   std::int64_t line_ = 1;
 };
 
-TextFile::TextFile(const ByteSource& source, const Reading& reading) : source_(source), reading_(reading) {
+TextFile::TextFile(const ByteSource& source, const ReadContext& reading)
+    : source_(source), reading_(reading) {
   const std::string& name = reading.config().encoding;
   const std::string named = name == "auto" || name.empty() ? std::string(utf8) : name;
   if (!is_known_encoding(named)) {

@@ -13,7 +13,7 @@ namespace lockstep::table {
 /// The part of a text that a parser is at. One that runs into its end grows it, and starts the row again.
 class TextWindow {
  public:
-  TextWindow(std::unique_ptr<ByteStream> stream, const Reading& reading)
+  TextWindow(std::unique_ptr<ByteStream> stream, const ReadContext& reading)
       : stream_(std::move(stream)), reading_(reading) {}
 
   /// From the first byte that is not consumed, and never more than the longest row and its line end. Valid
@@ -33,7 +33,7 @@ class TextWindow {
 
  private:
   std::unique_ptr<ByteStream> stream_;
-  const Reading& reading_;
+  const ReadContext& reading_;
   std::string buffer_;
   std::size_t start_ = 0;
 };
@@ -42,7 +42,7 @@ class TextWindow {
 /// is not valid in the file's encoding.
 class TextFile {
  public:
-  TextFile(const ByteSource& source, const Reading& reading);
+  TextFile(const ByteSource& source, const ReadContext& reading);
 
   /// Starts a pass that decides something before the rows are read.
   TextWindow preview() { return open({}); }
@@ -59,7 +59,7 @@ class TextFile {
   InputError not_text(unsigned char byte, std::int64_t line) const;
 
   const ByteSource& source_;
-  const Reading& reading_;
+  const ReadContext& reading_;
   std::string encoding_;
   bool is_marked_ = false;  ///< whether a byte-order mark declares the encoding
 };

@@ -9,7 +9,7 @@ namespace {
 /// A Parquet or Arrow file.
 class TypedTable : public Table {
  public:
-  TypedTable(const fs::path& path, const ColumnChoice& choice, Reading& reading)
+  TypedTable(const fs::path& path, const ColumnChoice& choice, ReadContext& reading)
       : file_(open_columnar(path)), progress_(reading.request.on_progress) {
     FileSummary& summary = reading.summary;
     summary.places.are_lines = false;
@@ -75,7 +75,7 @@ class TypedTable : public Table {
 
 }  // namespace
 
-std::unique_ptr<Table> open_typed(const fs::path& path, const ColumnChoice& choice, Reading& reading) {
+std::unique_ptr<Table> open_typed(const fs::path& path, const ColumnChoice& choice, ReadContext& reading) {
   return std::make_unique<TypedTable>(path, choice, reading);
 }
 

@@ -23,7 +23,7 @@ class LanguageModelling final : public Objective {
       : model_(std::move(model)), execution_(device.execution()), device_(device) {}
 
   at::Tensor losses(const Batch& batch) override { return losses_in(at::kFloat, batch); }
-  /// The same, summed in that type.
+  /// Each sample's loss, summed in `type`.
   at::Tensor losses_in(at::ScalarType type, const Batch& batch) const;
   at::Tensor outcomes(const Batch& batch) override;
   /// `perplexity`, and for an encoder `masked_accuracy`.

@@ -39,7 +39,7 @@ PreTokenizer byte_level_pre_tokenizer(const ByteLevelOptions& options);
 /// Replaces `spelled` by `word` with one printable character per byte.
 void spell_bytes(std::string_view word, std::string& spelled);
 
-/// The same for a text with origins.
+/// Spells each byte as one printable character in place, keeping the origins.
 void spell_bytes(AlignedText& word);
 
 /// The character that stands for `byte` in a byte-level vocabulary.

@@ -93,9 +93,9 @@ class Tensorboard : public Tracker {
  public:
   Tensorboard(const fs::path& path, std::int64_t last_step, std::set<std::string> last_tags)
       : file_(path, 0), last_step_(last_step), last_tags_(std::move(last_tags)) {
-    write(Message().float64(event_time, wall_time()).text(event_version, "brain.Event:2"));
+    write(Message().float64(event_time, wall_clock()).text(event_version, "brain.Event:2"));
     // A TensorBoard that has already read the steps that were cut forgets them on this event.
-    write(event(wall_time(), last_step > 0 ? last_step + 1 : 0)
+    write(event(wall_clock(), last_step > 0 ? last_step + 1 : 0)
               .message(event_session, Message().integer(session_status, session_started)));
   }
 
@@ -144,7 +144,7 @@ std::unique_ptr<Tracker> open_tensorboard(const TensorboardConfig& config, const
   }
   fs::create_directories(folder);
 
-  auto time = static_cast<std::int64_t>(wall_time());
+  auto time = static_cast<std::int64_t>(wall_clock());
   std::set<std::string> last_tags;
   for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
     const std::string name = path.filename();

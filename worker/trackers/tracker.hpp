@@ -3,16 +3,12 @@
 #include <chrono>
 #include <cmath>
 
+#include "common/job_history.hpp"
 #include "worker/trackers/trackers.hpp"
 
 namespace lockstep::trackers {
 
 using Deadline = std::chrono::steady_clock::time_point;
-
-/// Seconds since 1970.
-inline double wall_time() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 /// What one call logged.
 struct Entry {

@@ -40,12 +40,12 @@ Trackers::~Trackers() { close(Outcome::failed); }
 
 void Trackers::log(std::int64_t step, const Metrics& metrics) {
   if (metrics.empty()) return;
-  const double time = trackers::wall_time();
+  const double time = wall_clock();
   for (const auto& thread : threads_) thread->push({.step = step, .time = time, .metrics = metrics});
 }
 
 void Trackers::log_histograms(std::int64_t step, const std::vector<Histogram>& histograms) {
-  trackers::Entry entry{.step = step, .time = trackers::wall_time(), .histograms = histograms};
+  trackers::Entry entry{.step = step, .time = wall_clock(), .histograms = histograms};
   std::erase_if(entry.histograms, [](const Histogram& histogram) {
     return histogram.counts.empty() || !std::isfinite(histogram.max - histogram.min);
   });

@@ -47,7 +47,7 @@ std::optional<Identity> earlier_identity(const TrackedRun& run, const std::strin
 Identity settle_identity(const TrackedRun& run) {
   const std::string config_checksum = Checksum().add(run.config).hex();
   if (const auto earlier = earlier_identity(run, config_checksum)) return *earlier;
-  Identity identity{unique_token(), static_cast<std::int64_t>(wall_time())};
+  Identity identity{unique_token(), static_cast<std::int64_t>(wall_clock())};
   fs::create_directories(identity.file(run.folder).parent_path());
   File::create(identity.file(run.folder));
   const nlohmann::json saved{
@@ -132,7 +132,7 @@ class Wandb : public Tracker {
   void close(Outcome outcome, Deadline deadline) override {
     write_open_row();
     if (outcome == Outcome::stopped) add_wandb_record(file_, preempting_record());
-    add_wandb_record(file_, exit_record(outcome, runtime(wall_time())));
+    add_wandb_record(file_, exit_record(outcome, runtime(wall_clock())));
     try {
       flush();
       file_.sync();
@@ -167,7 +167,7 @@ class Wandb : public Tracker {
   WandbRow earlier_;
   WandbRow open_;
   double earlier_runtime_;
-  double started_ = wall_time();
+  double started_ = wall_clock();
   std::unique_ptr<WandbUpload> upload_;
 };
 

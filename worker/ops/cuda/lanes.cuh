@@ -17,7 +17,7 @@ inline constexpr int pack_size = 8;
 
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
 
-/// Whole warps.
+/// One thread for each pack, rounded up to whole warps.
 constexpr int threads_for(std::int64_t packs) {
   return static_cast<int>(divide_up(packs, warp_size) * warp_size);
 }

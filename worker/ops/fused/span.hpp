@@ -22,7 +22,7 @@ struct Span {
 
 enum class Element { fp32, bf16, fp16 };
 
-/// The same, where the problem tells the Element.
+/// A Span whose element type the problem gives as an Element.
 struct AnySpan {
   void* data = nullptr;
   std::int64_t size = 0;

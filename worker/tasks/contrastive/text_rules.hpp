@@ -8,7 +8,7 @@ namespace lockstep {
 /// How an embedding model reads the texts that have one prompt. It keeps a reference to the tokenizer.
 class TextRules {
  public:
-  /// `modules` has the length.
+  /// `modules` gives the most tokens that a text may have.
   TextRules(const Tokenizer& tokenizer, const EmbeddingModules& modules, std::string prompt);
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }

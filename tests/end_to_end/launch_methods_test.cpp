@@ -11,7 +11,7 @@ namespace {
 
 using ::testing::IsEmpty;
 
-class Starters : public Training {
+class LaunchMethods : public Training {
  protected:
   static Words mpirun(int ranks) {
     return {mpirun_program(), "--allow-run-as-root", "--oversubscribe", "-np", std::to_string(ranks)};
@@ -19,7 +19,7 @@ class Starters : public Training {
   const Words spawn = Words{"--spawn", "mpi"} + workers(2);
 };
 
-TEST_F(Starters, AllGiveTheRunOfOneProcess) {
+TEST_F(LaunchMethods, AllGiveTheRunOfOneProcess) {
   train({"save_folder=expected"});
   const std::map<std::string, Words> starters{
       {"spawn", Words{lockstep_program(), "train", "job.yaml"} + spawn},
@@ -37,7 +37,7 @@ TEST_F(Starters, AllGiveTheRunOfOneProcess) {
   EXPECT_THAT(read_file(scratch / "spawn/logs/attempt-0/rank-1.log"), ::testing::StartsWith("Rank 1 of 2"));
 }
 
-TEST_F(Starters, SrunsVariablesGiveTheRunOfOneProcess) {
+TEST_F(LaunchMethods, SrunsVariablesGiveTheRunOfOneProcess) {
   train({"save_folder=expected"});
   const BoundSocket port = reserve_port("127.0.0.1", 0);
   std::list<Job> tasks;
@@ -52,7 +52,7 @@ TEST_F(Starters, SrunsVariablesGiveTheRunOfOneProcess) {
   expect_same_run("run", "expected");
 }
 
-TEST_F(Starters, ThreadsFollowTheMaskAndAPinnedRankSaysSo) {
+TEST_F(LaunchMethods, ThreadsFollowTheMaskAndAPinnedRankSaysSo) {
   const ScopedVariable unset("OMP_NUM_THREADS", std::nullopt);
   const int cores = count_threads(Cores::detect(), 1, 1);
   if (cores < 2) GTEST_SKIP() << "this needs two cores";
@@ -65,7 +65,7 @@ TEST_F(Starters, ThreadsFollowTheMaskAndAPinnedRankSaysSo) {
               HasSubstr("cpu, " + std::to_string(cores) + " threads"));
 }
 
-TEST_F(Starters, BadInputIsNamedOnceThroughMpi) {
+TEST_F(LaunchMethods, BadInputIsNamedOnceThroughMpi) {
   expect_refusal(spawn + Words{"train_loader.path=absent.tsv"}, "absent.tsv");
   const Outcome outcome =
       Job(scratch.path(), {worker_program(), "job.yaml", "save_folder=/proc/run"}, mpirun(2)).wait();
@@ -75,7 +75,7 @@ TEST_F(Starters, BadInputIsNamedOnceThroughMpi) {
               HasSubstr("--nproc-per-node cannot apply"));
 }
 
-TEST_F(Starters, AWorkerThatMpirunCannotStartIsExplained) {
+TEST_F(LaunchMethods, AWorkerThatMpirunCannotStartIsExplained) {
   fs::permissions(scratch.write("broken", "#!/bin/sh\necho missing library >&2; exit 127\n"),
                   fs::perms::owner_all);
   const Outcome outcome = attempt(spawn + Words{"--worker", "broken"});
@@ -84,7 +84,7 @@ TEST_F(Starters, AWorkerThatMpirunCannotStartIsExplained) {
               AllOf(HasSubstr("error: mpirun exited with status 127"), HasSubstr("       missing library")));
 }
 
-TEST_F(Starters, AJobSpawnedThroughMpiSurvivesEveryFault) {
+TEST_F(LaunchMethods, AJobSpawnedThroughMpiSurvivesEveryFault) {
   train(long_run + spawn + Words{"save_folder=expected"});
   const Words arguments = command(long_run + spawn + Words{"--max-restarts=2", "--hang-timeout=8"});
   {
@@ -113,7 +113,7 @@ TEST_F(Starters, AJobSpawnedThroughMpiSurvivesEveryFault) {
   EXPECT_TRUE(weights() == weights("expected"));
 }
 
-TEST_F(Starters, BareMpirunSavesAndStopsOnTheSignalThatItForwards) {
+TEST_F(LaunchMethods, BareMpirunSavesAndStopsOnTheSignalThatItForwards) {
   Job job(scratch.path(), {worker_program(), "job.yaml", "max_duration=100000ep"}, mpirun(2));
   ASSERT_TRUE(reaches(2));
   job.send(SIGUSR2);
@@ -121,7 +121,7 @@ TEST_F(Starters, BareMpirunSavesAndStopsOnTheSignalThatItForwards) {
   EXPECT_EQ(checkpoints().back(), last_step());
 }
 
-TEST_F(Starters, TheDoctorDescribesEachRankAndTimesAnAllReduce) {
+TEST_F(LaunchMethods, TheDoctorDescribesEachRankAndTimesAnAllReduce) {
   for (const Words& flags : {workers(2), spawn}) {
     const Outcome outcome = Job(scratch.path(), Words{"doctor"} + flags).wait();
     EXPECT_EQ(outcome.status, 0);
