@@ -13,7 +13,7 @@ void lockstep::fuzz::try_input(std::string_view input) {
                    {"role": "assistant", "content": "<think>t</think>a"}],
       "tools": [{"type": "function", "function": {"name": "f", "description": "d", "parameters":
                   {"type": "object", "properties": {"b": {"type": "number"}}, "required": ["b"]}}}],
-      "bos_token": "<s>", "eos_token": "</s>", "add_generation_prompt": true})");
+      "big": 18446744073709551615, "bos_token": "<s>", "eos_token": "</s>", "add_generation_prompt": true})");
   // Far below the real limits, so that an input which reaches them is soon over.
   constexpr jinja::Limits limits{.steps = 100'000, .bytes = 1 << 20};
   try {

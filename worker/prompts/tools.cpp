@@ -10,6 +10,49 @@
 namespace lockstep::prompts {
 namespace {
 
+/// Builds what Json::parse() would, but keeps the digits of a whole number that this rounds to a fraction.
+class JsonBuilder final : public Json::json_sax_t {
+ public:
+  explicit JsonBuilder(Json& tree) : next_(&tree) {}
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(std::int64_t value) override { return add(value); }
+  bool number_unsigned(std::uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& written) override {
+    if (written.find_first_not_of("-0123456789") != std::string::npos) return add(value);
+    return add(Json::binary(std::vector<std::uint8_t>(written.begin(), written.end())));
+  }
+  bool string(std::string& value) override { return add(std::move(value)); }
+  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return add(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return add(Json::array()); }
+  bool end_object() override { return end_array(); }
+  bool end_array() override {
+    open_.pop_back();
+    return true;
+  }
+  bool key(std::string& name) override {
+    next_ = &(*open_.back())[name];
+    return true;
+  }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    if (next_->is_structured()) open_.push_back(next_);
+    return true;
+  }
+
+  Json* next_;               ///< where a value goes, unless it is a list's
+  std::vector<Json*> open_;  ///< the objects and lists that have not ended
+};
+
 /// Wraps a bare function, which leaves a call's id outside. Null if it has no name.
 Json as_function(Json item) {
   if (!item.is_object()) return nullptr;
@@ -38,7 +81,10 @@ Json parse_json(const std::string& text) {
   } catch (const InputError&) {
     return Json::value_t::discarded;
   }
-  return Json::parse(text, nullptr, false);
+  Json tree;
+  JsonBuilder builder(tree);
+  if (!Json::sax_parse(text, &builder)) return Json::value_t::discarded;
+  return tree;
 }
 
 Json read_tools(const std::string& cell) {

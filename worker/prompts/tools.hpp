@@ -13,7 +13,8 @@ using Json = nlohmann::ordered_json;
 /// Json::empty() is false for any text.
 bool is_empty_text(const Json& json);
 
-/// Discarded if the text is not JSON, or is nested too deeply.
+/// Discarded if the text is not JSON, or is nested too deeply. A whole number beyond 64 bits becomes a
+/// binary value of its digits, which templates and python_json() write as they are.
 Json parse_json(const std::string& text);
 
 /// A list of {type: function, function: {name, ...}}, from a cell that has those or bare functions. Null if

@@ -98,6 +98,23 @@ TEST_F(Chats, ACallTakesTheFormThatTheTemplateReads) {
   EXPECT_EQ(learned({openai}), Texts{R"(u:q<E>a:«call00000f{"z": 1, "a": 2}<E>»t:{"r": [3]}<E>a:«y<E>»)"});
 }
 
+TEST_F(Chats, AWholeNumberBeyond64BitsKeepsItsDigitsAndTakesNoArithmetic) {
+  const std::string chat = R"([{"role": "user", "content": "q"},
+      {"role": "assistant", "tool_calls": [{"name": "f", "arguments":
+        {"a": 18446744073709551615, "b": -100000000000000000001, "c": [1e20]}}]},
+      {"role": "tool", "content": [100000000000000000001]}, {"role": "assistant", "content": "y"}])";
+  const std::string start = "{% set f = m.tool_calls[0].function %}{% set a = f.arguments %}{{ f.name }}";
+  use(calling(start + "{{ a | tojson }} {{ a }} {{ a.b is integer }} {{ a.a == a.b }}"));
+  EXPECT_EQ(learned({chat}),
+            Texts{R"(u:q<E>a:«f{"a": 18446744073709551615, "b": -100000000000000000001, "c": [1e+20]} )"
+                  R"({'a': 18446744073709551615, 'b': -100000000000000000001, 'c': [1e+20]} True False<E>»)"
+                  "t:[100000000000000000001]<E>a:«y<E>»"});
+  for (const char* use_of_it : {"a.b + 1", "1 + a.b", "a.b > 0", "a.b | int", "a.b | float", "a.b == 1e20"}) {
+    use(calling(start + "{{ a }}{{ " + use_of_it + " if a.b }}"));
+    expect_bad([&] { learned({chat}); }, "a whole number beyond 64 bits");
+  }
+}
+
 TEST_F(Chats, WhatATemplateWouldDropIsRefused) {
   expect_bad([&] { learned({thoughts}, one_tool); }, "'tools' (or 'functions'), for which");
   expect_bad([&] { asked(thoughts, one_tool); }, "causal_lm.chat_template: chatml");

@@ -249,12 +249,12 @@ class Filter {
 
   /// Nothing where Python's float() fails.
   std::optional<Value> number() {
-    if (value_.is(Type::undefined)) misapplied(name_, value_);
+    if (value_.is(Type::undefined) || value_.is(Type::big_integer)) misapplied(name_, value_);
     if (value_.is_number()) return value_.is_whole() ? Value::integer(value_.whole) : value_;
     if (!value_.is(Type::text)) return std::nullopt;
     heap_.step(4 * value_.text.size());
     const std::string text = lowercase(strip(value_.text));
-    if (const auto whole = natural_in(text)) return Value::integer(*whole);
+    if (const auto whole = parse_integer(text); whole && name_ == "int") return Value::integer(*whole);
     const std::optional<double> real = parse_number(text);
     if (real && std::isfinite(*real)) return Value::number(*real);
     const bool may_be_one = !text.empty() && text.find_first_not_of("0123456789+-._e") == std::string::npos;
@@ -300,9 +300,9 @@ std::optional<bool> test_type(std::string_view name, const Value& value) {
   if (name == "mapping") return value.is(map);
   if (name == "true" || name == "false") return value.is(boolean) && is_true(value) == (name == "true");
   if (name == "boolean") return value.is(boolean);
-  if (name == "integer") return value.is(integer);
+  if (name == "integer") return value.is(integer) || value.is(big_integer);
   if (name == "float") return value.is(real);
-  if (name == "number") return value.is_number();
+  if (name == "number") return value.is_number() || value.is(big_integer);
   if (name == "escaped") return value.is_markup;
   const bool is_sequence = value.is_indexed() || value.is(text) || value.is(map) || value.is(undefined);
   if (name == "sequence") return is_sequence;

@@ -115,10 +115,15 @@ Value calculate(Heap& heap, std::string_view sign, const Value& left, const Valu
   if (left.is_whole() && right.is_whole() && sign != "/" && (sign != "**" || right.whole >= 0))
     return Value::integer(calculate_whole(sign, left.whole, right.whole));
   if (left.is_number() && right.is_number()) {
+    // Python divides whole numbers without first rounding them to fractions.
+    if (sign == "/" && left.is_whole() && right.is_whole() &&
+        std::max(std::abs(left.as_real()), std::abs(right.as_real())) >= 0x1p53)
+      out_of_range();
     const double result = calculate_real(sign, left.as_real(), right.as_real());
     if (!std::isfinite(result)) out_of_range();
     return Value::number(result);
   }
+  if (left.is(Type::big_integer)) misapplied(sign, left);
   if (sign == "+") return sum_of(heap, left, right);
   if (sign == "*" && left.is_whole()) return repetition_of(heap, right, left.whole);
   if (sign == "*") return repetition_of(heap, left, whole_in(right, sign));
@@ -143,8 +148,8 @@ Value attribute_of(Heap& heap, const Value& owner, std::string_view name) {
     return method;
   }
   if (owner.is(Type::loop)) return loop_attribute(owner, name);
-  if (owner.is(Type::range) ||
-      (owner.is_number() && is_one_of(name, {"real", "imag", "numerator", "denominator"})))
+  if (owner.is(Type::range) || ((owner.is_number() || owner.is(Type::big_integer)) &&
+                                is_one_of(name, {"real", "imag", "numerator", "denominator"})))
     unsupported(name);
   // The sandbox hides what would change a map, and a namespace's private names.
   const bool is_open = owner.is(Type::map)

@@ -61,6 +61,7 @@ void write_repr(Heap& heap, std::string& out, const Value& value, int depth) {
   if (value.is(Type::none)) return heap.append(out, "None");
   if (value.is(Type::boolean)) return heap.append(out, value.whole == 1 ? "True" : "False");
   if (value.is_number()) return heap.append(out, digits_of(value));
+  if (value.is(Type::big_integer)) return heap.append(out, value.text);
   if (!value.is(Type::list) && !value.is(Type::tuple) && !value.is(Type::map)) misapplied("string", value);
   const std::string_view brackets = value.is(Type::list) ? "[]" : value.is(Type::map) ? "{}" : "()";
   const Values& items = value.object->items;
@@ -83,6 +84,7 @@ void write_json(Heap& heap, std::string& out, const Value& value, const JsonStyl
   if (value.is(Type::none)) return heap.append(out, "null");
   if (value.is(Type::boolean)) return heap.append(out, value.whole == 1 ? "true" : "false");
   if (value.is_number()) return heap.append(out, digits_of(value));
+  if (value.is(Type::big_integer)) return heap.append(out, value.text);
   const bool is_map = value.is(Type::map);
   if (!value.is(Type::list) && !value.is(Type::tuple) && !is_map) misapplied("tojson", value);
   const Values& items = value.object->items;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "common/text.hpp"
 #include "worker/prompts/jinja/filters.hpp"
@@ -22,8 +21,8 @@ constexpr std::int64_t longest_range = 100'000;
 Value number_of(const std::string& written) {
   if (const auto whole = natural_in(written)) return Value::integer(*whole);
   const std::optional<double> real = parse_number(written);
-  if (!real || !std::isfinite(*real) || written.find_first_of(".eE") == std::string::npos)
-    unsupported(written);
+  if (!real || written.find_first_of(".eE") == std::string::npos)
+    throw Fault{"the number " + excerpt(written) + " is too large or too small"};
   return Value::number(*real);
 }
 
@@ -355,7 +354,7 @@ class Renderer {
     heap_.step(1 + node.text.size() / 64);
     switch (node.kind) {
       case Kind::undefined:
-        return {};
+        return {.text = node.text};
       case Kind::constant:
         return node.text == "none" ? Value::none() : Value::flag(node.text == "true");
       case Kind::string:

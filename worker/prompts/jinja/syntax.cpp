@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/text.hpp"
+#include "worker/prompts/jinja/scopes.hpp"
 #include "worker/text/utf8.hpp"
 
 namespace lockstep::jinja {
@@ -365,7 +366,9 @@ class Parser {
 Node parse(std::string_view source) {
   if (source.size() > longest_source) throw Fault{"it is longer than 1 MiB"};
   if (!is_valid_utf8(source)) throw Fault{"it is not valid UTF-8"};
-  return Parser(source).body({});
+  Node tree = Parser(source).body({});
+  declare_locals(tree);
+  return tree;
 }
 
 }  // namespace lockstep::jinja

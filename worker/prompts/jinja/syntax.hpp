@@ -19,7 +19,7 @@ struct Node {
     set,        ///< target, value
     macro,      ///< its name; parameters (a name, or a keyword for one with a default), then the body
     capture,    ///< a body, whose text is the value
-    undefined,  ///< what an `if` without `else` gives
+    undefined,  ///< what an `if` without `else` gives, or with its name a variable that is not yet set
     constant,   ///< `true`, `false` or `none`
     string,     ///< its text
     number,     ///< its digits

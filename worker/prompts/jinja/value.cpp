@@ -11,6 +11,15 @@
 #include "worker/text/utf8.hpp"
 
 namespace lockstep::jinja {
+namespace {
+
+/// Python compares a whole number with a fraction without rounding either.
+long double exactly(const Value& number) {
+  static_assert(std::numeric_limits<long double>::digits >= 64);
+  return number.is(Type::real) ? number.real : static_cast<long double>(number.whole);
+}
+
+}  // namespace
 
 void Heap::step(std::size_t count) {
   if (count > left_.steps) throw Fault{"it takes too much time"};
@@ -47,7 +56,10 @@ Value Heap::from_json(const nlohmann::ordered_json& json) {
   if (json.is_boolean()) return Value::flag(json.get<bool>());
   if (json.is_number_float()) return Value::number(json.get<double>());
   if (json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max())
-    throw Fault{"the number " + json.dump() + " is too large"};
+    return {.type = Type::big_integer, .text = text(json.dump()).text};
+  if (json.is_binary())
+    return {.type = Type::big_integer,
+            .text = text({json.get_binary().begin(), json.get_binary().end()}).text};
   if (json.is_number()) return Value::integer(json.get<std::int64_t>());
   if (!json.is_structured()) return Value::none();
   const Value made = make(json.is_array() ? Type::list : Type::map);
@@ -77,9 +89,9 @@ void unsupported(std::string_view what) { throw Fault{"`" + excerpt(what) + "` i
 
 void misapplied(std::string_view operation, const Value& value) {
   static constexpr auto names = std::to_array<std::string_view>(
-      {"something undefined", "none", "a boolean", "a whole number", "a fraction", "a text", "a list",
-       "a tuple", "a range", "a view of a map", "a generator", "a map", "a namespace", "a loop", "a macro",
-       "a function", "a method"});
+      {"something undefined", "none", "a boolean", "a whole number", "a whole number beyond 64 bits",
+       "a fraction", "a text", "a list", "a tuple", "a range", "a view of a map", "a generator", "a map",
+       "a namespace", "a loop", "a macro", "a function", "a method"});
   const bool is_named = value.is(Type::undefined) && !value.text.empty();
   throw Fault{"`" + excerpt(operation) + "` cannot be applied to " +
               (is_named ? "`" + excerpt(value.text) + "`, which is undefined"
@@ -119,10 +131,12 @@ bool are_equal(Heap& heap, const Value& left, const Value& right, int depth) {
   heap.step();
   require_depth(depth);
   if (left.is_whole() && right.is_whole()) return left.whole == right.whole;
-  if (left.is_number() && right.is_number()) return left.as_real() == right.as_real();
+  if (left.is_number() && right.is_number()) return exactly(left) == exactly(right);
+  if (left.is(Type::big_integer) && right.is(Type::real)) misapplied("==", left);
+  if (left.is(Type::real) && right.is(Type::big_integer)) misapplied("==", right);
   if (left.type != right.type) return false;
   if (left.is(Type::view) || left.is(Type::method)) misapplied("==", left);
-  if (left.is(Type::text) || left.is(Type::function)) {
+  if (left.is(Type::text) || left.is(Type::function) || left.is(Type::big_integer)) {
     if (left.text.size() == right.text.size()) heap.step(left.text.size() / 64);
     return left.text == right.text;
   }
@@ -142,7 +156,7 @@ bool is_less(Heap& heap, const Value& left, const Value& right, int depth) {
   heap.step();
   require_depth(depth);
   if (left.is_whole() && right.is_whole()) return left.whole < right.whole;
-  if (left.is_number() && right.is_number()) return left.as_real() < right.as_real();
+  if (left.is_number() && right.is_number()) return exactly(left) < exactly(right);
   if (left.is(Type::text)) {
     heap.scan(left.text);
     return left.text < text_in(right, "<");

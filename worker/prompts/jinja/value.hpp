@@ -22,6 +22,7 @@ enum class Type : std::uint8_t {
   none,
   boolean,
   integer,
+  big_integer,  ///< beyond 64 bits, with its digits in `text`: it prints, but takes no arithmetic
   real,
   text,
   list,
@@ -90,7 +91,7 @@ class Heap {
 
   Value text(std::string text);
   Value make(Type type, Values items = {});
-  /// Its strings refer to `json`.
+  /// Its strings refer to `json`. A binary value there is the digits of a whole number beyond 64 bits.
   Value from_json(const nlohmann::ordered_json& json);
 
  private:
