@@ -5,9 +5,9 @@ set_target_properties(lockstep_json_line PROPERTIES POSITION_INDEPENDENT_CODE ON
 lockstep_library(common
   SOURCES
     activity.cpp activity_json.cpp addresses.cpp build_info.cpp checksum.cpp cores.cpp csv.cpp error_file.cpp files.cpp
-    gpus.cpp heartbeat.cpp host_memory.cpp job_history.cpp line_socket.cpp log.cpp process_table.cpp progress.cpp
-    progress_line.cpp rank_environment.cpp run_events.cpp run_folder.cpp run_status.cpp secret.cpp slurm.cpp
-    sockets.cpp text.cpp time.cpp valid_utf8.cpp
+    gpus.cpp heartbeat.cpp host_memory.cpp job_history.cpp line_socket.cpp log.cpp main_metric.cpp process_table.cpp
+    progress.cpp progress_line.cpp rank_environment.cpp run_events.cpp run_folder.cpp run_status.cpp secret.cpp
+    slurm.cpp sockets.cpp text.cpp time.cpp valid_utf8.cpp
     config/describe.cpp config/keys.cpp config/load.cpp config/loader_keys.cpp config/recipe_keys.cpp
     config/settings.cpp config/task_keys.cpp config/values.cpp config/yaml.cpp
     report/axis.cpp report/charts.cpp report/curve.cpp report/markup.cpp report/page.cpp report/report.cpp

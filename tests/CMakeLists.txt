@@ -22,8 +22,9 @@ lockstep_test(common
   LIBRARIES lockstep::common)
 lockstep_test(report
   SOURCES common/report/charts_test.cpp common/report/report_test.cpp common/run_events_test.cpp
-          worker/telemetry/console_test.cpp worker/telemetry/metrics_test.cpp
-  LIBRARIES lockstep::launcher lockstep::telemetry)
+          worker/card/model_card_test.cpp worker/telemetry/console_test.cpp worker/telemetry/learning_curve_test.cpp
+          worker/telemetry/metrics_test.cpp
+  LIBRARIES lockstep::card lockstep::launcher lockstep::telemetry yaml-cpp::yaml-cpp)
 lockstep_test(launcher
   SOURCES launcher/job_test.cpp launcher/nodes_test.cpp launcher/run_test.cpp launcher/supervision_test.cpp
           launcher/train_test.cpp
@@ -57,7 +58,7 @@ lockstep_test(end_to_end
           end_to_end/faults_test.cpp end_to_end/formats_test.cpp end_to_end/frozen_weights_test.cpp
           end_to_end/generation_test.cpp end_to_end/hosts_test.cpp
           end_to_end/library_test.cpp end_to_end/monitors_test.cpp end_to_end/predict_test.cpp end_to_end/recipes_test.cpp end_to_end/memory_test.cpp
-          end_to_end/recorded_test.cpp end_to_end/sweep_test.cpp
+          end_to_end/recorded_test.cpp end_to_end/summary_test.cpp end_to_end/sweep_test.cpp
           end_to_end/precision_test.cpp end_to_end/results_test.cpp end_to_end/resume_test.cpp end_to_end/starters_test.cpp
           end_to_end/init_test.cpp end_to_end/readme_test.cpp end_to_end/tasks_test.cpp end_to_end/token_classification_test.cpp
           end_to_end/inspect_test.cpp end_to_end/rescue_test.cpp end_to_end/schedulers_test.cpp end_to_end/status_test.cpp

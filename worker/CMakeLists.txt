@@ -1,5 +1,5 @@
-foreach(part callbacks checkpoint commands data device distributed engine http hub models ops optim parameters prompts
-             sources table tasks telemetry text tokenizer trackers)
+foreach(part callbacks card checkpoint commands data device distributed engine http hub models ops optim parameters
+             prompts sources table tasks telemetry text tokenizer trackers)
   add_subdirectory(${part})
 endforeach()
 

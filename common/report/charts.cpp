@@ -180,15 +180,21 @@ Html draw(const BarChart& chart) {
   return html + "</div>";
 }
 
+bool is_long_name(std::string_view name) { return name.size() > 18; }
+
 Html draw(const CountMatrix& matrix) {
   if (matrix.names.empty()) return {};
-  Html html = fmt::format(R"(<div class="scroll"><table class="matrix"><thead><tr><td>{}</td>)",
-                          escape(matrix.corner));
-  for (const std::string& name : matrix.names)
-    html += fmt::format(R"(<th title="{0}"><span>{0}</span></th>)", escape(name));
+  const bool is_numbered = std::ranges::any_of(matrix.names, is_long_name);
+  Html html = fmt::format(R"(<div class="scroll"><table class="matrix"><thead><tr><td colspan="{}">{}</td>)",
+                          is_numbered ? 2 : 1, escape(matrix.corner));
+  for (std::size_t number = 1; const std::string& name : matrix.names) {
+    html += is_numbered ? fmt::format(R"(<th title="{}">{}</th>)", escape(name), number++)
+                        : fmt::format(R"(<th title="{0}"><span>{0}</span></th>)", escape(name));
+  }
   html += "</tr></thead><tbody>\n";
   for (std::size_t row = 0; row < matrix.names.size(); ++row) {
-    html += fmt::format(R"(<tr><th title="{0}"><span>{0}</span></th>)", escape(matrix.names[row]));
+    html += "<tr><th>" + breakable(matrix.names[row]) + "</th>";
+    if (is_numbered) html += fmt::format("<th>{}</th>", row + 1);
     const auto total = static_cast<double>(sum(matrix.counts[row]));
     for (std::size_t column = 0; column < matrix.names.size(); ++column) {
       const std::int64_t count = matrix.counts[row][column];

@@ -77,6 +77,10 @@ struct CountMatrix {
   std::size_t matching = 0;  ///< so many cells of the diagonal count matches
 };
 
+/// Whether a name is too long for the head of a column, or for a narrow card.
+bool is_long_name(std::string_view name);
+
+/// With long names, the rows are numbered and the columns have only those numbers.
 Html draw(const CountMatrix& matrix);
 
 }  // namespace lockstep::report

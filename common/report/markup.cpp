@@ -26,6 +26,15 @@ Html escape(std::string_view text) {
   return html;
 }
 
+Html breakable(std::string_view name) {
+  Html html;
+  for (const char letter : escape(name)) {
+    html += letter;
+    if (letter == '_' || letter == '/') html += "<wbr>";
+  }
+  return html;
+}
+
 std::string format_value(double value) {
   if (!std::isfinite(value)) return "–";
   const double size = std::abs(value);

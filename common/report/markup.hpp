@@ -12,6 +12,9 @@ using Html = std::string;
 /// Safe between tags and in a quoted attribute.
 Html escape(std::string_view text);
 
+/// As escape(), for between tags, and a line may break after each underscore and slash.
+Html breakable(std::string_view name);
+
 /// "0.9132", "3.2e-05", "12,800"; a dash if it is not finite.
 std::string format_value(double value);
 /// "4.2 s", "12 min 5 s", "31 h 20 min".

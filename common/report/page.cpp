@@ -35,6 +35,9 @@ nav { position: sticky; top: 0; z-index: 3; max-height: 25vh; overflow: auto; pa
 .cards { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
 figure { margin: 0; min-width: 0; padding: 12px 16px; background: var(--card); border-radius: 8px;
   border: 1px solid var(--rule); break-inside: avoid }
+.headline { display: flex; flex-wrap: wrap; gap: 12px; margin-bottom: 12px }
+.headline strong { display: block; font-size: 28px; font-weight: 600 }
+.headline p { margin: 0 }
 .wide { grid-column: 1 / -1 }
 figcaption b { font-weight: 600; margin-right: 4px }
 figcaption span { color: var(--soft); font-size: 12px }
@@ -83,13 +86,13 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 .facts tbody tr { border-top: 1px solid var(--rule) }
 .matrix { margin: auto; font-size: 12px }
 .matrix th { padding: 4px 6px; font-weight: 400; text-align: right; white-space: nowrap }
-.matrix th span { display: inline-block; max-inline-size: 130px; overflow: hidden; text-overflow: ellipsis;
-  vertical-align: middle }
+.matrix tbody th:first-child { max-width: 360px; white-space: normal; overflow-wrap: break-word }
+.matrix th span { display: inline-block; vertical-align: middle }
 .matrix thead th { vertical-align: bottom; text-align: center }
 .matrix thead span { writing-mode: vertical-rl; rotate: 180deg }
 .matrix thead td { color: var(--soft); font-size: 11px; vertical-align: bottom; text-align: right;
   white-space: pre; padding: 4px 6px }
-.matrix tbody td { min-width: 36px; height: 30px; padding: 0 4px; text-align: center; white-space: nowrap;
+.matrix tbody td { min-width: 32px; height: 30px; padding: 0 4px; text-align: center; white-space: nowrap;
   border: 1px solid var(--rule) }
 .match { background: rgb(59 127 232 / calc(var(--share) * .6)) }
 .miss { background: rgb(232 90 44 / calc(var(--share) * .7)) }

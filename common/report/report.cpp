@@ -138,6 +138,26 @@ bool is_training_metric(const std::string& metric) {
   return std::ranges::count(shown, metric) > 0;
 }
 
+/// Each run's main metric, in large figures.
+Html headlines(const Runs& runs) {
+  Html html;
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    const auto& [metric, test_metric, start, value, test] = runs[at].headline;
+    std::vector<std::string> notes;
+    if (!std::isnan(start)) notes.push_back(format_value(start) + " before step 1");
+    if (const auto& step = runs[at].best_step) notes.push_back(fmt::format("best at step {}", *step));
+    const auto add = [&](const char* kind, const std::string& name, double score, const std::string& note) {
+      if (std::isnan(score)) return;
+      html += fmt::format("<figure>{}<strong>{}</strong>{} {}<p>{}</p></figure>\n",
+                          runs.size() > 1 ? legend_key(runs[at].name, at) : "", format_value(score), kind,
+                          breakable(name), note);
+    };
+    add("Evaluation", metric, value, join(notes, "; "));
+    add("Test", test_metric, test, "");
+  }
+  return html.empty() ? "" : R"(<div class="headline">)" + html + "</div>\n";
+}
+
 Html overview(const Runs& runs) {
   std::vector<std::vector<Html>> rows;
   for (const RunHistory& run : runs) {
@@ -236,7 +256,7 @@ Html draw_runs(const Runs& runs, const std::string& title) {
   Html legend;
   for (std::size_t at = 0; at < runs.size(); ++at) legend += legend_key(runs[at].name, at);
 
-  Html body = "<h1>" + escape(title) + "</h1>\n" + overview(runs);
+  Html body = "<h1>" + escape(title) + "</h1>\n" + headlines(runs) + overview(runs);
   // The legend stays in view for as long as the curves do.
   body += runs.size() > 1 ? "<div><nav>" + legend + "</nav>\n" : "<div>\n";
   body += training_section(runs) + evaluation_section(runs);

@@ -39,7 +39,9 @@ Html confusion_card(const RunHistory& run, const std::string& set, const RunEven
     matrix.names.push_back("(" + counted(confusion.pooled, "other") + ")");
     note += "; the classes with the most errors";
   }
-  return card("Confusion matrix", note, draw(matrix), matrix.names.size() > most_classes_in_narrow_card);
+  return card(
+      "Confusion matrix", note, draw(matrix),
+      matrix.names.size() > most_classes_in_narrow_card || std::ranges::any_of(matrix.names, is_long_name));
 }
 
 Html scores_card(const RunHistory& run, const std::string& set, const RunHistory::ClassScores& classes) {
@@ -60,7 +62,7 @@ Html scores_card(const RunHistory& run, const std::string& set, const RunHistory
   for (const std::string& metric : metrics) headings.push_back(escape(metric));
   std::vector<std::vector<Html>> rows;
   for (const auto& [lowest, name] : weakest) {
-    rows.push_back({escape(name)});
+    rows.push_back({breakable(name)});
     const auto& scores = classes.at(name);
     for (const std::string& metric : metrics)
       rows.back().push_back(format_value(scores.contains(metric) ? scores.at(metric) : std::nan("")));
@@ -68,7 +70,8 @@ Html scores_card(const RunHistory& run, const std::string& set, const RunHistory
   const std::string which = rows.size() < classes.size()
                                 ? fmt::format("the weakest {} of {}", rows.size(), classes.size())
                                 : "weakest first";
-  return card("By class", run.name + ", " + set + ", " + which, table(headings, rows));
+  return card("By class", run.name + ", " + set + ", " + which, table(headings, rows),
+              std::ranges::any_of(weakest, is_long_name, &std::pair<double, std::string>::second));
 }
 
 std::string format_date(std::time_t time) {

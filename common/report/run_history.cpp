@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <ranges>
 #include <span>
 
 #include <nlohmann/json.hpp>
@@ -11,6 +12,7 @@
 #include "common/config/yaml.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "common/main_metric.hpp"
 #include "common/text.hpp"
 
 namespace lockstep::report {
@@ -110,6 +112,39 @@ void add_row(RunHistory& run, const Row& row) {
   count("train/tokens", run.tokens, run.tokens_per_second);
 }
 
+/// Follows the rows for the main metric of the evaluation that counts.
+class HeadlineReader {
+ public:
+  void add(RunHistory& run, const Row& row) {
+    const auto entries = row.entries();
+    if (entries.size() < 2 || !is_score(entries[1].first)) return;
+    const auto step = static_cast<std::int64_t>(row.find("step"));
+    const bool is_test = entries[1].first.starts_with("test/");
+    if (step == 0) start_ = row;
+    if (!is_test && step != run.best_step.value_or(step)) return;
+    const auto names = entries | std::views::keys;
+    const auto chosen = run.settings.find("save_best.metric");
+    const MainMetric main = main_metric(std::vector<std::string>(names.begin(), names.end()),
+                                        chosen == run.settings.end() ? "" : chosen->second);
+    const std::string within_set = main.name.substr(main.name.starts_with(main.set) ? main.set.size() : 0);
+    RunHistory::Headline& headline = run.headline;
+    if (is_test) {
+      if (headline.test_metric.empty()) headline.test_metric = within_set;
+      headline.test = row.find(main.set + headline.test_metric);
+      return;
+    }
+    headline = {.metric = main.name.substr(main.name.find('/') + 1),
+                .test_metric = within_set,
+                .value = row.find(main.name)};
+    // A resumed run may have been given other evaluation rows.
+    if (step > 0 && start_.find(main.samples()) == row.find(main.samples()))
+      headline.start = start_.find(main.name);
+  }
+
+ private:
+  Row start_;
+};
+
 std::string one_line(const Value& value) {
   if (value.is_null()) return "null";
   if (value.is_text()) return value.text;
@@ -179,9 +214,11 @@ RunHistory read_history(const RunFolder& folder) {
   if (const auto name = run.settings.find("run_name"); name != run.settings.end()) run.name = name->second;
 
   Row row;
+  HeadlineReader headline;
   for (std::string line; std::getline(lines, line); activity::tick()) {
     if (row.read(line)) {
       add_row(run, row);
+      headline.add(run, row);
     } else if (!lines.eof() && !trim(line).empty()) {  // the last line may be half written
       ++run.damaged_rows;
     }

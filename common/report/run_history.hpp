@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 
 #include "common/report/curve.hpp"
@@ -11,6 +12,15 @@ namespace lockstep::report {
 struct RunHistory {
   /// By class, then by metric.
   using ClassScores = std::map<std::string, std::map<std::string, double>>;
+
+  /// The main metric of the scores below. A value that is not known is NaN.
+  struct Headline {
+    std::string metric{};       ///< without `eval/`
+    std::string test_metric{};  ///< the same without the name of its set
+    double start = NAN;         ///< before step 1
+    double value = NAN;
+    double test = NAN;
+  };
 
   fs::path folder;
   std::string name;
@@ -32,6 +42,7 @@ struct RunHistory {
   std::optional<std::int64_t> best_step{};
   std::map<std::string, double> scores{};
   std::map<std::string, ClassScores> classes{};  ///< by set: "eval", "eval/dev", "test"
+  Headline headline{};
   RunEvents events{};
 };
 

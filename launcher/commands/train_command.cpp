@@ -105,7 +105,7 @@ int train(const Flags& flags) {
     const RankEnvironment place = RankEnvironment::read();
     become_lone_trainer(flags, place.world_size, place.local_world_size, task);
   }
-  log::info("{}", task.yaml);
+  log::debug("the config:\n{}", task.yaml);
   if (flags.has("debug") && !rank) become_lone_trainer(flags, world_size, options.workers, task);
   if (flags.has("debug")) task.flags.emplace_back("--debug");
   return run_workers(flags, options, task);

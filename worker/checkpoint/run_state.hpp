@@ -71,7 +71,8 @@ struct RunState {
   std::map<std::string, Component> components;
   std::map<std::string, std::string> callbacks{};  ///< their states
   InputSchema reading{};
-  int reader = current_reader;  ///< which version of the reading of rows the fingerprint is from
+  std::optional<std::string> base_model{};  ///< as the model card names it; older records lack it
+  int reader = current_reader;              ///< which version of the reading of rows the fingerprint is from
 };
 
 /// The one that the run trains in, which is never `automatic`.

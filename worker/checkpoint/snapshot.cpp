@@ -6,6 +6,7 @@
 #include "common/errors.hpp"
 #include "common/log.hpp"
 #include "common/text.hpp"
+#include "worker/checkpoint/card_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -189,6 +190,7 @@ void save_final(const RunFolder& run, Snapshot snapshot, SaveDtype dtype, std::i
   const std::vector<TensorFile> shards =
       name_shards(snapshot.weights_file, split_by_limit(snapshot.weights, shard_bytes), snapshot.files);
   snapshot.state.components = write_tensor_files(folder, shards, snapshot.computed);
+  if (!snapshot.card.empty()) folder.write(model_card_file, signed_card(snapshot.card));
   finish_files(folder, snapshot.state, snapshot.files, file_names::final_state);
   discard(run, run.final_model());
   folder.commit();

@@ -18,8 +18,10 @@ struct Snapshot {
   std::string weights_file = file_names::weights;
   RowSources computed{};              ///< the placeholders' values
   ShardedTensors* sharded = nullptr;  ///< through which those of them that are sharded are read and written
+  std::string card{};                 ///< the model card, which only final/ has
 
-  /// Sets the last two. What then reads or writes the tensors must be within ShardedTensors::serve_during().
+  /// Sets `computed` and `sharded`. What then reads or writes the tensors must be within
+  /// ShardedTensors::serve_during().
   void take_shards_from(ShardedTensors& tensors);
   /// This rank's piece of a tensor, or null if it has the whole.
   const Piece* piece_of(const std::string& name) const {

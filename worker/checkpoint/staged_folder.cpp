@@ -3,6 +3,7 @@
 #include "common/checksum.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "worker/checkpoint/card_file.hpp"
 
 namespace lockstep {
 namespace {
@@ -45,6 +46,7 @@ void finish_removal(const RunFolder& run, const fs::path& removed) {
     fs::remove(removed);
     return;
   }
+  if (has_unedited_card(removed)) fs::remove(removed / model_card_file);
   remove_recorded_files(removed / file_names::checkpoint_state);
   remove_recorded_files(removed / file_names::final_state);
   if (fs::is_empty(removed)) {
@@ -103,7 +105,8 @@ void discard(const RunFolder& run, const fs::path& folder) {
 
 void sweep_leftovers(const RunFolder& run) {
   std::vector<fs::path> candidates{hidden(run.final_model(), being_written),
-                                   hidden(run.final_model(), being_removed)};
+                                   hidden(run.final_model(), being_removed),
+                                   hidden(run.final_model() / model_card_file, being_written)};
   if (fs::is_directory(run.checkpoints())) {
     for (const fs::directory_entry& entry : fs::directory_iterator(run.checkpoints())) {
       if (entry.path().filename().string().starts_with(".step-")) candidates.push_back(entry.path());

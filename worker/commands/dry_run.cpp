@@ -10,6 +10,7 @@
 #include "worker/engine/best.hpp"
 #include "worker/engine/evaluation.hpp"
 #include "worker/engine/memory_plan.hpp"
+#include "worker/engine/plan_summary.hpp"
 
 namespace lockstep {
 namespace {
@@ -86,18 +87,7 @@ void dry_run(const Config& config, const RunOptions& options, const MakeWorkload
   const RunPlan plan(config, options, process, make, world_size);
   if (!config.save_best.metric.empty() || config.callbacks.early_stopping.enabled)
     check_watched_metrics(config, Evaluator(plan.config, process, plan.workload, "eval").metric_names());
-  const Timeline& timeline = plan.timeline;
-  std::int64_t parameters = 0;
-  for (const Parameter& parameter : plan.workload.tensors.trained) parameters += parameter.value.numel();
-  std::int64_t frozen = 0;
-  for (const Parameter& parameter : plan.workload.tensors.frozen) frozen += parameter.value.numel();
-  print(fmt::format("Model: {}, {} parameters{}", plan.workload.title, parameters,
-                    frozen > 0 ? fmt::format(" and {} frozen ones", frozen) : ""));
-  print(fmt::format("Steps: {} in all, {} per epoch, {} of warm-up; {}", timeline.total_steps(),
-                    timeline.steps_per_epoch(), timeline.steps_for(config.scheduler.t_warmup),
-                    plan.finished
-                        ? "the run is finished"
-                        : fmt::format("starting with step {}", plan.start.state.progress.step + 1)));
+  std::ranges::for_each(summarize_plan(plan), print);
   if (const auto& show = plan.workload.data.show)
     std::ranges::for_each(show(first_rows(plan.training.plan)), print);
 

@@ -11,11 +11,14 @@
 #include "common/report/report.hpp"
 #include "common/text.hpp"
 #include "worker/callbacks/callbacks.hpp"
+#include "worker/checkpoint/card_file.hpp"
 #include "worker/checkpoint/staged_folder.hpp"
 #include "worker/engine/consistency_check.hpp"
 #include "worker/engine/memory_plan.hpp"
+#include "worker/engine/plan_summary.hpp"
 #include "worker/engine/precision.hpp"
 #include "worker/engine/rescue.hpp"
+#include "worker/engine/run_card.hpp"
 #include "worker/engine/trainer.hpp"
 #include "worker/ops/autograd.hpp"
 
@@ -35,6 +38,10 @@ std::pair<Progress, bool> load_and_train(const RunPlan& plan, const Process& pro
   add_callbacks(run);
   run.load(history, status);
   after_loading();
+  if (process.group->is_rank_zero()) {
+    for (const std::string& line : summarize_plan(plan)) log::info("{}", line);
+    log::info("All settings: {}", RunFolder(plan.config.save_folder).config().string());
+  }
   const bool completed = train(run);
   log::debug("tensors: {} bytes of weights and gradients, {} bytes of optimizer state, and at most {} more",
              model_bytes, resting_bytes - model_bytes, device.peak_tensor_bytes() - resting_bytes);
@@ -82,7 +89,9 @@ bool test_final(const RunPlan& plan, const Process& process, const Progress& pro
       evaluator.run(store, callbacks, BatchPartitioner::most_auto_tokens(process.device.gpu() != nullptr),
                     is_stop_requested);
   if (scores && logger) {
+    fs::remove(test_record(folder));  // so that a kill before the new one leaves the test to be done again
     logger->evaluation(progress.step, *scores, "test");
+    replace_card(folder.final_model(), make_model_card(plan, read_final_state(folder)));
     write_file_atomically(test_record(folder), plan.workload.data.test.front().data->fingerprint());
   }
   return scores.has_value();

@@ -35,10 +35,18 @@ std::string describe_files(const TokenStore& store, const std::vector<MixtureCom
 std::string describe_classes(const TokenStore& store, const LabelScheme& labels) {
   const std::span<const std::int64_t> counts = store.class_counts();
   const std::int64_t all = labels.is_multi_label() ? store.rows() : std::reduce(counts.begin(), counts.end());
-  std::vector<std::string> parts;
-  for (std::size_t id = 0; const std::int64_t rows : counts)
-    parts.push_back(fmt::format("'{}' {} ({})", printable(labels.classes[id++]), rows, percent(rows, all)));
-  return abridged_list(parts);
+  const auto describe = [&](const std::int64_t& rows) {
+    return fmt::format("'{}' {} ({})", printable(labels.classes[&rows - counts.data()]), rows,
+                       percent(rows, all));
+  };
+  constexpr std::size_t most_listed = 12;
+  if (counts.size() > most_listed) {
+    const auto [rarest, commonest] = std::ranges::minmax_element(counts);
+    return fmt::format("{}, from {} to {}", counts.size(), describe(*rarest), describe(*commonest));
+  }
+  std::vector<std::string> parts(counts.size());
+  std::ranges::transform(counts, parts.begin(), describe);
+  return join(parts);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "common/activity.hpp"
 #include "common/log.hpp"
 #include "worker/engine/best.hpp"
+#include "worker/engine/run_card.hpp"
 
 namespace lockstep {
 
@@ -17,7 +18,8 @@ bool advance(Snapshot& snapshot, StepRecord record) {
 
 Checkpointer::Checkpointer(const RunPlan& plan, const TimeLimit& limit, MetricsLogger& logger,
                            CheckpointWriter& writer, Snapshot snapshot)
-    : config_(plan.config),
+    : plan_(plan),
+      config_(plan.config),
       storage_(*plan.workload.storage),
       best_data_(rows_behind(config_.save_best.metric, config_, plan.workload)),
       folder_(config_.save_folder),
@@ -84,6 +86,7 @@ void Checkpointer::finish(const Progress& progress) {
   // An earlier attempt may have been killed between its last save and this.
   prune_checkpoints(folder_, snapshot_.state, config_.save_num_checkpoints_to_keep);
   storage_.prepare_final(snapshot_);
+  snapshot_.card = make_model_card(plan_, snapshot_.state);
   save_final(folder_, snapshot_, config_.save_dtype);
 }
 

@@ -45,6 +45,7 @@ class Checkpointer {
  private:
   double seconds() const;
 
+  const RunPlan& plan_;
   const Config& config_;
   ModelStorage& storage_;
   std::string best_data_;

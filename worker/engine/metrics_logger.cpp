@@ -3,6 +3,7 @@
 #include "common/log.hpp"
 #include "common/report/report.hpp"
 #include "worker/engine/row_losses.hpp"
+#include "worker/telemetry/advice.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,7 +15,21 @@ ConsoleOptions console_options(const Config& config) {
                                             : std::optional(config.log_to_console == AutoFlag::yes)};
 }
 
+Assessment assess_final(const Config& config, const RunState& state) {
+  const BestConfig& best = config.save_best;
+  Assessment assessment = assess(read_learning_curve(RunFolder(config.save_folder).metrics()),
+                                 state.best ? state.best->step : state.progress.step, best.metric, best.mode);
+  // A callback has ended this run, and would end a longer one too.
+  if (state.progress.ended_early && assessment.finding == Assessment::Finding::still_improving)
+    assessment.finding = Assessment::Finding::none;
+  return assessment;
+}
+
 }  // namespace
+
+RunState read_final_state(const RunFolder& folder) {
+  return parse_run_state(read_record(folder.final_model()), folder.final_model()).value();
+}
 
 fs::path try_writing_report(const RunFolder& folder) {
   try {
@@ -62,11 +77,12 @@ void MetricsLogger::evaluation(std::int64_t step, const Scores& scores, const st
 void MetricsLogger::close(std::int64_t step, bool finished) {
   metrics_.sync();
   if (finished) {
-    const RunState final_state =
-        parse_run_state(read_record(folder_.final_model()), folder_.final_model()).value();
+    const RunState final_state = read_final_state(folder_);
     const std::int64_t model_step = final_state.best ? final_state.best->step : step;
     if (model_step != step) console_.replace_scores(model_step, read_scores(folder_.metrics(), model_step));
-    console_.finish(step, folder_.final_model(), try_writing_report(folder_));
+    const Assessment assessment = assess_final(config_, final_state);
+    console_.finish(step, folder_.final_model(), try_writing_report(folder_), assessment.changes);
+    for (const std::string& line : advise(assessment, config_)) log::info("{}", line);
   }
   trackers_.close(finished ? Outcome::finished : Outcome::stopped);
 }

@@ -40,6 +40,9 @@ class MetricsLogger {
   SpikeDetector spikes_;
 };
 
+/// The record of a final/ that is known to be intact.
+RunState read_final_state(const RunFolder& folder);
+
 /// Returns the report's path, or warns and returns an empty one.
 fs::path try_writing_report(const RunFolder& folder);
 

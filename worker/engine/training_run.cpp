@@ -151,7 +151,9 @@ void read_first_state(const RunPlan& plan, Snapshot& snapshot, Loaded which) {
       .best = {},
       .components = {},
       .callbacks = start.state.callbacks,
-      .reading = workload.data.schema};
+      .reading = workload.data.schema,
+      .base_model =
+          start.kind == ResumePoint::Kind::fresh ? workload.card.base_model : start.state.base_model};
   if (start.kind == ResumePoint::Kind::fresh) {
     if (!config.load_path.empty()) log::info("Starting from the weights in {}", config.load_path);
     storage.load_first_weights(snapshot.weights);

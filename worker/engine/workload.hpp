@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/worker.hpp"
+#include "worker/card/model_card.hpp"
 #include "worker/checkpoint/resume_point.hpp"
 #include "worker/checkpoint/snapshot.hpp"
 #include "worker/data/batch_plan.hpp"
@@ -114,6 +115,7 @@ struct Workload {
   /// Set if Objective::losses() cannot give them: each sample's loss in a step that one rank has whole.
   std::function<at::Tensor(const Step&)> sample_losses{};
   PrepareObjective prepare_objective{};  ///< may be unset
+  ModelCard card{};  ///< with what is known before training; its `eval` is empty, or in the order of `data`'s
 };
 
 struct WorkloadRequest {

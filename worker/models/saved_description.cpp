@@ -114,6 +114,9 @@ json ModelDescription::saved_as(const std::string& class_name) const {
   saved["dtype"] = "float32";
   // Without one, `transformers` takes any large tokenizer for a faulty one of Mistral's.
   saved.emplace("transformers_version", "5.0.0");
+  // llama.cpp's converter reads GPT-2's length only under this older name.
+  if (saved.value("model_type", "") == "gpt2")
+    saved.emplace("n_ctx", saved.value("max_position_embeddings", saved.value("n_positions", json(1024))));
   spell_for_version_4(saved);
   return saved;
 }

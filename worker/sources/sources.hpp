@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,5 +25,9 @@ struct DataFile {
 /// `save_to_disk` folder keep their order. `loader`, such as "train_loader", is for messages. Several
 /// processes may call this at once.
 std::vector<DataFile> find_data_files(const SourceConfig& source, const std::string& loader, Purpose purpose);
+
+/// For an entry of `path` that find_data_files() has accepted: the id of its hub data set, unless it is
+/// local.
+std::optional<std::string> hub_id_of(const std::string& entry);
 
 }  // namespace lockstep

@@ -1,5 +1,5 @@
 lockstep_library(tasks
-  SOURCES class_weights.cpp inputs.cpp language_modelling.cpp model_source.cpp open_model.cpp predictor.cpp
+  SOURCES card_facts.cpp class_weights.cpp inputs.cpp language_modelling.cpp model_source.cpp open_model.cpp predictor.cpp
           ranking_scores.cpp registry.cpp storage.cpp workload.cpp
           causal_lm/fields.cpp causal_lm/generation.cpp causal_lm/predictor.cpp causal_lm/rows.cpp causal_lm/task.cpp
           classification/objective.cpp classification/predictor.cpp classification/scores.cpp classification/task.cpp
@@ -14,4 +14,4 @@ lockstep_library(tasks
           token_classification/tags.cpp token_classification/task.cpp
           user_module/objective.cpp user_module/workload.cpp
   PUBLIC lockstep::engine lockstep::models lockstep::tokenizer
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+  PRIVATE lockstep::sources Boost::headers nlohmann_json::nlohmann_json)

@@ -31,6 +31,16 @@ bool add_files(Repository& repository, const std::string& origin, std::span<cons
   return base && add_own_files(*base->repository, names, files);
 }
 
+/// Lockstep reads no tokenizer.model, but llama.cpp converts a SentencePiece vocabulary from it, so it goes
+/// along. Only a tokenizer with tokens for single bytes can have one, which spares the others a request.
+void add_tokenizer_files(Repository& repository, const std::string& origin, FileSet& files) {
+  add_files(repository, origin, Tokenizer::file_names(), files);
+  const auto described = files.find("tokenizer.json");
+  if (described == files.end() || described->second.find("<0x0A>") == std::string::npos) return;
+  const std::array<std::string, 1> name{"tokenizer.model"};
+  if (repository.contains(name.front())) add_own_files(repository, name, files);
+}
+
 /// Whether load_path is weights without a config.json, which only MosaicBERT and FlexBERT can start from.
 bool has_bare_weights(const Config& config) {
   const fs::path path = config.load_path;
@@ -81,9 +91,9 @@ FileSet read_small_files(const Config& config, Repository* model, const std::str
   if (tokenizer == "bytes") {
     files.merge(Tokenizer::bytes_files());
   } else if (!tokenizer.empty() && tokenizer != name) {
-    add_files(*open_repository(tokenizer, "main"), tokenizer, Tokenizer::file_names(), files);
+    add_tokenizer_files(*open_repository(tokenizer, "main"), tokenizer, files);
   } else if (model != nullptr) {
-    add_files(*model, name, Tokenizer::file_names(), files);
+    add_tokenizer_files(*model, name, files);
   } else {
     throw InputError("{} has only weights, so set model.pretrained_model_name or tokenizer_name",
                      config.load_path);

@@ -83,6 +83,9 @@ class Task : public RowSchema {
   virtual void extend(Workload& /*workload*/, const TaskContext& /*context*/,
                       const TaskParts& /*parts*/) const {}
 
+  /// For the model card: how Python loads and runs the trained model.
+  virtual ModelUsage usage(const TaskContext& /*context*/) const { return tensors_usage(); }
+
   // --dry-run
 
   /// What marks() points out, such as "the supervised tokens"; empty for nothing.

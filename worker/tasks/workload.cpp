@@ -9,6 +9,7 @@
 #include "worker/data/selection.hpp"
 #include "worker/models/language_model.hpp"
 #include "worker/prompts/row_format.hpp"
+#include "worker/tasks/card_facts.hpp"
 #include "worker/tasks/storage.hpp"
 #include "worker/tasks/task.hpp"
 
@@ -180,7 +181,10 @@ Workload make_task_workload(const WorkloadRequest& request) {
                     .prepare_objective = parts.prepare_objective};
   // A resumed run has its classes from the checkpoint, and only the record says who chose their order.
   workload.data.schema.sorted_classes |= request.start.state.reading.sorted_classes;
-  if (!request.evaluating) task.extend(workload, context, parts);
+  if (request.evaluating) return workload;
+  const bool is_on_hub = !workload.storage->commit().empty() || !request.start.state.model_commit.empty();
+  workload.card = card_of(context, is_on_hub);
+  task.extend(workload, context, parts);
   return workload;
 }
 

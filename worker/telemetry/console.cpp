@@ -117,11 +117,16 @@ void Console::replace_scores(std::int64_t step, const Metrics& metrics) {
   last_scores_[fmt::format("eval of final/ (step {})", step)] = describe_sets(metrics);
 }
 
-void Console::finish(std::int64_t step, const fs::path& model, const fs::path& report) {
+void Console::finish(std::int64_t step, const fs::path& model, const fs::path& report,
+                     std::span<const ScoreChange> changes) {
   bar_.reset();
   log::info("Finished after {} steps. The model is in {}", step, model.string());
   for (const auto& [title, sets] : last_scores_) {
     for (const std::string& set : sets) log::info("  {:<9}  {}", title, set);
+  }
+  for (const auto& [metric, before, after, is_worse] : changes) {
+    log::info("  change     {} {:.4f} before step 1, {:.4f} now{}", metric, before, after,
+              is_worse ? " (worse)" : "");
   }
   if (const Window& all = since_start_; all.seconds > 0) {
     log::info("  speed      {:.1f} samples/s  {:.0f} tokens/s  ({} in {})", all.samples / all.seconds,

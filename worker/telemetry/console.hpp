@@ -2,7 +2,7 @@
 
 #include "common/files.hpp"
 #include "common/progress_line.hpp"
-#include "worker/telemetry/metrics.hpp"
+#include "worker/telemetry/learning_curve.hpp"
 
 namespace lockstep {
 
@@ -27,7 +27,8 @@ class Console {
   /// Has the summary show this evaluation, which is of the model that is kept, and not the last.
   void replace_scores(std::int64_t step, const Metrics& metrics);
   /// Erases the bar and sums the run up. `report` is empty if none was written.
-  void finish(std::int64_t step, const fs::path& model, const fs::path& report);
+  void finish(std::int64_t step, const fs::path& model, const fs::path& report,
+              std::span<const ScoreChange> changes = {});
 
  private:
   struct Window {

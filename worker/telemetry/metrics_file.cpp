@@ -6,6 +6,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
+#include "common/activity.hpp"
 #include "common/json_line.hpp"
 #include "common/text.hpp"
 
@@ -36,6 +37,17 @@ std::pair<std::string, std::uintmax_t> last_row(const fs::path& path) {
   std::uintmax_t end = 0;
   for (std::string row; std::getline(rows, row) && !rows.eof(); last.swap(row)) end += row.size() + 1;
   return {last, end};
+}
+
+/// All but the step. Empty for a damaged row.
+Metrics parse_row(const std::string& row) {
+  const auto members = nlohmann::ordered_json::parse(row, nullptr, /*allow_exceptions=*/false);
+  Metrics metrics;
+  if (!members.is_object()) return metrics;
+  for (const auto& [name, value] : members.items()) {
+    if (name != "step") metrics.push_back({name, value.is_number() ? value.get<double>() : NAN});
+  }
+  return metrics;
 }
 
 }  // namespace
@@ -98,14 +110,19 @@ Metrics read_scores(const fs::path& path, std::int64_t step, const std::string& 
   std::string row;
   while (std::getline(rows, row) && !row.starts_with(start)) {
   }
-  const auto members = nlohmann::ordered_json::parse(row, nullptr, /*allow_exceptions=*/false);
   Metrics scores;
-  if (!rows || !members.is_object()) return scores;
-  for (const auto& [name, value] : members.items()) {
-    if (name.starts_with(kind + "/"))
-      scores.push_back({name.substr(name.find('/') + 1), value.is_number() ? value.get<double>() : NAN});
+  if (!rows) return scores;
+  for (const auto& [name, value] : parse_row(row)) {
+    if (name.starts_with(kind + "/")) scores.push_back({name.substr(name.find('/') + 1), value});
   }
   return scores;
+}
+
+void for_each_row(const fs::path& path, const std::function<void(std::int64_t step, Metrics row)>& visit) {
+  std::ifstream rows(path, std::ios::binary);
+  for (std::string row; std::getline(rows, row) && !rows.eof(); activity::tick()) {
+    if (const std::optional<std::int64_t> step = step_of(row)) visit(*step, parse_row(row));
+  }
 }
 
 bool ends_with_test(const fs::path& path) { return is_of(last_row(path).first, "test"); }

@@ -27,6 +27,9 @@ bool ends_with_test(const fs::path& path);
 /// names. Empty if it has none.
 Metrics read_scores(const fs::path& path, std::int64_t step, const std::string& kind = "eval");
 
+/// Visits the complete rows of a metrics.jsonl in order. A null is NaN.
+void for_each_row(const fs::path& path, const std::function<void(std::int64_t step, Metrics row)>& visit);
+
 /// metrics.jsonl: one JSON object per step and per evaluation.
 class MetricsFile {
  public:

@@ -171,7 +171,15 @@ void Tokenizer::protect_generic_class(FileSet& files) {
   auto model = nlohmann::ordered_json::parse(files.at("config.json"));
   json options = json::parse(files.at("tokenizer_config.json"));
   const std::string generic(class_name(TokenizerClass::generic));
-  if (model["model_type"] != "qwen2" || options["tokenizer_class"] != generic) return;
+  if (options["tokenizer_class"] != generic) return;
+  // llama.cpp's converter knows Phi-4's tokenizer by this name. Beside a Phi model, both versions of
+  // `transformers` still run tokenizer.json as written.
+  if (model["model_type"] == "phi3" && files.contains("tokenizer.json") &&
+      json::parse(files.at("tokenizer.json"))["decoder"]["type"] == "ByteLevel") {
+    options["tokenizer_class"] = "GPT2Tokenizer";
+    return write_options(options, files);
+  }
+  if (model["model_type"] != "qwen2") return;
   model["tokenizer_class"] = generic;
   files.at("config.json") = model.dump(2) + "\n";
   options.erase("tokenizer_class");

@@ -47,7 +47,8 @@ class Tokenizer {
   static void make_portable(FileSet& files, const std::string& origin, bool stands_alone = false);
 
   /// Beside a Qwen2 model, `transformers` 5 replaces any class that tokenizer_config.json names by Qwen2's,
-  /// but obeys config.json. This moves the generic class there. `files` are portable, and about to be saved.
+  /// but obeys config.json. This moves the generic class there. Beside a Phi model, it gives a byte-level
+  /// tokenizer the name that llama.cpp looks for. `files` are portable, and about to be saved.
   static void protect_generic_class(FileSet& files);
 
   /// Makes a byte-level tokenizer start each text with a space, so that a word alone has the tokens that it

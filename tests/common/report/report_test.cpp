@@ -81,6 +81,33 @@ TEST_F(Report, ShowsANullAsMissing) {
   EXPECT_THAT(html, AllOf(HasSubstr(R"(data-points="1,0.5")"), HasSubstr("<th>eval/pearson</th><td>–</td>")));
 }
 
+TEST_F(Report, HeadlinesTheMainMetricOfTheFinalModel) {
+  const std::string metrics =
+      R"({"step": 0, "eval/a/loss": 4, "eval/a/accuracy": 0.1, "eval/a/f1_macro": 0.2, "eval/a/samples": 9}
+{"step": 1, "eval/a/loss": 2, "eval/a/accuracy": 0.5, "eval/a/f1_macro": 0.6, "eval/a/samples": 9}
+{"step": 2, "eval/a/loss": 3, "eval/a/accuracy": 0.4, "eval/a/f1_macro": 0.3, "eval/a/samples": 9}
+{"step": 2, "test/loss": 1, "test/accuracy": 0.7, "test/f1_macro": 0.8}
+)";
+  EXPECT_THAT(page({run("last", metrics)}),
+              AllOf(HasSubstr("<strong>0.4</strong>Evaluation a/<wbr>accuracy<p>0.1 before step 1</p>"),
+                    HasSubstr("<strong>0.7</strong>Test accuracy")));
+  scratch.write("best/final/lockstep.json", R"({"progress": {"step": 2}, "best": {"step": 1}})");
+  EXPECT_THAT(page({run("best", metrics, "save_best: {metric: eval/a/f1_macro}\n")}),
+              AllOf(HasSubstr("<strong>0.6</strong>Evaluation"),
+                    HasSubstr("0.2 before step 1; best at step 1"), HasSubstr("<strong>0.8</strong>Test")));
+  EXPECT_THAT(page({run("none", step_row(1, 2))}), Not(HasSubstr("<strong>")));
+}
+
+TEST_F(Report, ShowsLongClassNamesWholeAndNumbersTheirColumns) {
+  const std::string name = "top_up_by_bank_transfer";
+  const std::string broken = "<th>top_<wbr>up_<wbr>by_<wbr>bank_<wbr>transfer</th>";
+  const RunFolder folder =
+      run("run", fmt::format(R"({{"step": 1, "eval/loss": 1, "eval/recall/{}": 0.5}})", name));
+  EventLog(folder, 0, 1).write_confusion(1, "eval", {"age", name}, {{{0, 0}, 3}, {{1, 0}, 1}});
+  EXPECT_THAT(page({folder}), AllOf(HasSubstr("<th title=\"" + name + "\">2</th>"),
+                                    HasSubstr(broken + "<th>2</th>"), HasSubstr(broken + "<td>0.5</td>")));
+}
+
 TEST_F(Report, TellsSetsFromClasses) {
   const report::RunHistory history = report::read_history(run(
       "run",

@@ -206,6 +206,13 @@ TEST(PortableTokenizer, NamesItsClassForAFolderWithoutAModel) {
   EXPECT_EQ(key_of(files, options, "tokenizer_class"), "BertTokenizer");
 }
 
+TEST(PortableTokenizer, HasTheNameThatLlamaCppExpectsOfAByteLevelOneBesidePhi) {
+  FileSet files = beside("phi3", Tokenizer::bytes_files());
+  Tokenizer::protect_generic_class(files);
+  EXPECT_EQ(key_of(files, options, "tokenizer_class"), "GPT2Tokenizer");
+  EXPECT_EQ(encode(files), encode(Tokenizer::bytes_files()));
+}
+
 TEST(PortableTokenizer, HasTheGenericClassInTheConfigOfAQwen2Model) {
   FileSet files = beside("qwen2", Tokenizer::bytes_files());
   Tokenizer::protect_generic_class(files);

@@ -54,6 +54,12 @@ TaskParts CausalLmTask::build(const TaskContext& context) const {
   return build_language_model(context, make_dataset, "use more rows");
 }
 
+ModelUsage CausalLmTask::usage(const TaskContext& context) const {
+  const bool chats = !context.inputs.model.tokenizer.chat_template().empty();
+  const std::string prompt = chats ? R"([{"role": "user", "content": "Hello"}])" : R"("Once")";
+  return pipeline_usage("text-generation", prompt + ", max_new_tokens=20", "AutoPeftModelForCausalLM");
+}
+
 TokenMarks CausalLmTask::marks(const TokenStore& store, std::int64_t row,
                                const Architecture& /*architecture*/) const {
   const std::span<const std::uint8_t> loss_mask = store.column(token_columns::loss_mask, row);

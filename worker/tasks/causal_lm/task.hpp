@@ -21,6 +21,7 @@ class CausalLmTask : public Task {
 
   void prepare(const Config& config, OpenedModel& model, Opening opening) const override;
   TaskParts build(const TaskContext& context) const override;
+  ModelUsage usage(const TaskContext& context) const override;
 
   std::string marks_meaning() const override { return "the supervised tokens"; }
   TokenMarks marks(const TokenStore& store, std::int64_t row,

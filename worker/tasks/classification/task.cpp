@@ -205,6 +205,23 @@ class ClassificationTask final : public Task {
             .files = std::move(files)};
   }
 
+  ModelUsage usage(const TaskContext& context) const override {
+    const LabelScheme& labels = context.inputs.labels;
+    const CorpusNotes& notes = context.inputs.data.train->corpus().notes();
+    const char* adapter = "AutoPeftModelForSequenceClassification";
+    if (has_queries(notes, labels)) {
+      return {"text-ranking", "sentence-transformers",
+              "from sentence_transformers import CrossEncoder\n\n"
+              "model = CrossEncoder(model_id)\n"
+              "print(model.predict([(\"A query\", \"A passage\")]))\n",
+              adapter};
+    }
+    const std::string input =
+        notes.texts == 2 ? R"({"text": "A text", "text_pair": "Another"})" : R"("A text")";
+    return pipeline_usage("text-classification", input + (labels.is_multi_label() ? ", top_k=None" : ""),
+                          adapter);
+  }
+
   std::string marks_meaning() const override { return "the token that the head reads"; }
   TokenMarks marks(const TokenStore& store, std::int64_t row,
                    const Architecture& architecture) const override {

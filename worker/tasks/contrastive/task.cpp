@@ -187,6 +187,15 @@ class ContrastiveTask final : public Task {
             .sample_losses = std::bind_front(&Contrastive::sample_losses, objective)};
   }
 
+  ModelUsage usage(const TaskContext& /*context*/) const override {
+    return {"sentence-similarity", "sentence-transformers",
+            "from sentence_transformers import SentenceTransformer\n\n"
+            "model = SentenceTransformer(model_id)\n"
+            "queries = model.encode_query([\"A query\"])\n"
+            "documents = model.encode_document([\"A passage\", \"Another\"])\n"
+            "print(model.similarity(queries, documents))\n"};
+  }
+
   TokenMarks marks(const TokenStore& store, std::int64_t row,
                    const Architecture& /*architecture*/) const override {
     TokenMarks marks;

@@ -102,6 +102,10 @@ class MlmTask final : public Task {
                                         config.mlm.long_documents == LongDocuments::split);
   }
 
+  ModelUsage usage(const TaskContext& /*context*/) const override {
+    return pipeline_usage("fill-mask", R"(f"This is a {pipe.tokenizer.mask_token}.")");
+  }
+
   TaskParts build(const TaskContext& context) const override {
     const auto make_dataset = [context](const TokenStore& store, bool trains) {
       const MlmConfig& mlm = context.config.mlm;

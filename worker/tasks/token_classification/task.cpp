@@ -155,6 +155,11 @@ class TokenClassificationTask final : public Task {
             .outcomes = objective->layout()};
   }
 
+  ModelUsage usage(const TaskContext& /*context*/) const override {
+    return pipeline_usage("token-classification", R"("A text", aggregation_strategy="first")",
+                          "AutoPeftModelForTokenClassification");
+  }
+
   std::string marks_meaning() const override { return "the words' first tokens"; }
   TokenMarks marks(const TokenStore& store, std::int64_t row,
                    const Architecture& /*architecture*/) const override {

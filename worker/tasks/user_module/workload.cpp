@@ -174,6 +174,7 @@ Workload make_module_workload(const std::function<Experiment(UserKeys&)>& make,
   workload.objective =
       make_module_objective(experiment, at::Device(device).type(), device.execution().product_type);
   workload.callbacks = experiment.callbacks;
+  workload.card.usage = tensors_usage();
   return workload;
 }
 
