@@ -1,5 +1,5 @@
 lockstep_library(tasks
-  SOURCES class_weights.cpp inputs.cpp language_modelling.cpp model_source.cpp open_model.cpp predictor.cpp
+  SOURCES card_facts.cpp class_weights.cpp inputs.cpp language_modelling.cpp model_source.cpp open_model.cpp predictor.cpp
           ranking_scores.cpp registry.cpp storage.cpp workload.cpp
           causal_lm/fields.cpp causal_lm/generation.cpp causal_lm/predictor.cpp causal_lm/rows.cpp causal_lm/task.cpp
           classification/objective.cpp classification/predictor.cpp classification/scores.cpp classification/task.cpp
