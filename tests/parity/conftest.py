@@ -98,9 +98,9 @@ def lockstep(build_dir, tmp_path):
 @pytest.fixture
 def probe(build_dir, tmp_path):
     def run(folder, **request):
-        """Returns the rows, and the folder of the stamped files."""
-        command = [build_dir / "tests/bin/prompts_probe", folder, tmp_path / "stamped"]
+        """Returns the rows, and the folder of the written files."""
+        command = [build_dir / "tests/bin/prompts_probe", folder, tmp_path / "written"]
         output = subprocess.check_output(command, input=json.dumps(request), text=True)
-        return json.loads(output), tmp_path / "stamped"
+        return json.loads(output), tmp_path / "written"
 
     return run

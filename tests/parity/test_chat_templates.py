@@ -247,7 +247,7 @@ def test_all_of_a_public_set_of_tool_chats_is_learned(
     tokenizer.chat_template = own[0] if own else None
     tokenizer.save_pretrained(tmp_path / "model")
     chats = json.loads(source.read_text())
-    rows, stamped = probe(
+    rows, written = probe(
         tmp_path / "model",
         format="sharegpt",
         chat_template="auto" if own else name,
@@ -255,7 +255,7 @@ def test_all_of_a_public_set_of_tool_chats_is_learned(
         tools=[chat["tools"] for chat in chats],
     )
     assert [row.get("error") for row in rows] == [None] * 300
-    tokenizer = AutoTokenizer.from_pretrained(stamped)
+    tokenizer = AutoTokenizer.from_pretrained(written)
     for row, chat in zip(rows[::15], chats[::15], strict=True):
         turns = [as_openai(turn) for turn in chat["conversations"]]
         tools = [{"type": "function", "function": made} for made in json.loads(chat["tools"])]

@@ -71,12 +71,12 @@ def test_the_recorded_jinja_texts_are_those_of_transformers():
 
 def test_a_chat_model_is_tuned_in_its_own_template(probe, hub_folder):
     chats = [*CHATS, chat("Two lines, please", "\n\nHere.")]
-    rows, stamped = probe(
+    rows, written = probe(
         hub_folder(SMOL), format="messages", rows=[[json.dumps(turns)] for turns in chats]
     )
     assert_follows_template(hub_folder(SMOL), rows, chats)
-    assert_follows_template(stamped, rows, chats)
-    assert_learns_to_stop(stamped, rows, chats)
+    assert_follows_template(written, rows, chats)
+    assert_learns_to_stop(written, rows, chats)
     rows, _ = probe(hub_folder(SMOL), format="alpaca", rows=[["Add.", "1, 2", "3"]])
     assert_follows_template(hub_folder(SMOL), rows, [chat("Add.\n\n1, 2", "3")])
 
@@ -88,13 +88,13 @@ def test_a_named_template_is_saved_as_it_was_trained(probe, hub_folder, tmp_path
     tokenizer.add_tokens(["<|im_start|>", "<|im_end|>", *LLAMA3_TOKENS], special_tokens=True)
     tokenizer.save_pretrained(tmp_path / "model")
     cells = [[json.dumps(turns)] for turns in CHATS]
-    rows, stamped = probe(tmp_path / "model", format="messages", chat_template=name, rows=cells)
+    rows, written = probe(tmp_path / "model", format="messages", chat_template=name, rows=cells)
     if name == "llama3":
-        assert_keeps_its_prompt(stamped, rows, CHATS)
+        assert_keeps_its_prompt(written, rows, CHATS)
     else:
-        assert_follows_template(stamped, rows, CHATS)
-    assert_learns_to_stop(stamped, rows, CHATS)
-    shutil.copytree(stamped, tmp_path / "saved")
+        assert_follows_template(written, rows, CHATS)
+    assert_learns_to_stop(written, rows, CHATS)
+    shutil.copytree(written, tmp_path / "saved")
     assert probe(tmp_path / "saved", format="messages", rows=cells)[0] == rows
 
 
@@ -109,11 +109,11 @@ def test_a_named_template_is_saved_as_it_was_trained(probe, hub_folder, tmp_path
 @pytest.mark.parametrize("model", [GPT2, LLAMA], ids=["gpt2", "llama"])
 def test_instructions_are_saved_as_a_template(probe, hub_folder, model, row_format, template, text):
     folder = hub_folder(model) if model == GPT2 else model
-    rows, stamped = probe(folder, format=row_format, template=template, rows=[["Say it:", "it"]])
+    rows, written = probe(folder, format=row_format, template=template, rows=[["Say it:", "it"]])
     tokenizer = AutoTokenizer.from_pretrained(folder)
     assert rows[0]["ids"] == [*tokenizer(text).input_ids, tokenizer.eos_token_id]
-    assert_follows_template(stamped, rows, [chat("Say it:", "it")])
-    assert_learns_to_stop(stamped, rows, [chat("Say it:", "it")])
+    assert_follows_template(written, rows, [chat("Say it:", "it")])
+    assert_learns_to_stop(written, rows, [chat("Say it:", "it")])
 
 
 @pytest.mark.parametrize(("name", "column"), [(GPT2, "text"), (SMOL, "prompt")])

@@ -169,8 +169,6 @@ std::optional<TokenId> Tokenizer::eos_id() const {
 
 std::optional<TokenId> Tokenizer::mask_id() const { return pipeline_->special_id("mask_token"); }
 
-std::optional<TokenId> Tokenizer::cls_id() const { return pipeline_->special_id("cls_token"); }
-
 std::optional<TokenId> Tokenizer::sep_id() const { return pipeline_->special_id("sep_token"); }
 
 const std::map<std::string, std::string>& Tokenizer::special_tokens() const {

@@ -112,7 +112,6 @@ class Tokenizer {
   /// The separator stands in if the files name no eos_token, as those of BERT do not.
   std::optional<std::int32_t> eos_id() const;
   std::optional<std::int32_t> mask_id() const;
-  std::optional<std::int32_t> cls_id() const;
   std::optional<std::int32_t> sep_id() const;
 
   /// The text of each special token that the files name, by its role, such as "unk_token".

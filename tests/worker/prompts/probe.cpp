@@ -1,4 +1,4 @@
-// Usage: prompts_probe FOLDER STAMPED_FOLDER < REQUEST
+// Usage: prompts_probe FOLDER OUTPUT_FOLDER < REQUEST
 // For tests/parity. The request is {template, chat_template, format, rows, tools}. For each row the answer
 // has `all` its token rows, the last one's ids and mask, and its prompt; or its error.
 #include <iostream>
@@ -14,7 +14,7 @@ namespace {
 
 using nlohmann::json;
 
-json answer(const fs::path& folder, const fs::path& stamped, const json& request) {
+json answer(const fs::path& folder, const fs::path& written, const json& request) {
   FileSet files;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (entry.path().extension() != ".safetensors") files[entry.path().filename()] = read_file(entry.path());
@@ -44,8 +44,8 @@ json answer(const fs::path& folder, const fs::path& stamped, const json& request
     }
   }
   prompter.write_chat_template(files, format);
-  fs::create_directories(stamped);
-  for (const auto& [name, content] : files) File::create(stamped / name).write(content);
+  fs::create_directories(written);
+  for (const auto& [name, content] : files) File::create(written / name).write(content);
   return rows;
 }
 

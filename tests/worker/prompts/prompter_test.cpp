@@ -92,7 +92,7 @@ class Prompts : public testing::Test {
   std::string error(const FileSet& files, RowFormat format, const Cells& cells) const {
     return test::input_error([&] { shown(files, format, cells); });
   }
-  FileSet stamped(FileSet files, RowFormat format) const {
+  FileSet with_saved_template(FileSet files, RowFormat format) const {
     const Tokenizer tokenizer(files, "test");
     Prompter(config, tokenizer).write_chat_template(files, format);
     return files;
@@ -301,11 +301,11 @@ TEST_F(Prompts, APromptKnowsTheSpaceThatItLeftToTheResponse) {
   EXPECT_EQ(prompter.prompt(prompt, Cells{"q:"}).lead_in, "");
 }
 
-TEST_F(Prompts, StampedFilesEncodeAsBeforeAndStampNothingNew) {
+TEST_F(Prompts, SavedFilesEncodeAsBeforeAndSaveNothingNew) {
   for_each_case([&](const FileSet& files, RowFormat format, const Cells& cells) {
-    const FileSet saved = stamped(files, format);
+    const FileSet saved = with_saved_template(files, format);
     EXPECT_EQ(shown(saved, format, cells, "|"), shown(files, format, cells, "|"));
-    EXPECT_TRUE(stamped(saved, format) == saved);
+    EXPECT_TRUE(with_saved_template(saved, format) == saved);
     const Tokenizer before(files, "test");
     const Tokenizer after(saved, "test");
     EXPECT_EQ(Prompter(config, after).description(), Prompter(config, before).description());
@@ -316,24 +316,24 @@ TEST_F(Prompts, StampedFilesEncodeAsBeforeAndStampNothingNew) {
 
 TEST_F(Prompts, ALaterRunWithAutoTakesTheSavedLayout) {
   config.prompt_template = "Q {instruction}\nA: ";
-  const FileSet templated = stamped(metaspace(), alpaca);
+  const FileSet templated = with_saved_template(metaspace(), alpaca);
   config.prompt_template = "";
   config.chat_template = ChatTemplateName::chatml;
-  const FileSet chatml = stamped(byte_level(), messages);
+  const FileSet chatml = with_saved_template(byte_level(), messages);
   config.chat_template = ChatTemplateName::automatic;
   EXPECT_EQ(shown(templated, messages, {chat({"q", "y"})}), "<s>▁Q▁q\nA:«▁y</s>»");
   EXPECT_EQ(shown(chatml, prompt, {"q", "y"}),
             "<|im_start|>userĊq<|im_end|>Ċ<|im_start|>assistantĊ«y<|im_end|>»Ċ");
-  EXPECT_EQ(shown(stamped(byte_level(), alpaca), prompt, {"q", "y"}),
+  EXPECT_EQ(shown(with_saved_template(byte_level(), alpaca), prompt, {"q", "y"}),
             "###ĠInstruction:ĊqĊĊ###ĠResponse:Ċ«y<e>»");
 }
 
-TEST_F(Prompts, StampingKeepsTheModelsGenerationSettingsAndReachesItsJinjaFile) {
+TEST_F(Prompts, SavingATemplateKeepsTheModelsGenerationSettingsAndReachesItsJinjaFile) {
   FileSet files = byte_level();
   files["generation_config.json"] = R"({"eos_token_id": 0, "top_k": 7})";
   files["chat_template.jinja"] = models_template;
   config.chat_template = ChatTemplateName::chatml;
-  files = stamped(files, messages);
+  files = with_saved_template(files, messages);
   EXPECT_EQ(json::parse(files["generation_config.json"]),
             json::parse(R"({"eos_token_id": [2, 0], "top_k": 7, "pad_token_id": 0})"));
   EXPECT_THAT(Tokenizer(files, "test").chat_template(), HasSubstr(R"(<|im_start|>assistant\n)"));

@@ -13,7 +13,7 @@ using testing::IsSupersetOf;
 
 TEST(SpecialTokens, BytesHasThoseOfEveryTask) {
   const Tokenizer tokenizer(Tokenizer::bytes_files(), "bytes");
-  EXPECT_EQ(tokenizer.cls_id(), 1);
+  EXPECT_EQ(tokenizer.id_of(tokenizer.special_tokens().at("cls_token")), 1);
   EXPECT_EQ(tokenizer.sep_id(), 2);
   EXPECT_EQ(tokenizer.eos_id(), 2);
   EXPECT_EQ(tokenizer.mask_id(), 3);
