@@ -167,7 +167,7 @@ void shorten_names(std::vector<DataFile>& files) {
 
 std::optional<std::string> hub_id_of(const std::string& entry) {
   const std::string id = entry.substr(entry.starts_with(hub_prefix) ? hub_prefix.size() : 0);
-  return !is_there(entry) && hub::is_repository_id(id) ? std::optional(id) : std::nullopt;
+  return !may_exist(entry) && hub::is_repository_id(id) ? std::optional(id) : std::nullopt;
 }
 
 std::vector<DataFile> find_data_files(const SourceConfig& source, const std::string& loader,
