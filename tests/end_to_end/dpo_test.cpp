@@ -51,6 +51,20 @@ TEST_F(Dpo, APairWhosePromptFillsTheLengthDoesNotCount) {
     EXPECT_NEAR(last(metric), last(metric, "expected"), 1e-4) << metric;
 }
 
+TEST_F(Dpo, PairsWithOneAnswerAreNamedAndRefusedIfTheyAreMost) {
+  const std::string same = R"({"prompt": "river", "chosen": " a", "rejected": " a"})";
+  scratch.write("more.jsonl", read_file(scratch / "answers.jsonl") + same);
+  EXPECT_THAT(train(task("dpo", "gpt2", "more.jsonl", "answers.jsonl") + Words{"--dry-run"}),
+              AllOf(HasSubstr("the same in 1 of 31 pairs"), HasSubstr("more.jsonl:31"),
+                    HasSubstr("read: text from 'chosen' and 'rejected' and 'prompt'")));
+  std::string start;
+  for (int word = 0; word < 50; ++word) start += " river";
+  scratch.write("cut.jsonl",
+                fmt::format(R"({{"prompt": "a", "chosen": "{0} b", "rejected": "{0} c"}})", start));
+  expect_refusal(task("dpo", "gpt2", "cut.jsonl", "answers.jsonl"),
+                 "the same up to max_seq_len in 1 of 1 pair");
+}
+
 TEST_F(Dpo, PredictLaysAPromptOutAsTrainingDid) {
   scratch.write("asked.jsonl", R"({"Context": "the old river", "chosen": " a", "rejected": " b"})");
   scratch.write("turns.jsonl", R"({"prompt": [{"role": "user", "content": "the old river"}], )"

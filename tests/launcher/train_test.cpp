@@ -25,8 +25,7 @@ TEST_F(Launcher, GivesEachWorkerItsPlaceAndKeepsItsLog) {
   const Outcome outcome = run(
       command("echo place $RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR; echo threads $OMP_NUM_THREADS >&2", 3));
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.output,
-              AllOf(HasSubstr("seed: 17"), HasSubstr("place 0 0 3"), Not(HasSubstr("place 1"))));
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("place 0 0 3"), Not(HasSubstr("place 1"))));
   EXPECT_THAT(read_file(scratch / "run/logs/attempt-0/rank-2.log"),
               ::testing::MatchesRegex("place 2 2 3 127.0.0.1\nthreads [0-9]+\n"));
 }

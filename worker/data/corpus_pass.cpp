@@ -28,8 +28,10 @@ std::string describe_reading(const FileSummary& file, const RowShape& shape) {
   if (file.sample_by) return fmt::format("a text from each {}", *file.sample_by);
   if (!file.label_column.empty())
     return fmt::format("words from '{}', tags from '{}'", join(file.field_columns), file.label_column);
-  if (shape.format == RowFormat::text)
-    return fmt::format("text from '{}'", join(file.text_columns, "' and '"));
+  if (shape.format == RowFormat::text) {
+    return fmt::format("text from '{}'",
+                       join(file.text_columns.empty() ? file.field_columns : file.text_columns, "' and '"));
+  }
   return fmt::format("{} rows from '{}'", name_of(shape.format), join(file.field_columns, "', '"));
 }
 

@@ -95,8 +95,9 @@ void report_rows(const LoaderConfig& loader, const TokenStore& store, const Labe
   if (const std::int64_t idle = store.unsupervised_rows(); idle > 0 && idle < store.rows()) {
     std::int64_t first = 0;
     while (store.supervised(first) > 0) ++first;
-    log::warning("{}: {} ({}) with no supervised token within max_seq_len; the first is {}", title,
-                 counted(idle, "row"), percent(idle, store.rows()), printable(store.place(first)));
+    log::warning("{}: {} ({}) with no supervised token{}; the first is {}", title, counted(idle, "row"),
+                 percent(idle, store.rows()), store.is_truncated(first) ? " within max_seq_len" : "",
+                 printable(store.place(first)));
   }
   if (const Skipped skipped = store.skipped(); skipped.rows > 0 && !is_held_out)
     log::warning("{}: skipped {}; the first is {}", title, counted(skipped.rows, "bad row"),

@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "worker/table/bad_row.hpp"
+#include "worker/table/columns.hpp"
 #include "worker/text/utf8.hpp"
 
 namespace lockstep::prompts {
@@ -75,8 +76,12 @@ void read_written_calls(Json& item, Json written, std::size_t number) {
 /// Leaves a turn's calls under `tool_calls`, whichever key had them.
 void gather_calls(Json& item, const std::string& role, std::size_t number) {
   Json calls = Json::array();
-  for (const char* key : {"tool_calls", "function_call"}) {
-    if (!item.contains(key)) continue;
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : item.items()) {
+    if (is_one_of(table::column_key(key), {"toolcalls", "toolcall", "functioncalls", "functioncall"}))
+      keys.push_back(key);
+  }
+  for (const std::string& key : keys) {
     if (role != "assistant")
       throw BadRow("turn {} has '{}', but only the assistant calls tools", number, key);
     for (Json& call : read_calls(item[key], number)) calls.push_back(std::move(call));
@@ -85,6 +90,16 @@ void gather_calls(Json& item, const std::string& role, std::size_t number) {
   if (!calls.empty()) item["tool_calls"] = std::move(calls);
   if (item.contains("tool_call_id") && role != "tool")
     throw BadRow("turn {} has a 'tool_call_id', but not the role 'tool'; {}", number, how_to_ignore);
+}
+
+/// An answer without text or calls has probably put them under a key that no template reads.
+void refuse_hidden_answer(const Json& item, std::size_t number) {
+  for (const auto& [key, value] : item.items()) {
+    if (value.is_structured() && !value.empty()) {
+      throw BadRow("turn {} has no text and no 'tool_calls', but '{}', which would not be learned; {}",
+                   number, excerpt(key), how_to_ignore);
+    }
+  }
 }
 
 /// Other keys stay, for a template that reads them. Parquet gives every turn every key, so empty ones go.
@@ -117,6 +132,8 @@ Json read_turn(const Json& given, std::size_t number, std::span<const std::strin
   if (content.is_array()) content = join_parts(content, number);
   if (!content.is_string()) throw BadRow("turn {} has no text under '{}'", number, said);
   item[said] = content;
+  if (role == "assistant" && is_empty_text(content) && !item.contains("tool_calls"))
+    refuse_hidden_answer(item, number);
   item.update(turn(role, content.get<std::string>()));
   return item;
 }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/json_nesting.hpp"
+#include "common/text.hpp"
 #include "worker/prompts/jinja/printing.hpp"
 #include "worker/table/bad_row.hpp"
 #include "worker/text/utf8.hpp"
@@ -69,6 +70,20 @@ Json as_function(Json item) {
   return function.contains("name") && function["name"].is_string() ? item : Json();
 }
 
+/// Moves a call's arguments to `arguments`, from where Llama 3, LangChain, Gemini or Anthropic has them.
+void find_arguments(Json& function, std::size_t number) {
+  for (const char* key : {"parameters", "args", "input"}) {
+    if (!function.value("arguments", Json()).is_null() || !function.contains(key)) continue;
+    function["arguments"] = Json(function[key]);
+    function.erase(key);
+  }
+  if (!function.value("arguments", Json()).is_null()) return;
+  for (const auto& [key, value] : function.items()) {
+    if (!is_one_of(key, {"name", "id", "type", "index"}) && !value.empty() && !is_empty_text(value))
+      throw table::BadRow("turn {} has a tool call with '{}' but no 'arguments'", number, excerpt(key));
+  }
+}
+
 }  // namespace
 
 bool is_empty_text(const Json& json) {
@@ -114,10 +129,7 @@ Json read_calls(Json calls, std::size_t number) {
                           number, excerpt(call.dump()));
     }
     Json& function = read["function"];
-    if (!function.contains("arguments") && function.contains("parameters")) {  // as Llama 3 writes them
-      function["arguments"] = Json(function["parameters"]);
-      function.erase("parameters");
-    }
+    find_arguments(function, number);
     const Json given = function["arguments"];
     Json arguments = given.is_null() || is_empty_text(given) ? Json::object()
                      : given.is_string()                     ? parse_json(given.get<std::string>())

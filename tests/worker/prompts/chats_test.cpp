@@ -91,6 +91,26 @@ TEST_F(Chats, ChatmlLaysOutToolsFromOpenAisFormAndShareGptsAlike) {
                              testing::EndsWith("</tool_response><|im_end|>\n<|im_start|>assistant\n")));
 }
 
+TEST_F(Chats, ACallInAnotherLibrarysSpellingIsLearnedWholeOrRefused) {
+  config.chat_template = ChatTemplateName::chatml;
+  const auto answering = [&](const std::string& keys) {
+    return learned(
+        {R"([{"role": "user", "content": "q"}, {"role": "assistant", "content": "", )" + keys + "}]"});
+  };
+  const Texts expected = answering(R"("tool_calls": [{"name": "f", "arguments": {"a": 1}}])");
+  EXPECT_THAT(expected.at(0), testing::HasSubstr(R"("arguments": {"a": 1})"));
+  for (const char* keys :
+       {R"("tool_calls": [{"name": "f", "args": {"a": 1}, "id": "x", "type": "tool_call"}])",
+        R"("tool_calls": [{"function": {"name": "f", "arguments": null, "input": {"a": 1}}}])",
+        R"("tool_call": {"name": "f", "parameters": {"a": 1}})",
+        R"("toolCalls": [{"name": "f", "arguments": {"a": 1}}])"})
+    EXPECT_EQ(answering(keys), expected) << keys;
+  expect_bad([&] { answering(R"("tool_calls": [{"name": "f", "params": {"a": 1}}])"); },
+             "'params' but no 'arguments'");
+  expect_bad([&] { answering(R"("actions": [{"name": "f"}])"); },
+             "but 'actions', which would not be learned");
+}
+
 TEST_F(Chats, ACallTakesTheFormThatTheTemplateReads) {
   use(
       calling("{% for c in m.tool_calls if m.content is none %}{{ c.id + c.function.name + "

@@ -1,7 +1,10 @@
 #include "worker/tasks/causal_lm/task.hpp"
 
 #include "common/errors.hpp"
+#include "common/log.hpp"
+#include "common/text.hpp"
 #include "worker/data/corpus_reader.hpp"
+#include "worker/data/report.hpp"
 #include "worker/data/synthetic.hpp"
 #include "worker/sources/sources.hpp"
 #include "worker/table/columns.hpp"
@@ -11,6 +14,26 @@
 
 namespace lockstep {
 namespace {
+
+/// A pair whose answers have the same tokens has no gradient. It still counts in the mean, as in TRL.
+void check_answers_differ(const TokenStore& store) {
+  std::int64_t same = 0;
+  std::int64_t first = 0;
+  bool is_cut = false;
+  for (std::int64_t row = 0; row < store.rows(); ++row) {
+    const auto ids = store.ids(row);
+    const std::size_t middle = std::ranges::count(store.column(dpo::is_rejected, row), 0);
+    if (store.supervised(row) == 0 || !std::ranges::equal(ids.first(middle), ids.subspan(middle))) continue;
+    if (same++ == 0) first = row;
+    is_cut = is_cut || store.is_truncated(row);
+  }
+  if (same == 0) return;
+  const std::string finding = fmt::format(
+      "train_loader: the two answers are the same{} in {} of {}, which teaches nothing; the first is {}",
+      is_cut ? " up to max_seq_len" : "", same, counted(store.rows(), "pair"), printable(store.place(first)));
+  if (2 * same > store.rows()) throw InputError("{}", finding);
+  log::warning("{}", finding);
+}
 
 /// A causal language model learns to prefer one answer to another.
 class DpoTask final : public CausalLmTask {
@@ -56,7 +79,8 @@ class DpoTask final : public CausalLmTask {
 
   TaskParts build(const TaskContext& context) const override {
     const auto references = std::make_shared<dpo::References>(context.inputs.model.files);
-    const auto make_dataset = [references](const TokenStore& store, bool /*trains*/) {
+    const auto make_dataset = [references](const TokenStore& store, bool trains) {
+      if (trains) check_answers_differ(store);
       return std::make_shared<dpo::PreferenceDataset>(store, references);
     };
     TaskParts parts = build_language_model(context, make_dataset, "raise max_seq_len");
