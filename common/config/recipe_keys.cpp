@@ -36,7 +36,9 @@ void declare_scheduler(Keys& keys, SchedulerConfig& s) {
   keys.add("scheduler.t_decay", &s.t_decay, "0.1dur", "The rate falls over this time at the end.")
       .only_with("scheduler.name: warmup_stable_decay",
                  [&s] { return s.name == SchedulerName::warmup_stable_decay; });
-  keys.add("scheduler.alpha_f", &s.alpha_f, "0", "The final rate, as a share of the peak.")
+  keys.add("scheduler.alpha_f", &s.alpha_f, "0",
+           "The final rate, as a share of the peak. `warmup_stable_decay` defaults to 0.1, and `exponential` "
+           "needs one.")
       .at_least(0)
       .only_with("a scheduler.name that decays",
                  [&s] { return s.name != SchedulerName::constant_with_warmup; });

@@ -97,8 +97,8 @@ const std::vector<Flag>& own_flags() {
       {"dry-run",
        {Command::train, Command::sweep},
        "",
-       "print the resolved config, the batch split and a memory estimate, or a sweep's settings; train and "
-       "write nothing"},
+       "print the resolved config, the batch split and a memory estimate, or a sweep's settings; train "
+       "nothing, and write no run folder"},
       {"step", {Command::inspect}, "N", "the step, from 1"},
       {"replay",
        {Command::inspect},

@@ -24,9 +24,10 @@ int count_workers(const std::optional<std::string>& flag, bool training, bool us
   if ((text == "gpu" || text == "auto") && gpus > 0) return gpus;
   if (text == "gpu") {
     throw InputError("--nproc-per-node gpu: {}",
-                     use_gpus          ? "no NVIDIA GPU is visible on " + host_name()
-                     : is_cuda_build() ? "the config has device: cpu"
-                                       : "this build has no GPU support; `make cuda` makes one that has");
+                     use_gpus ? "no NVIDIA GPU is visible on " + host_name()
+                     : is_cuda_build()
+                         ? "the config has device: cpu"
+                         : "this build has no GPU support; `make install-cuda` installs one that has");
   }
   if (parse_number(text)) return to_integer(text, "--nproc-per-node", 1, most_workers);
   if (text != "cpu" && text != "auto")

@@ -20,7 +20,7 @@ namespace lockstep {
 namespace {
 
 std::string why_no_gpu() {
-  if (!is_cuda_build()) return "this build has no GPU support; `make cuda` makes one that has";
+  if (!is_cuda_build()) return "this build has no GPU support; `make install-cuda` installs one that has";
   if (count_gpus() > 0) return fmt::format("CUDA cannot use the GPUs of {}; check nvidia-smi", host_name());
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return fmt::format("no NVIDIA GPU is visible on {}{}", host_name(),

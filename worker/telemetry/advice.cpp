@@ -18,6 +18,17 @@ std::string longer_and_faster(const Config& config) {
                      rate_times(3, config), in_new_folder);
 }
 
+/// For a run that has gained nothing. Unless its loss has risen, the curves do not tell which way to go.
+std::string other_rate(const Assessment& assessment, const Config& config) {
+  const std::string advice =
+      assessment.has_diverged || assessment.changes.back().is_worse
+          ? fmt::format("The loss rose. Try a lower rate, such as {}", rate_times(0.1, config))
+          : fmt::format("The rate may be too low or too high. Try {} or {}", rate_times(10, config),
+                        rate_times(0.1, config));
+  return fmt::format("{}, {}. Check too that the evaluation rows are like the training rows.", advice,
+                     in_new_folder);
+}
+
 }  // namespace
 
 std::vector<std::string> advise(const Assessment& assessment, const Config& config) {
@@ -26,18 +37,15 @@ std::vector<std::string> advise(const Assessment& assessment, const Config& conf
     case Assessment::Finding::none:
       break;
     case Assessment::Finding::worse:
-      return {
-          fmt::format("The model is worse than before training, by {}.", metric),
-          assessment.better_step > 0
-              ? fmt::format(
-                    "It was better after step {}. Try a shorter max_duration or save_best.metric={}, {}.",
-                    assessment.better_step, metric, in_new_folder)
-              : fmt::format("Try a lower rate, such as {}, {}. Check too that the evaluation rows are like "
-                            "the training rows.",
-                            rate_times(0.2, config), in_new_folder)};
+      return {fmt::format("The model is worse than before training, by {}.", metric),
+              assessment.better_step > 0
+                  ? fmt::format(
+                        "It was better after step {}. Try a shorter max_duration or save_best.metric={}, {}.",
+                        assessment.better_step, metric, in_new_folder)
+                  : other_rate(assessment, config)};
     case Assessment::Finding::unchanged:
-      return {fmt::format("The model is no better than before training, by {}.", metric),
-              longer_and_faster(config)};
+      return {fmt::format("The model is hardly better than before training, by {}.", metric),
+              other_rate(assessment, config)};
     case Assessment::Finding::still_improving:
       return {fmt::format("The model was still improving fast when the run ended, by {}.", metric),
               longer_and_faster(config)};

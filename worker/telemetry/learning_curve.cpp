@@ -117,6 +117,18 @@ bool training_loss_falls_fast(const LearningCurve& curve, const std::vector<doub
          late_gain >= 3 * std::sqrt(middle.variance + late.variance) && evaluation_gain >= late_gain / 2;
 }
 
+/// Whether the loss has been well above where it began, as under a rate that is too high.
+bool has_diverged(const LearningCurve& curve, const Comparison& scores) {
+  const Evaluation* const start = scores.start();
+  const auto is_above_start = [&](const Evaluation* later) {
+    return scores.loss_gain(*start, *later) < -least_gain * value_in(*start, scores.main().loss());
+  };
+  if (start != nullptr && std::ranges::any_of(scores.all(), is_above_start)) return true;
+  constexpr double clear_rise = 1.5;  // the first step is a single batch
+  return !curve.steps.empty() &&
+         mean_loss(curve, shares_of_training(curve), 0).mean > clear_rise * curve.steps.front().loss;
+}
+
 /// The metric that was still improving fast at the run's end, or nothing.
 std::string find_fast_metric(const LearningCurve& curve, const Comparison& scores) {
   const std::vector<double> shares = shares_of_training(curve);
@@ -191,22 +203,27 @@ Assessment assess(const LearningCurve& curve, std::int64_t model_step, const std
   const MainMetric& main = scores.main();
   Assessment result;
   result.metric = main.name;
+  result.has_diverged = has_diverged(curve, scores);
+  // A loss that falls back from a rise is no reason to train harder.
+  const std::string fast = result.has_diverged ? "" : find_fast_metric(curve, scores);
   if (const Evaluation* const start = scores.start()) {
     const double gain = scores.gain(*start, *model);
     const ScoreChange change = change_of(scores, main.name, gain);
     result.changes = {change};
-    if (main.name != main.loss())
-      result.changes.push_back(change_of(scores, main.loss(), scores.loss_gain(*start, *model)));
+    const bool is_score = main.name != main.loss();
+    if (is_score) result.changes.push_back(change_of(scores, main.loss(), scores.loss_gain(*start, *model)));
     const bool is_perfect = main.mode == MetricMode::max && change.after == 1;
+    // A model that has collapsed to one answer moves its loss, and its score only by chance.
+    const bool may_have_collapsed = is_score && (result.has_diverged || !fast.empty());
     if (change.is_worse) {
       result.finding = Assessment::Finding::worse;
       result.better_step = best_step_above_start(scores);
-    } else if (gain <= rounding_of(change.before) && !is_perfect) {
+    } else if (gain <= (may_have_collapsed ? 2 * scores.noise() : rounding_of(change.before)) &&
+               !is_perfect) {
       result.finding = Assessment::Finding::unchanged;
     }
   }
-  if (result.finding != Assessment::Finding::none) return result;
-  if (const std::string fast = find_fast_metric(curve, scores); !fast.empty()) {
+  if (result.finding == Assessment::Finding::none && !fast.empty()) {
     result.finding = Assessment::Finding::still_improving;
     result.metric = fast;
   }

@@ -36,13 +36,14 @@ struct Assessment {
   enum class Finding {
     none,
     worse,           ///< than before step 1, by the main metric
-    unchanged,       ///< likewise
+    unchanged,       ///< hardly better than then
     still_improving  ///< fast, at the end
   };
 
   std::string metric;                ///< that the finding is about
   std::vector<ScoreChange> changes;  ///< of the main metric and the loss, if step 0 has these rows
   Finding finding = Finding::none;
+  bool has_diverged = false;     ///< the loss has been well above where it began
   std::int64_t better_step = 0;  ///< for `worse`: the best of the steps that beat the start, if any did
 };
 

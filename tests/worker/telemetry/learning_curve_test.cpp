@@ -111,6 +111,8 @@ TEST(Assessment, GoesByTheTrainingLossWhereEvaluationsAreFew) {
   EXPECT_EQ(finding_of(decaying_run(100, {{0, 4, 0.1}, {100, 2.1, 0.5}}, levelling)), Finding::none);
   EXPECT_EQ(finding_of(decaying_run(100, {{40, 2.8, 0.3}, {100, 2.1, 0.5}}, steady)),
             Finding::still_improving);
+  const auto recovering = [](double spent) { return spent == 0 ? 4 : 8 - 6 * spent; };
+  EXPECT_EQ(finding_of(decaying_run(100, {{0, 4, 0.1}, {100, 2.1, 0.5}}, recovering)), Finding::none);
   // Rows that are learned by heart, and a run with nothing to rule that out.
   EXPECT_EQ(finding_of(decaying_run(100, {{0, 4, 0.1}, {100, 3.9, 0.2}}, steady)), Finding::none);
   EXPECT_EQ(finding_of(decaying_run(100, {{100, 2.1, 0.5}}, steady)), Finding::none);
@@ -163,11 +165,25 @@ TEST(Advice, NamesTheSettingsToTry) {
       advice({{0, 4, 0}, {50, 3, 0.2}, {150, 2, 0.4}}),
       ElementsAre(HasSubstr("still improving fast"), HasSubstr("max_duration=9ep optimizer.lr=0.00015")));
   EXPECT_THAT(advice({{0, 1, 0.8}, {150, 2, 0.4}}),
-              ElementsAre(HasSubstr("worse than before training"), HasSubstr("optimizer.lr=1e-05")));
+              ElementsAre(HasSubstr("worse than before training"), HasSubstr("optimizer.lr=5e-06")));
   EXPECT_THAT(
       advice({{0, 1, 0.8}, {50, 1, 0.9}, {150, 2, 0.4}}),
       ElementsAre(HasSubstr("worse"), testing::ContainsRegex("step 50.*save_best.metric=eval/accuracy")));
   EXPECT_THAT(advice({{0, 4, 0}, {50, 1, 0.9}, {150, 1, 0.9}}), testing::IsEmpty());
+
+  // The demo at the rates 0.1, 0.03 and 1e-5. At the first two it answers with one class.
+  EXPECT_THAT(advice({{0, 1.2294, 0.32, 200},
+                      {38, 1.2047, 0.35, 200},
+                      {76, 1.3835, 0.33, 200},
+                      {150, 1.104, 0.35, 200}}),
+              ElementsAre(HasSubstr("hardly better"), HasSubstr("Try a lower rate")));
+  EXPECT_THAT(advice({{0, 1.2294, 0.32, 200},
+                      {38, 1.2133, 0.32, 200},
+                      {76, 1.1889, 0.33, 200},
+                      {150, 1.1095, 0.35, 200}}),
+              ElementsAre(HasSubstr("hardly better"), HasSubstr("too low or too high")));
+  EXPECT_THAT(advice({{0, 1.2294, 0.32, 200}, {76, 1.1401, 0.25, 200}, {150, 1.1245, 0.175, 200}}),
+              ElementsAre(HasSubstr("worse"), HasSubstr("too low or too high")));
 }
 
 }  // namespace

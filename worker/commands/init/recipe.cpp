@@ -43,7 +43,7 @@ void suggest_batches(ConfigDraft& draft, const RecipeRules& rules, std::int64_t 
   if (draft.is_suggested("eval_loader.fraction")) {
     draft.suggest({"eval_loader.fraction",
                    one_digit(std::min(0.1, most_held_out / static_cast<double>(rows))),
-                   "held out of training; or name a file in `path`"});
+                   "held out of training; for a file, write `path: FILE` instead"});
   }
   draft.suggest({"eval_on_start", "true", "so that the summary can say what training gained"});
   draft.suggest({"scheduler.name", "linear_decay_with_warmup"});
