@@ -2,7 +2,6 @@
 
 import csv
 import html
-import json
 import re
 
 import pytest
@@ -59,9 +58,7 @@ def test_names_stay_text_in_yaml_and_in_markdown(lockstep, tmp_path):
     with data.open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label"), *[("river", it) for it in classes]])
     config = tasks.make_config("classification", "bert") | tasks.loaders(str(data), str(data))
-    run, _ = lockstep(
-        config | {"max_duration": "1ba"}, "run_name=" + json.dumps(name, ensure_ascii=False)
-    )
+    run, _ = lockstep(config | {"max_duration": "1ba"}, f"run_name={name}")
     card = ModelCard.load(run / "final" / "README.md")
     assert (card.data.model_name, card.data.license) == (name, None)
     assert card.data.eval_results[0].dataset_name == data.name

@@ -198,7 +198,6 @@ class TokenClassificationTask final : public Task {
   RecipeRules recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const override {
     return {.models = {"google-bert/bert-base-cased", "google-bert/bert-base-cased",
                        "google-bert/bert-base-multilingual-cased"},
-            .rate_scale = 0.2,
             .least_steps = 300,
             .metrics = {"f1", "accuracy"}};
   }
