@@ -80,6 +80,14 @@ TEST_F(InitRecipe, LowersTheRateForALargerModelAndRaisesItForLoraAndANewHead) {
       2e-5);
 }
 
+TEST_F(InitRecipe, RaisesTheRateAndSmoothsTheLabelsForManyClasses) {
+  const Words base = model_like("bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}});
+  EXPECT_EQ(recipe(labelled(400, 19), base).loss.label_smoothing, 0);
+  const Config many = recipe(labelled(400, 20), base);
+  EXPECT_EQ(many.optimizer.lr, 8e-5);
+  EXPECT_EQ(many.loss.label_smoothing, 0.1);
+}
+
 TEST_F(InitRecipe, FindsLongRowsAtTheEndOfTheFile) {
   std::string rows;
   for (int row = 0; row < 310; ++row) {

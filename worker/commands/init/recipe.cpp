@@ -132,10 +132,13 @@ class RecipeFitter {
   // Adam moves every weight by about the rate, so a wider or deeper model changes more in one step.
   void fit_rates(const Inputs& inputs) {
     constexpr double highest = 1e-3;
+    constexpr std::size_t many_classes = 20;  // to tell these apart, the body has to change more
     const Architecture& model = inputs.model.architecture;
     const bool has_lora = config().model.lora.enabled;
     const bool is_fresh = inputs.model.has_fresh_weights;
-    const double scale = is_fresh ? 1 : rules_.rate_scale * (has_lora ? 10 : 1);
+    const bool has_many_classes =
+        inputs.labels.kind == LabelKind::one && inputs.labels.classes.size() >= many_classes;
+    const double scale = is_fresh ? 1 : rules_.rate_scale * (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1);
     const double size = static_cast<double>(model.hidden_size) * std::sqrt(static_cast<double>(model.layers));
     draft_.suggest({"optimizer.lr", one_digit(std::min(highest, scale / size)),
                     fmt::format("for {}{} of width {}; lower it for a larger model",
@@ -147,6 +150,8 @@ class RecipeFitter {
     if (has_new_head && !has_lora && !is_fresh)
       draft_.suggest(
           {"optimizer.head_lr_factor", "10", "the output layer is new, and has the most to learn"});
+    if (has_many_classes)
+      draft_.suggest({"loss.label_smoothing", "0.1", "as some of so many classes will overlap"});
   }
 
   void fit_duration(std::int64_t steps_per_epoch, std::int64_t classes) {
