@@ -73,13 +73,25 @@ void read_written_calls(Json& item, Json written, std::size_t number) {
   item["tool_calls"] = read_calls(std::move(written), number);
 }
 
+bool is_calls_key(const std::string& key) {
+  return is_one_of(table::column_key(key), {"toolcalls", "toolcall", "functioncalls", "functioncall"});
+}
+
+/// As in LangChain's `additional_kwargs`.
+bool holds_calls(const Json& value) {
+  if (!value.is_object()) return false;
+  for (const auto& [key, inner] : value.items()) {
+    if (is_calls_key(key) && inner.is_structured() && !inner.empty()) return true;
+  }
+  return false;
+}
+
 /// Leaves a turn's calls under `tool_calls`, whichever key had them.
 void gather_calls(Json& item, const std::string& role, std::size_t number) {
   Json calls = Json::array();
   std::vector<std::string> keys;
   for (const auto& [key, value] : item.items()) {
-    if (is_one_of(table::column_key(key), {"toolcalls", "toolcall", "functioncalls", "functioncall"}))
-      keys.push_back(key);
+    if (is_calls_key(key)) keys.push_back(key);
   }
   for (const std::string& key : keys) {
     if (role != "assistant")
@@ -92,12 +104,12 @@ void gather_calls(Json& item, const std::string& role, std::size_t number) {
     throw BadRow("turn {} has a 'tool_call_id', but not the role 'tool'; {}", number, how_to_ignore);
 }
 
-/// An answer without text or calls has probably put them under a key that no template reads.
-void refuse_hidden_answer(const Json& item, std::size_t number) {
+/// For an answer without `tool_calls`, which may have its calls under a key that no template reads.
+void refuse_hidden_answer(const Json& item, bool has_text, std::size_t number) {
   for (const auto& [key, value] : item.items()) {
-    if (value.is_structured() && !value.empty()) {
-      throw BadRow("turn {} has no text and no 'tool_calls', but '{}', which would not be learned; {}",
-                   number, excerpt(key), how_to_ignore);
+    if (has_text ? holds_calls(value) : value.is_structured() && !value.empty()) {
+      throw BadRow("turn {} has no 'tool_calls', but '{}', which would not be learned; {}", number,
+                   excerpt(key), how_to_ignore);
     }
   }
 }
@@ -132,8 +144,8 @@ Json read_turn(const Json& given, std::size_t number, std::span<const std::strin
   if (content.is_array()) content = join_parts(content, number);
   if (!content.is_string()) throw BadRow("turn {} has no text under '{}'", number, said);
   item[said] = content;
-  if (role == "assistant" && is_empty_text(content) && !item.contains("tool_calls"))
-    refuse_hidden_answer(item, number);
+  if (role == "assistant" && !item.contains("tool_calls"))
+    refuse_hidden_answer(item, !is_empty_text(content), number);
   item.update(turn(role, content.get<std::string>()));
   return item;
 }

@@ -72,14 +72,15 @@ Json as_function(Json item) {
 
 /// Moves a call's arguments to `arguments`, from where Llama 3, LangChain, Gemini or Anthropic has them.
 void find_arguments(Json& function, std::size_t number) {
+  const auto has_data = [](const Json& it) { return !it.empty() && !is_empty_text(it); };
   for (const char* key : {"parameters", "args", "input"}) {
-    if (!function.value("arguments", Json()).is_null() || !function.contains(key)) continue;
-    function["arguments"] = Json(function[key]);
+    if (has_data(function.value("arguments", Json())) || !function.contains(key)) continue;
+    if (has_data(function[key])) function["arguments"] = Json(function[key]);
     function.erase(key);
   }
   if (!function.value("arguments", Json()).is_null()) return;
   for (const auto& [key, value] : function.items()) {
-    if (!is_one_of(key, {"name", "id", "type", "index"}) && !value.empty() && !is_empty_text(value))
+    if (!is_one_of(key, {"name", "id", "type", "index"}) && has_data(value))
       throw table::BadRow("turn {} has a tool call with '{}' but no 'arguments'", number, excerpt(key));
   }
 }

@@ -103,10 +103,17 @@ TEST_F(Chats, ACallInAnotherLibrarysSpellingIsLearnedWholeOrRefused) {
        {R"("tool_calls": [{"name": "f", "args": {"a": 1}, "id": "x", "type": "tool_call"}])",
         R"("tool_calls": [{"function": {"name": "f", "arguments": null, "input": {"a": 1}}}])",
         R"("tool_call": {"name": "f", "parameters": {"a": 1}})",
+        R"("tool_calls": [{"name": "f", "arguments": "", "args": {"a": 1}}])",
         R"("toolCalls": [{"name": "f", "arguments": {"a": 1}}])"})
     EXPECT_EQ(answering(keys), expected) << keys;
   expect_bad([&] { answering(R"("tool_calls": [{"name": "f", "params": {"a": 1}}])"); },
              "'params' but no 'arguments'");
+  expect_bad(
+      [&] {
+        learned({R"([{"role": "user", "content": "q"}, {"role": "assistant", "content": "so",
+      "additional_kwargs": {"tool_calls": [{"name": "f"}]}}])"});
+      },
+      "but 'additional_kwargs'");
   expect_bad([&] { answering(R"("actions": [{"name": "f"}])"); },
              "but 'actions', which would not be learned");
 }
