@@ -77,11 +77,14 @@ bool is_calls_key(const std::string& key) {
   return is_one_of(table::column_key(key), {"toolcalls", "toolcall", "functioncalls", "functioncall"});
 }
 
-/// As in LangChain's `additional_kwargs`.
+/// Whether a value has calls at any depth: under their usual key, as in LangChain's `additional_kwargs`, or
+/// in the shape of a name with arguments.
 bool holds_calls(const Json& value) {
-  if (!value.is_object()) return false;
+  if (!value.is_structured()) return false;
   for (const auto& [key, inner] : value.items()) {
     if (is_calls_key(key) && inner.is_structured() && !inner.empty()) return true;
+    if (is_one_of(key, {"arguments", "parameters", "args", "input"}) && value.contains("name")) return true;
+    if (holds_calls(inner)) return true;
   }
   return false;
 }

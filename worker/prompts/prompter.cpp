@@ -252,7 +252,7 @@ std::vector<std::int32_t> Prompter::template_tokens(RowFormat format) const {
 }
 
 std::string Prompter::description() const {
-  constexpr int version = 6;  // of the way in which rows become tokens
+  constexpr int version = 7;  // of the way in which rows become tokens
   const CausalLmConfig& config = layouts_->config;
   nlohmann::json parts =
       nlohmann::json::array({version, config.prompt_template, name_of(config.chat_template),

@@ -108,12 +108,14 @@ TEST_F(Chats, ACallInAnotherLibrarysSpellingIsLearnedWholeOrRefused) {
     EXPECT_EQ(answering(keys), expected) << keys;
   expect_bad([&] { answering(R"("tool_calls": [{"name": "f", "params": {"a": 1}}])"); },
              "'params' but no 'arguments'");
-  expect_bad(
-      [&] {
-        learned({R"([{"role": "user", "content": "q"}, {"role": "assistant", "content": "so",
-      "additional_kwargs": {"tool_calls": [{"name": "f"}]}}])"});
-      },
-      "but 'additional_kwargs'");
+  const auto saying_so = [&](const std::string& extra) {
+    return learned({R"([{"role": "user", "content": "q"}, {"role": "assistant", "content": "so", "extra": )" +
+                    extra + "}]"});
+  };
+  for (const char* calls : {R"({"tool_calls": [{"name": "f"}]})", R"([{"name": "f", "args": {"a": 1}}])",
+                            R"({"steps": [{"function": {"name": "f", "arguments": "{}"}}]})"})
+    expect_bad([&] { saying_so(calls); }, "but 'extra'");
+  EXPECT_EQ(saying_so(R"({"name": "a rater", "scores": [1, 2]})"), saying_so("null"));
   expect_bad([&] { answering(R"("actions": [{"name": "f"}])"); },
              "but 'actions', which would not be learned");
 }
