@@ -80,7 +80,7 @@ void declare_decoder_tasks(Keys& keys, Config& c) {
   reweight.add("tau", &r.tau, "1", "Each part multiplies `alpha` by this, and divides the rates by it.")
       .between(1e-6, 1e6);
   reweight.add("lr_weights", &r.lr_weights, "1.0e-2", "The peak rate of the sources' logits.").at_least(0);
-  reweight.add("lr_u", &r.lr_u, "0", "The peak rate of the second model. Unless set, `optimizer.lr`.")
+  reweight.add("lr_u", &r.lr_u, "auto", "The peak rate of the second model. `auto` is `optimizer.lr`.")
       .at_least(0);
 }
 

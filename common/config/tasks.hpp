@@ -81,7 +81,7 @@ struct ReweightConfig {
   double tau{};
   std::int64_t outer_iterations{};
   double lr_weights{};
-  double lr_u{};
+  std::optional<double> lr_u{};
 };
 
 struct TokenClassificationConfig {

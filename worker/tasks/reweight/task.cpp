@@ -85,7 +85,7 @@ class ReweightTask final : public CausalLmTask {
     ModelTensors& tensors = workload.tensors;
 
     const auto twin = std::make_shared<LanguageModel>(context.inputs.model.architecture, parts.model.get());
-    tensors.sets.push_back({tensors.trained.size(), settings.lr_u});
+    tensors.sets.push_back({tensors.trained.size(), settings.lr_u.value_or(context.config.optimizer.lr)});
     for (Parameter parameter : twin->parameters()) {
       for (std::string& name : parameter.names) name.insert(0, "u.");
       if (!parameter.frozen) tensors.trained.push_back(std::move(parameter));
