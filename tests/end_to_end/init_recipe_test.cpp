@@ -88,6 +88,51 @@ TEST_F(InitRecipe, RaisesTheRateAndSmoothsTheLabelsForManyClasses) {
   EXPECT_EQ(many.loss.label_smoothing, 0.1);
 }
 
+TEST_F(InitRecipe, WritesNothingForRowsThatTrainWouldRefuse) {
+  scratch.write("bad.tsv", read_file(scratch / labelled(1800, 77)) + "the river\t\n");
+  const Outcome refused = Job(scratch.path(), Words{"init", "bad.tsv"} + bert).wait();
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.errors(), ElementsAre(HasSubstr("bad.tsv:1802")));
+  EXPECT_FALSE(fs::exists(scratch / "bad.yaml"));
+  EXPECT_EQ(to_string(recipe("bad.tsv", bert + Words{"train_loader.on_bad_row=skip"}).max_duration), "10ep");
+}
+
+TEST_F(InitRecipe, FitsASampleAndNotItsFile) {
+  const Config sample = recipe(labelled(30'000, 2), bert + Words{"train_loader.max_rows=300"});
+  EXPECT_EQ(sample.global_train_batch_size, 16);
+  EXPECT_EQ(sample.eval_loaders.at(0).fraction, 0.1);
+}
+
+TEST_F(InitRecipe, NamesTheColumnsThatItLeavesOutAndNumbersThatItTakesForClasses) {
+  std::string rows = "\"a\ntitle\",text,label\n";
+  for (int row = 0; row < 60; ++row)
+    rows += fmt::format("t,the {},{}\n", join(Words(row, "a"), " "), 20 + row % 12);
+  scratch.write("ages.csv", rows);
+  recipe("ages.csv", bert);
+  EXPECT_THAT(read_file(scratch / "c.yaml"),
+              AllOf(HasSubstr("# not used: a"), HasSubstr("# 12 classes; for amounts")));
+}
+
+TEST_F(InitRecipe, SpeedsUpANewHeadForLargeLabelsAndRefusesThoseThatItCannotReach) {
+  scratch.write("marks.csv", "text,label\nthe mills,55.5\nthe river,60\nold stones,65\n");
+  EXPECT_EQ(recipe("marks.csv", bert).optimizer.head_lr_factor, 200);
+  scratch.write("prices.csv", "text,label\nthe mills,100000.5\nthe river,300000\nold stones,200000\n");
+  const Outcome refused = Job(scratch.path(), Words{"init", "prices.csv"} + bert).wait();
+  EXPECT_THAT(refused.errors(), ElementsAre(HasSubstr("which a new head cannot reach")));
+}
+
+TEST_F(InitRecipe, JudgesARerankerByItsRankingOnlyIfThereIsSomethingToRank) {
+  const auto metric = [&](int passages) {
+    std::string rows = "query,passage,label\n";
+    for (int row = 0; row < 40; ++row)
+      rows += fmt::format("the {},old {},{}\n", join(Words(row / passages, "a"), " "), row, row % 2);
+    scratch.write("rerank.csv", rows);
+    return recipe("rerank.csv", bert).save_best.metric;
+  };
+  EXPECT_EQ(metric(2), "eval/ndcg_at_10");
+  EXPECT_EQ(metric(1), "eval/auc");
+}
+
 TEST_F(InitRecipe, FindsLongRowsAtTheEndOfTheFile) {
   std::string rows;
   for (int row = 0; row < 310; ++row) {

@@ -58,6 +58,13 @@ TEST_F(Summary, TheCardHasNoPathAndRemembersTheModelThatTheRunStartedFrom) {
   EXPECT_FALSE(fs::exists(scratch / "run/set-aside-0"));
 }
 
+TEST_F(Summary, TheCardSaysHowATextIsJoinedAndCut) {
+  train({"max_duration=1ba", "max_seq_len=16", "train_loader.text_columns=[]",
+         "train_loader.text_template='{first} and {second}'"});
+  EXPECT_THAT(card(), AllOf(HasSubstr("truncation=True, max_length=16"),
+                            ::testing::ContainsRegex("trained on: .*first.* and .*second")));
+}
+
 TEST_F(Summary, ALaterTestGoesIntoTheCardUnlessTheUserHasEditedIt) {
   train({"max_duration=1ba"});
   // As a kill in the middle of writing the card leaves it.

@@ -131,7 +131,8 @@ TEST_F(TokenClassification, PredictsEntitiesByTheirCharactersAndReadsLongRowsWho
 }
 
 TEST_F(TokenClassification, IsRecognisedByInit) {
-  scratch.write("rows.jsonl", R"({"tokens": ["old", "river"], "labels": ["B-LOC", "O"]})");
+  scratch.write("rows.jsonl", R"({"tokens": ["old", "river"], "labels": ["B-LOC", "O"]}
+{"tokens": ["the", "mills"], "labels": ["B-LOC", "O"]})");
   for (const char* file : {"rows.jsonl", "tagged.conll"}) {
     fs::remove(scratch / "c.yaml");
     const Outcome outcome = Job(scratch.path(), {"init", file, "-o", "c.yaml",

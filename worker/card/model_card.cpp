@@ -110,6 +110,9 @@ std::string usage_text(const ModelCard& card) {
   if (card.usage.python.empty()) return "";
   return python_block("model_id = \"path/to/this/folder\"\n\n" + card.usage.python) +
          (card.usage.library.empty() ? "" : "\n`model_id` may also be this model's id on the hub.\n") +
+         (card.text_template.empty() ? ""
+                                     : "\nGive it texts in the form that it was trained on: " +
+                                           markdown::text(card.text_template) + "\n") +
          (card.has_adapter ? adapter_usage(card) : "");
 }
 

@@ -48,6 +48,7 @@ struct ModelCard {
   std::string architecture{};  ///< such as "BertForSequenceClassification, 77 classes"
   std::string task{};          ///< the config's name for it
   ModelUsage usage{};
+  std::string text_template{};  ///< that joined a row's columns into the model's input, if one did
 
   /// A hub id if there is a commit, and otherwise a folder's name. Empty for fresh weights, and unset if
   /// it is not known.

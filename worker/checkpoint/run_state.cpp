@@ -38,6 +38,7 @@ std::string format_run_state(const RunState& state) {
   json record = state;
   record["adapted"] = state.progress.adapted;
   if (state.best) record["best"] = *state.best;
+  if (state.best && state.best->loss) record["best"]["loss"] = *state.best->loss;
   if (state.base_model) record["base_model"] = *state.base_model;
   record["ended_early"] = state.progress.ended_early;
   if (!state.progress.block_updates.empty()) record["block_updates"] = state.progress.block_updates;
@@ -68,7 +69,11 @@ std::optional<RunState> parse_run_state(const std::string& text, const std::stri
         record.value("/reading/prompt_columns"_json_pointer, std::vector<std::string>());
     for (const auto& [key, digits] : record.value("callbacks", std::map<std::string, std::string>()))
       state.callbacks[key] = boost::algorithm::unhex(digits);
-    if (record.contains("best")) state.best = record.at("best").get<Best>();
+    if (record.contains("best")) {
+      const json& best = record.at("best");
+      state.best = best.get<Best>();
+      if (best.contains("loss")) state.best->loss = best.at("loss").get<double>();
+    }
     if (record.contains("base_model")) state.base_model = record.at("base_model").get<std::string>();
     return state;
   } catch (const json::exception&) {

@@ -38,7 +38,8 @@ struct Best {
   std::string metric;
   std::string mode;
   double value = 0;
-  std::string data{};  ///< the evaluation sets' fingerprint
+  std::string data{};            ///< the evaluation sets' fingerprint
+  std::optional<double> loss{};  ///< on the metric's set; older records lack it
 };
 
 /// How a run read its data, for `lockstep eval` and `predict` to do the same.

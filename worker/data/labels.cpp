@@ -124,6 +124,17 @@ void refuse_joined_labels(const std::vector<Sighting>& found, const std::string&
   }
 }
 
+/// Labels that hardly repeat are amounts, or from a wrong column.
+void refuse_unique_labels(const LabelScheme& scheme, const LabelEvidence& train) {
+  constexpr std::int64_t least_classes = 20;
+  const std::int64_t rows = train.label_stats.rows;
+  if (!scheme.is_sorted_here || scheme.outputs() < least_classes || 2 * scheme.outputs() <= rows) return;
+  throw InputError(
+      "{}: column '{}' has {} different labels in {} rows; check label_column, or set model.problem_type to "
+      "regression for amounts, or to single_label_classification for classes",
+      train.origin, train.column, scheme.outputs(), rows);
+}
+
 LabelScheme classes_of_data(const ModelConfig& model, const LabelEvidence& train, bool multi_label) {
   const LabelStats& label_stats = train.label_stats;
   if (!train.class_names.empty()) return {train.class_names, "of " + train.origin};
@@ -160,6 +171,8 @@ LabelScheme choose_classes(const ModelConfig& model, const std::optional<LabelSc
     return *head;
   }
   LabelScheme scheme = classes_of_data(model, train, multi_label);
+  if (!head && !multi_label && model.problem_type == ProblemType::automatic)
+    refuse_unique_labels(scheme, train);
   if (model.num_labels && *model.num_labels != scheme.outputs()) {
     throw InputError("model.num_labels is {}, but {} has {} classes: {}", *model.num_labels, train.origin,
                      scheme.outputs(), abridged_list(scheme.classes));

@@ -5,7 +5,7 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
-#include "common/metric_mode.hpp"
+#include "common/main_metric.hpp"
 #include "common/text.hpp"
 
 namespace lockstep {
@@ -54,10 +54,15 @@ std::optional<Best> improve(const BestConfig& config, const std::optional<Best>&
                             const Metrics& metrics, const std::string& data) {
   const double value = find_metric(metrics, config.metric).value_or(NAN);
   if (!std::isfinite(value)) return std::nullopt;
-  const MetricMode mode = mode_of(config.metric, config.mode);
-  const bool better = !best || (mode == MetricMode::max ? value > best->value : value < best->value);
-  return better ? std::optional(Best{step, config.metric, std::string(name_of(mode)), value, data})
-                : std::nullopt;
+  const MainMetric main = main_metric(names_in(metrics), config.metric, config.mode);
+  std::optional<double> loss = find_metric(metrics, main.loss());
+  if (loss && !std::isfinite(*loss)) loss.reset();
+  if (best) {
+    const bool wins_tie = value == best->value && loss && best->loss && *loss < *best->loss;
+    if (!wins_tie && (main.mode == MetricMode::max ? value <= best->value : value >= best->value))
+      return std::nullopt;
+  }
+  return Best{step, config.metric, std::string(name_of(main.mode)), value, data, loss};
 }
 
 }  // namespace lockstep

@@ -20,7 +20,8 @@ void check_watched_metrics(const Config& config, const std::vector<std::string>&
 std::optional<Best> inherit_best(const BestConfig& config, const std::optional<Best>& saved,
                                  const RunFolder& run, const std::string& data);
 
-/// The new best, if this evaluation beats `best`. A tie does not, and neither does NaN.
+/// The new best, if this evaluation beats `best`, which NaN never does. A tie goes to the lower loss, as on
+/// few rows a score such as accuracy stops rising long before the model stops improving.
 std::optional<Best> improve(const BestConfig& config, const std::optional<Best>& best, std::int64_t step,
                             const Metrics& metrics, const std::string& data);
 

@@ -62,6 +62,7 @@ std::string make_model_card(const RunPlan& plan, const RunState& state) {
   card.name = plan.config.run_name;
   card.architecture = workload.title;
   if (state.base_model) card.base_model = state.base_model;
+  card.text_template = state.reading.text_template;
   card.base_commit = state.model_commit;
   card.steps = state.progress.step;
   card.model_step = state.best ? state.best->step : card.steps;

@@ -39,8 +39,6 @@ struct RecipeRules {
   /// rule.
   std::int64_t least_steps = 0;
   bool model_sets_length = false;
-  /// The first of these that the evaluation gives chooses the best model, and otherwise the loss does.
-  std::vector<std::string> metrics{};
   std::vector<Suggestion> settings{};
   /// Each is added if the rows are refused with a message that names its key.
   std::vector<Suggestion> remedies{};

@@ -2,11 +2,14 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "common/text.hpp"
+
 namespace lockstep {
 namespace {
 
 /// A run folder refuses another rate.
 constexpr const char* in_new_folder = "and another save_folder";
+constexpr std::int64_t few_rows = 30;
 
 std::string rate_times(double factor, const Config& config) {
   return fmt::format("optimizer.lr={:.2g}", factor * config.optimizer.lr);
@@ -46,6 +49,13 @@ std::vector<std::string> advise(const Assessment& assessment, const Config& conf
     case Assessment::Finding::unchanged:
       return {fmt::format("The model is hardly better than before training, by {}.", metric),
               other_rate(assessment, config)};
+    case Assessment::Finding::guessing:
+      return {fmt::format("The model may be no better than guessing, by {}.", metric),
+              assessment.rows < few_rows
+                  ? fmt::format("An evaluation of {} is too small to tell. Give it more, from every class.",
+                                counted(assessment.rows, "row"))
+                  : "Check that the labels follow from the texts, and that the evaluation rows have several "
+                    "classes. If one class is rare, try loss.class_weights=balanced."};
     case Assessment::Finding::still_improving:
       return {fmt::format("The model was still improving fast when the run ended, by {}.", metric),
               longer_and_faster(config)};

@@ -120,7 +120,7 @@ void Console::replace_scores(std::int64_t step, const Metrics& metrics) {
 void Console::finish(std::int64_t step, const fs::path& model, const fs::path& report,
                      std::span<const ScoreChange> changes) {
   bar_.reset();
-  log::info("Finished after {} steps. The model is in {}", step, model.string());
+  log::info("Finished after {}. The model is in {}", counted(step, "step"), model.string());
   for (const auto& [title, sets] : last_scores_) {
     for (const std::string& set : sets) log::info("  {:<9}  {}", title, set);
   }

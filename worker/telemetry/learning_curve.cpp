@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "worker/telemetry/metrics_file.hpp"
 
@@ -173,9 +172,10 @@ std::int64_t best_step_above_start(const Comparison& scores) {
   return best->step;
 }
 
-std::vector<std::string> names_in(const Metrics& row) {
-  const auto names = row | std::views::transform(&Metric::name);
-  return {names.begin(), names.end()};
+/// Matthews' correlation is 0 for a classifier that ignores its input, with a standard error of
+/// 1 / sqrt(rows).
+bool may_be_guessing(const Evaluation& model, const MainMetric& main) {
+  return value_in(model, main.set + "matthews") <= 1 / std::sqrt(value_in(model, main.samples()));
 }
 
 }  // namespace
@@ -226,6 +226,12 @@ Assessment assess(const LearningCurve& curve, std::int64_t model_step, const std
   if (result.finding == Assessment::Finding::none && !fast.empty()) {
     result.finding = Assessment::Finding::still_improving;
     result.metric = fast;
+  }
+  // A fresh head's score is no yardstick: one answer for every row may beat it by far.
+  if (result.finding == Assessment::Finding::none && may_be_guessing(*model, main)) {
+    result.finding = Assessment::Finding::guessing;
+    result.metric = main.set + "matthews";
+    result.rows = std::llround(value_in(*model, main.samples()));
   }
   return result;
 }

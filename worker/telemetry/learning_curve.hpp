@@ -37,6 +37,7 @@ struct Assessment {
     none,
     worse,           ///< than before step 1, by the main metric
     unchanged,       ///< hardly better than then
+    guessing,        ///< a classifier that has not shown that it does better than that
     still_improving  ///< fast, at the end
   };
 
@@ -45,6 +46,7 @@ struct Assessment {
   Finding finding = Finding::none;
   bool has_diverged = false;     ///< the loss has been well above where it began
   std::int64_t better_step = 0;  ///< for `worse`: the best of the steps that beat the start, if any did
+  std::int64_t rows = 0;         ///< for `guessing`: how many were evaluated
 };
 
 /// Judges the model of `model_step`. `chosen` and `mode` are those of `save_best`.

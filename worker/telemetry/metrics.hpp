@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,12 @@ inline std::optional<double> find_metric(const Metrics& metrics, const std::stri
     if (metric.name == name) return metric.value;
   }
   return std::nullopt;
+}
+
+inline std::vector<std::string> names_in(const Metrics& metrics) {
+  std::vector<std::string> names(metrics.size());
+  std::ranges::transform(metrics, names.begin(), &Metric::name);
+  return names;
 }
 
 /// What one optimizer step did, for the whole global batch.

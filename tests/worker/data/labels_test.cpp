@@ -178,5 +178,17 @@ TEST_F(Labels, ARegressionsValuesAreNotAllKept) {
   EXPECT_THAT(error(values), HasSubstr("too many different labels"));
 }
 
+TEST_F(Labels, ThatHardlyRepeatAreClassesOnlyOnRequest) {
+  Texts amounts(39);
+  for (int row = 0; std::string& amount : amounts) amount = std::to_string(1000 + row++ % 20);
+  EXPECT_THAT([&] { scheme(amounts); },
+              ::testing::ThrowsMessage<InputError>(HasSubstr("has 20 different labels in 39 rows")));
+  model.problem_type = ProblemType::single_label_classification;
+  EXPECT_EQ(scheme(amounts).outputs(), 20);
+  model.problem_type = ProblemType::automatic;
+  amounts.emplace_back("1019");
+  EXPECT_EQ(scheme(amounts).outputs(), 20);
+}
+
 }  // namespace
 }  // namespace lockstep

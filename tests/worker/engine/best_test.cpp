@@ -24,5 +24,18 @@ TEST(TheBestEvaluation, IsTheFirstWithTheLowestLossOrTheHighestScore) {
   EXPECT_EQ(best_step({"eval/f1"}, {NAN, INFINITY}), 0);
 }
 
+TEST(TheBestEvaluation, OfEqualScoresIsThatWithTheLowestLossOnTheirSet) {
+  std::optional<Best> best;
+  std::int64_t step = 0;
+  for (const auto& [loss, accuracy] : {std::pair{0.6, 1.0}, {0.1, 1.0}, {0.1, 1.0}, {0.3, 1.0}, {0.0, 0.9}}) {
+    const Metrics row{{"eval/a/loss", 1 - loss}, {"eval/b/loss", loss}, {"eval/b/accuracy", accuracy}};
+    if (const auto better = improve({"eval/b/accuracy"}, best, ++step, row, "rows")) best = better;
+  }
+  EXPECT_EQ(best.value().step, 2);
+  RunState state;
+  state.best = best;
+  EXPECT_EQ(parse_run_state(format_run_state(state), "").value().best.value().loss, 0.1);
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -62,6 +62,21 @@ TEST(MainMetric, IsOfTheFirstSetUnlessSaveBestNamesAnother) {
   EXPECT_EQ(main_metric(names, "eval/b/f1", MetricMode::min).mode, MetricMode::min);
 }
 
+TEST(Assessment, DoesNotTakeOneAnswerForEveryRowAsAGain) {
+  const auto advice = [](double matthews, double rows) {
+    LearningCurve curve =
+        decaying_run(90, {{0, 0.7, 0.04, rows}, {30, 0.2, 0.96, rows}, {90, 0.2, 0.96, rows}});
+    curve.evaluations.back().row.push_back({"eval/matthews", matthews});
+    return advise(assess(curve, 90), Config{});
+  };
+  using ::testing::ElementsAre;
+  using ::testing::HasSubstr;
+  EXPECT_THAT(advice(0, 400), ElementsAre(HasSubstr("no better than guessing"), HasSubstr("class_weights")));
+  EXPECT_THAT(advice(0, 2),
+              ElementsAre(HasSubstr("no better than guessing"), HasSubstr("2 rows is too small")));
+  EXPECT_THAT(advice(0.2, 400), ElementsAre());
+}
+
 TEST(Assessment, SeesThroughTheFlatEndOfADecayingRate) {
   // The last third of the steps has a ninth of the rates, and gains only three points.
   const LearningCurve curve =

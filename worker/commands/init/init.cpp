@@ -27,6 +27,14 @@ struct FirstRows {
 /// The name of a file or a column refers to no key.
 std::string as_text(const std::string& name) { return boost::replace_all_copy(name, "${", "\\${"); }
 
+std::string note_other_columns(const FileSummary& file) {
+  std::vector<std::string> others = file.columns;
+  std::erase_if(others, [&](const std::string& name) {
+    return name.empty() || name == file.label_column || std::ranges::count(file.text_columns, name) > 0;
+  });
+  return others.empty() ? "" : "not used: " + excerpt(join(others));
+}
+
 class ConfigWriter {
  public:
   ConfigWriter(const std::string& data, std::span<const std::string> overrides, const std::string& name)
@@ -81,7 +89,8 @@ class ConfigWriter {
     // Other files may call their columns otherwise.
     if (files_.size() == 1 && chosen.has_labels() && file.field_columns.empty()) {
       if (reading.train_loader.read.text_template.empty())
-        draft.suggest({"train_loader.text_columns", as_text(nlohmann::json(file.text_columns).dump())});
+        draft.suggest({"train_loader.text_columns", as_text(nlohmann::json(file.text_columns).dump()),
+                       note_other_columns(file)});
       draft.suggest({"train_loader.label_column", as_text(file.label_column)});
     }
     suggest_recipe(draft, rules, survey_data(files_, request));

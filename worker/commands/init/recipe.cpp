@@ -8,16 +8,23 @@
 #include "common/errors.hpp"
 #include "common/gpus.hpp"
 #include "common/log.hpp"
+#include "common/main_metric.hpp"
 #include "common/text.hpp"
 #include "worker/commands/dry_run.hpp"
 #include "worker/engine/evaluation.hpp"
 #include "worker/tasks/inputs.hpp"
+#include "worker/tasks/target_size.hpp"
 #include "worker/tasks/workload.hpp"
 
 namespace lockstep {
 namespace {
 
 std::string one_digit(double value) { return fmt::format("{:.0e}", value); }
+
+/// Adam moves every weight by about the rate, so a wider or deeper model changes more in one step.
+double size_for_rate(std::int64_t hidden_size, std::int64_t layers) {
+  return static_cast<double>(hidden_size) * std::sqrt(static_cast<double>(layers));
+}
 
 void suggest_model(ConfigDraft& draft, const StartingModels& models, DataSurvey::Language language) {
   const bool on_gpu = plans_for_gpu(draft.load().config);
@@ -51,14 +58,33 @@ void suggest_batches(ConfigDraft& draft, const RecipeRules& rules, std::int64_t 
   draft.suggest({"algorithms.gradient_clipping.clipping_threshold", "1"});
 }
 
+void suggest_unfitted(ConfigDraft& draft, const RecipeRules& rules) {
+  draft.suggest({"optimizer.lr", one_digit(rules.rate_scale / size_for_rate(768, 12)),
+                 "NOT FITTED: init could not reach the model, so this is for bert-base"});
+  draft.suggest({"max_duration", fmt::format("{}ep", rules.epochs), "not fitted either"});
+}
+
+/// The config as of a run that starts now, whatever its folder holds.
+Config fresh_run(const ConfigDraft& draft) {
+  Config fresh = with_load_path(draft.load().config);
+  fresh.save_folder = fs::temp_directory_path() / unique_token();
+  fresh.load_weights_only = true;
+  return fresh;
+}
+
 /// Fits the rest to the model's config and to the tokenised rows.
 class RecipeFitter {
  public:
-  RecipeFitter(ConfigDraft& draft, const RecipeRules& rules)
-      : draft_(draft), rules_(rules), files_(open_model_source(config(), {}).files) {}
+  /// `files` are the model's.
+  RecipeFitter(ConfigDraft& draft, const RecipeRules& rules, FileSet files)
+      : draft_(draft), rules_(rules), files_(std::move(files)) {}
 
   void fit() {
+    // `train` says what it reads, so this need not.
+    log::set_level(log::Level::error);
+    const boost::scope::defer_guard restore([] { log::set_level(log::Level::info); });
     const Inputs inputs = fit_length();
+    name_problem(inputs.labels);
     const Config asked = config();
     Process process = planning_process();
     const int workers = plans_for_gpu(asked) ? std::max(1, count_gpus()) : 1;
@@ -70,13 +96,7 @@ class RecipeFitter {
   }
 
  private:
-  /// Of a fresh run, whatever its folder holds.
-  Config config() const {
-    Config fresh = with_load_path(draft_.load().config);
-    fresh.save_folder = fs::temp_directory_path() / unique_token();
-    fresh.load_weights_only = true;
-    return fresh;
-  }
+  Config config() const { return fresh_run(draft_); }
 
   Inputs read() {
     try {
@@ -113,6 +133,17 @@ class RecipeFitter {
     }
   }
 
+  void name_problem(const LabelScheme& labels) {
+    constexpr std::size_t most_grades = 11;
+    const auto is_number = [](const std::string& name) { return parse_number(name).has_value(); };
+    if (labels.kind != LabelKind::one || labels.classes.size() <= most_grades ||
+        !std::ranges::all_of(labels.classes, is_number))
+      return;
+    draft_.suggest({"model.problem_type", "single_label_classification",
+                    fmt::format("{} classes; for amounts, give init model.problem_type=regression",
+                                labels.classes.size())});
+  }
+
   void fit_memory(const RunPlan& plan, const MemoryTarget& target) {
     std::optional<std::int64_t> limit = parse_bytes(plan.config.max_memory);
     if (!limit && target.on_gpu && count_gpus() == 0) return;  // a login node knows nothing of the GPUs
@@ -120,7 +151,11 @@ class RecipeFitter {
     if (!limit)
       limit = Device(plan.config, 0, /*debug=*/false).memory_limit().first * (target.on_gpu ? 9 : 6) / 10;
     const std::optional<MemorySavers> savers = find_savers(plan, target, *limit);
-    if (!savers) throw InputError("no memory saver fits this model into {}", format_bytes(*limit));
+    if (!savers) {
+      throw InputError(
+          "no memory saver fits this model into {}; to plan for another machine, add max_memory=SIZE",
+          format_bytes(*limit));
+    }
     for (const std::string& setting : savers->settings) {
       const std::vector<std::string> parts = split(setting, '=');
       draft_.suggest({parts[0], parts[1],
@@ -129,7 +164,6 @@ class RecipeFitter {
     }
   }
 
-  // Adam moves every weight by about the rate, so a wider or deeper model changes more in one step.
   void fit_rates(const Inputs& inputs) {
     constexpr double highest = 1e-3;
     constexpr std::size_t many_classes = 20;  // to tell these apart, the body has to change more
@@ -139,19 +173,32 @@ class RecipeFitter {
     const bool has_many_classes =
         inputs.labels.kind == LabelKind::one && inputs.labels.classes.size() >= many_classes;
     const double scale = is_fresh ? 1 : rules_.rate_scale * (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1);
-    const double size = static_cast<double>(model.hidden_size) * std::sqrt(static_cast<double>(model.layers));
+    const double size = size_for_rate(model.hidden_size, model.layers);
+    const bool is_like_adam = name_of(config().optimizer.name).find("adam") != std::string_view::npos;
     draft_.suggest({"optimizer.lr", one_digit(std::min(highest, scale / size)),
-                    fmt::format("for {}{} of width {}; lower it for a larger model",
+                    fmt::format("for {}{} of width {}; {}",
                                 is_fresh   ? "fresh weights in "
                                 : has_lora ? "LoRA on "
                                            : "",
-                                counted(model.layers, "layer"), model.hidden_size)});
-    const bool has_new_head = !inputs.labels.is_none() && inputs.head_order.empty();
-    if (has_new_head && !has_lora && !is_fresh)
-      draft_.suggest(
-          {"optimizer.head_lr_factor", "10", "the output layer is new, and has the most to learn"});
+                                counted(model.layers, "layer"), model.hidden_size,
+                                is_like_adam ? "lower it for a larger model"
+                                             : "it is Adam's, so sweep it for this optimizer")});
+    if (!inputs.labels.is_none() && inputs.head_order.empty())
+      fit_new_head(inputs, has_lora || is_fresh ? 1 : 10);
     if (has_many_classes)
       draft_.suggest({"loss.label_smoothing", "0.1", "as some of so many classes will overlap"});
+  }
+
+  void fit_new_head(const Inputs& inputs, double factor) {
+    constexpr double usual_size = 3;  // of grades from 0 to 5
+    const double size = inputs.labels.is_regression() ? target_size(*inputs.data.train) : 0;
+    if (size > 2 * usual_size) {
+      draft_.suggest({"optimizer.head_lr_factor", one_digit(factor * size / usual_size),
+                      fmt::format("the output layer is new, and has to reach labels of about {:.0f}", size)});
+    } else if (factor > 1) {
+      draft_.suggest({"optimizer.head_lr_factor", one_digit(factor),
+                      "the output layer is new, and has the most to learn"});
+    }
   }
 
   void fit_duration(std::int64_t steps_per_epoch, std::int64_t classes) {
@@ -174,20 +221,13 @@ class RecipeFitter {
   /// `metrics` are those that an evaluation gives, in full.
   void keep_best(const std::vector<std::string>& metrics, const Inputs& inputs) {
     const std::span<const std::int64_t> counts = inputs.data.train->class_counts();
-    std::vector<std::string> preferred = rules_.metrics;
+    if (metrics.empty() || !config().eval_interval) return;
+    const MainMetric main = main_metric(metrics);
     const bool is_imbalanced = inputs.labels.kind == LabelKind::one && !counts.empty() &&
                                3 * std::ranges::max(counts) > 2 * inputs.data.train->rows();
-    if (is_imbalanced) preferred.insert(preferred.begin(), "f1_macro");
-    preferred.emplace_back("loss");
-    for (const std::string& name : preferred) {
-      const auto found =
-          std::ranges::find_if(metrics, [&](const std::string& it) { return it.ends_with("/" + name); });
-      if (found == metrics.end() || !config().eval_interval) continue;
-      return draft_.suggest(
-          {"save_best.metric", *found,
-           std::string("final/ is the model that scores best by this") +
-               (is_imbalanced ? "; most rows have one class, so accuracy would mislead" : "")});
-    }
+    draft_.suggest({"save_best.metric", is_imbalanced ? main.set + "f1_macro" : main.name,
+                    std::string("final/ is the model that scores best by this") +
+                        (is_imbalanced ? "; most rows have one class, so accuracy would mislead" : "")});
   }
 
   ConfigDraft& draft_;
@@ -199,22 +239,19 @@ class RecipeFitter {
 
 void suggest_recipe(ConfigDraft& draft, const RecipeRules& rules, const DataSurvey& survey) {
   suggest_model(draft, rules.models, survey.language);
-  suggest_batches(draft, rules, survey.rows);
-  constexpr double bert_base_size = 2660;
-  draft.suggest(
-      {"optimizer.lr", one_digit(rules.rate_scale / bert_base_size), "for a model of bert-base's size"});
-  draft.suggest({"max_duration", fmt::format("{}ep", rules.epochs)});
+  const Config config = fresh_run(draft);
+  suggest_batches(draft, rules, std::min(survey.rows, config.train_loader.max_rows.value_or(survey.rows)));
+  FileSet files;
   try {
-    // `train` says what it reads, so this need not.
-    log::set_level(log::Level::error);
-    const boost::scope::defer_guard restore([] { log::set_level(log::Level::info); });
-    ConfigDraft fitted = draft;
-    RecipeFitter(fitted, rules).fit();
-    draft = fitted;
+    files = open_model_source(config, {}).files;
   } catch (const std::runtime_error& error) {
-    log::warning("the length, the rate and the duration are not fitted to this model and data: {}",
-                 error.what());
+    log::warning(
+        "the length, the rate and the duration are not fitted, as the model cannot be reached. Run init "
+        "again where it can: {}",
+        error.what());
+    return suggest_unfitted(draft, rules);
   }
+  RecipeFitter(draft, rules, std::move(files)).fit();
 }
 
 }  // namespace lockstep

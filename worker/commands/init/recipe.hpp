@@ -6,8 +6,8 @@
 namespace lockstep {
 
 /// Suggests a model and how to train it, for this data and this host. It fetches the model's config and
-/// tokenizer, and fills the token cache. If either fails, it warns, and leaves settings that suit most
-/// models.
+/// tokenizer, and fills the token cache. It refuses what `train` would. If the model cannot be reached, it
+/// warns, and leaves settings that suit most models.
 void suggest_recipe(ConfigDraft& draft, const RecipeRules& rules, const DataSurvey& survey);
 
 }  // namespace lockstep

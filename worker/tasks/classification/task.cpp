@@ -1,8 +1,10 @@
 #include "worker/tasks/task.hpp"
 #include <set>
+#include <unordered_set>
 
 #include <nlohmann/json.hpp>
 
+#include "common/errors.hpp"
 #include "common/text.hpp"
 #include "worker/data/token_dataset.hpp"
 #include "worker/ops/upload.hpp"
@@ -11,6 +13,7 @@
 #include "worker/tasks/classification/objective.hpp"
 #include "worker/tasks/classification/predictor.hpp"
 #include "worker/tasks/classification/reranker.hpp"
+#include "worker/tasks/target_size.hpp"
 
 namespace lockstep {
 namespace {
@@ -121,6 +124,29 @@ bool has_one_logit(const ModelDescription& description) {
   return classes && classes->empty() && !description.is_regressor();
 }
 
+void refuse_distant_targets(const TokenStore& train) {
+  constexpr double largest = 100;
+  const double typical = target_size(train);
+  if (typical <= largest) return;
+  throw InputError(
+      "the training labels are about {:.3g} in size, which a new head cannot reach; subtract their mean and "
+      "divide by their standard deviation",
+      typical);
+}
+
+/// Whether a query has several passages in a set that is scored. With one each, any model ranks perfectly.
+bool has_passages_to_rank(const DataSets& data) {
+  const auto repeats_a_query = [](const TokenStore& set) {
+    std::unordered_set<std::uint64_t> queries;
+    for (std::int64_t row = 0; row < set.rows(); ++row) {
+      if (!queries.insert(set.first_text(row)).second) return true;
+    }
+    return false;
+  };
+  return (data.test && repeats_a_query(*data.test)) ||
+         std::ranges::any_of(data.eval, [&](const auto& set) { return repeats_a_query(set.store); });
+}
+
 class ClassificationTask final : public Task {
  public:
   Backbone backbone() const override { return Backbone::any; }
@@ -181,7 +207,10 @@ class ClassificationTask final : public Task {
     const std::vector<double> weights = class_weights(context.config.loss, context.inputs);
     const DataSets& data = context.inputs.data;
     const bool by_query =
-        has_queries((data.train ? *data.train : data.eval.at(0).store).corpus().notes(), labels);
+        has_queries((data.train ? *data.train : data.eval.at(0).store).corpus().notes(), labels) &&
+        has_passages_to_rank(data);
+    if (data.train && labels.is_regression() && context.inputs.head_order.empty())
+      refuse_distant_targets(*data.train);
     const auto objective = std::make_shared<Classification>(
         model, labels, context.device.execution(), context.config.loss.label_smoothing, weights, by_query);
     std::string config_json =
@@ -218,8 +247,11 @@ class ClassificationTask final : public Task {
     }
     const std::string input =
         notes.texts == 2 ? R"({"text": "A text", "text_pair": "Another"})" : R"("A text")";
-    return pipeline_usage("text-classification", input + (labels.is_multi_label() ? ", top_k=None" : ""),
-                          adapter);
+    return pipeline_usage(
+        "text-classification",
+        fmt::format("{}, truncation=True, max_length={}{}", input, context.inputs.model.max_length,
+                    labels.is_multi_label() ? ", top_k=None" : ""),
+        adapter);
   }
 
   std::string marks_meaning() const override { return "the token that the head reads"; }
@@ -238,13 +270,11 @@ class ClassificationTask final : public Task {
   }
 
   RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
-    if (!are_reranking_rows(file, rows))
-      return {.least_steps = 300, .metrics = {"f1_micro", "accuracy", "spearman"}};
+    if (!are_reranking_rows(file, rows)) return {.least_steps = 300};
     const char* english = "cross-encoder/ms-marco-MiniLM-L6-v2";
     const char* multilingual = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
     return {.models = {english, english, multilingual, multilingual},
             .rate_scale = 0.02,
-            .metrics = {"ndcg_at_10", "auc"},
             .settings = {
                 {"model.problem_type", "reranking", "each row has a query, a passage and their relevance"}}};
   }

@@ -218,10 +218,7 @@ class ContrastiveTask final : public Task {
 
   RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
     if (file.text_columns.size() < 2) return {.models = masked_language_models(), .batch_size = 64};
-    RecipeRules rules{.rate_scale = 0.05,
-                      .batch_size = 64,
-                      .model_sets_length = true,
-                      .metrics = {"ndcg_at_10", "spearman"}};
+    RecipeRules rules{.rate_scale = 0.05, .batch_size = 64, .model_sets_length = true};
     rules.models.for_gpu = "sentence-transformers/all-mpnet-base-v2";
     rules.models.multilingual_for_gpu = rules.models.multilingual_for_cpu;
     if (count_candidates(file, rows).second > suggested_negatives) {

@@ -198,8 +198,7 @@ class TokenClassificationTask final : public Task {
   RecipeRules recipe_rules(const FileSummary& /*file*/, std::span<const Row> /*rows*/) const override {
     return {.models = {"google-bert/bert-base-cased", "google-bert/bert-base-cased",
                        "google-bert/bert-base-multilingual-cased"},
-            .least_steps = 300,
-            .metrics = {"f1", "accuracy"}};
+            .least_steps = 300};
   }
 
   std::unique_ptr<Predictor> make_predictor(const PredictorContext& context) const override {
