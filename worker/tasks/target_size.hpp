@@ -1,17 +1,24 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "worker/data/token_store.hpp"
 
 namespace lockstep {
 
-/// The root mean square of a regression's labels. A new head starts near 0 and each step moves its weights
-/// by about the rate, so this says how far it has to go.
+/// The median magnitude of a regression's labels, zeros aside. A new head starts near 0 and each step moves
+/// its weights by about the rate, so this says how far it has to go.
 inline double target_size(const TokenStore& rows) {
-  double squares = 0;
-  for (std::int64_t row = 0; row < rows.rows(); ++row) squares += std::pow(rows.targets(row).front(), 2);
-  return std::sqrt(squares / static_cast<double>(rows.rows()));
+  std::vector<float> sizes;
+  for (std::int64_t row = 0; row < rows.rows(); ++row) {
+    if (const float label = rows.targets(row).front(); label != 0) sizes.push_back(std::abs(label));
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
 }
 
 }  // namespace lockstep
