@@ -15,8 +15,8 @@ constexpr std::size_t longest_message = 6000;
 std::string line_of(std::string_view command) { return std::string(command) + "\n"; }
 
 template <typename TimePoint>
-double seconds_since(TimePoint then) {
-  return std::chrono::duration<double>(TimePoint::clock::now() - then).count();
+double seconds_since(TimePoint then, TimePoint now) {
+  return std::chrono::duration<double>(now - then).count();
 }
 
 /// A call stack's two ends are what matters.
@@ -128,17 +128,18 @@ WorkerStatuses WorkerGroup::statuses() const {
     for (const Transcript& transcript : rank.transcripts) worker_status.output_bytes += transcript.bytes();
     if (!rank.link || rank.exit_report) continue;
     worker_status.activity = rank.activity;
-    worker_status.silent_seconds = seconds_since(rank.heard_at);
+    worker_status.silent_seconds = seconds_since(rank.heard_at, Clock::now());
   }
   return statuses;
 }
 
-ProcessFailure WorkerGroup::failure_of(const Rank& rank) const {
+ProcessFailure WorkerGroup::failure_of(const Rank& rank, Clock::time_point now,
+                                       fs::file_time_type file_now) const {
   ProcessFailure failure{.name = rank.name,
                          .status = rank.ending->status,
                          .signal = rank.ending->signal,
                          .killed = rank.killed,
-                         .age = seconds_since(rank.ended_at)};
+                         .age = seconds_since(rank.ended_at, now)};
   // What it said before it went counts for more than a signal that then overtook it.
   const std::optional<ExitReport>& report = rank.exit_report;
   if (report && report->status != exit_done && (failure.signal != 0 || failure.status == report->status)) {
@@ -146,23 +147,26 @@ ProcessFailure WorkerGroup::failure_of(const Rank& rank) const {
     failure.signal = 0;
     failure.message = shorten(report->message);
     failure.lost_peer = report->lost_peer;
-    failure.age = seconds_since(rank.heard_at);
+    failure.age = seconds_since(rank.heard_at, now);
   } else if (const auto message = read_error_file(rank.error_file)) {
     std::error_code gone;
     const auto written = fs::last_write_time(rank.error_file, gone);
     failure.message = shorten(*message);
-    if (!gone) failure.age = std::max(failure.age, seconds_since(written));
+    if (!gone) failure.age = std::max(failure.age, seconds_since(written, file_now));
   }
-  failure.told_to_stop = stopped_at_ && failure.age < seconds_since(*stopped_at_);
+  failure.told_to_stop = stopped_at_ && failure.age < seconds_since(*stopped_at_, now);
   return failure;
 }
 
 Ended WorkerGroup::report() {
+  // Ages decide which rank is blamed, and may differ by microseconds, so all are as of one moment.
+  const Clock::time_point now = Clock::now();
+  const fs::file_time_type file_now = fs::file_time_type::clock::now();
   Ended ended;
   for (Rank& rank : ranks) {
     for (Transcript& transcript : rank.transcripts) transcript.close();
     if (rank.activity) ended.saved_step = std::max(ended.saved_step, rank.activity->saved_step);
-    if (rank.ending && !rank.ending->succeeded()) ended.failures.push_back(failure_of(rank));
+    if (rank.ending && !rank.ending->succeeded()) ended.failures.push_back(failure_of(rank, now, file_now));
     if (rank.ending || !rank.killed) continue;
     ended.failures.push_back(
         {.name = rank.name,

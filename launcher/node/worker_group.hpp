@@ -84,7 +84,7 @@ class WorkerGroup {
  private:
   void greet(std::unique_ptr<Link> link, std::string_view line);
   static void hear(Rank& rank, const Beat& beat);
-  ProcessFailure failure_of(const Rank& rank) const;
+  ProcessFailure failure_of(const Rank& rank, Clock::time_point now, fs::file_time_type file_now) const;
 
   std::string channel_;
   std::optional<Clock::time_point> stopped_at_;

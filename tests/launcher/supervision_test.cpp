@@ -52,6 +52,11 @@ TEST_F(Supervision, ReportsAKillAsAShellWould) {
   EXPECT_EQ(run(shell(two, "((RANK)) || kill -SEGV $$")).status, 128 + SIGSEGV);
 }
 
+TEST_F(Supervision, BlamesTheRankThatEndedFirstThoughItsErrorFileIsSlowToRead) {
+  const char* script = R"(((RANK)) && exec sleep 300; printf %5000000s > $TORCHELASTIC_ERROR_FILE; exit 7)";
+  EXPECT_EQ(run(shell(two, script)).status, 7);
+}
+
 TEST_F(Supervision, BlamesTheRankThatRecordedItsErrorFirst) {
   const Outcome outcome = run(shell(two, R"(
     if ((RANK == 0)); then until [[ -e recorded ]]; do sleep 0.01; done; sleep 0.1; exit 5; fi
