@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--save", help="a folder for the trained model")
     parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--lr", type=float, required=True)
     args = parser.parse_args()
     workers = int(os.environ.get("WORLD_SIZE", "1"))
     model, timer = SentenceTransformer(args.model, device="cpu"), StepTimer()
@@ -38,7 +39,7 @@ def main() -> None:
                 use_cpu=True,
                 per_device_train_batch_size=64 // workers,
                 num_train_epochs=args.epochs,
-                learning_rate=5e-5,
+                learning_rate=args.lr,
                 warmup_steps=WARMUP_FRACTION,
                 optim="adamw_torch_fused",
                 max_grad_norm=1.0,

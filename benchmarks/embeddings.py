@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import yaml
 from runs import BUILD, Run, cores, run_lockstep, run_trainer
 from sentence_transformers import SentenceTransformer
 from sklearn.metrics import average_precision_score
@@ -16,6 +17,13 @@ from study import Study, main
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 64
+ONLY_STEPS = {
+    "eval_loader": "",
+    "eval_on_start": "false",
+    "save_best": "",
+    "save_interval": "never",
+    "save_overwrite": "true",
+}
 
 
 def read_questions(split: str) -> list[dict[str, str]]:
@@ -43,8 +51,11 @@ def init(study: Study, pairs: Path) -> Path:
     return pairs.with_suffix(".yaml")
 
 
-def run_peer(study: Study, workers: int, *flags: str) -> Run:
-    chosen = [f"--model={study.model or MINILM}", "--train=pairs.jsonl", *flags]
+def run_peer(recipe: Path, workers: int, *flags: str) -> Run:
+    """With the model and the rate that `init` chose."""
+    config = yaml.safe_load(recipe.read_text())
+    model, rate = config["model"]["pretrained_model_name"], config["optimizer"]["lr"]
+    chosen = [f"--model={model}", f"--lr={rate}", "--train=pairs.jsonl", *flags]
     return run_trainer(Path("peer.json"), workers, chosen, "embedding_peer.py")
 
 
@@ -65,8 +76,10 @@ def search_test_file(model: str) -> tuple[float, float]:
 
 def quality(study: Study) -> bool:
     """Nothing but `init` and `train`. The peer also gets the tenth that Lockstep holds out."""
-    run_lockstep(Path("ours"), 1, {}, init(study, write_pairs(study.scaled(3000))))
-    run_peer(study, 1, "--epochs=3", "--save=theirs")
+    recipe = init(study, write_pairs(study.scaled(3000)))
+    print(recipe.read_text(), flush=True)
+    run_lockstep(Path("ours"), 1, {}, recipe)
+    run_peer(recipe, 1, "--epochs=3", "--save=theirs")
     models = {
         "Untuned": study.model or MINILM,
         "Lockstep": "ours/final",
@@ -83,19 +96,14 @@ def quality(study: Study) -> bool:
 def speed(study: Study) -> bool:
     """Pairs per second over shuffled batches of 64 after the third, in turns, for two rounds."""
     recipe = init(study, write_pairs(BATCH * (3 + study.scaled(30))))
-    settings = {
-        "max_duration": "1ep",
-        "eval_loader": "",
-        "save_interval": "never",
-        "save_overwrite": "true",
-    }
+    settings = ONLY_STEPS | {"max_duration": "1ep"}
     seconds: dict[tuple[str, int], list[float]] = defaultdict(list)
     for _ in range(2):
         for workers in sorted({1, min(2, cores())}):
             seconds["Lockstep", workers] += run_lockstep(
                 Path("ours"), workers, settings, recipe
             ).step_seconds[3:]
-            seconds["sentence-transformers", workers] += run_peer(study, workers).step_seconds[3:]
+            seconds["sentence-transformers", workers] += run_peer(recipe, workers).step_seconds[3:]
     best: dict[str, float] = defaultdict(float)
     for (program, workers), steps in seconds.items():
         rate = BATCH * len(steps) / sum(steps)
@@ -110,14 +118,8 @@ def memory(study: Study) -> bool:
     """The peak of one step's tensors, beyond the weights, gradients and optimizer state."""
     recipe, peaks = init(study, write_pairs(study.scaled(10_000))), []
     for batch in (study.scaled(1000), study.scaled(10_000)):
-        settings = {
-            "global_train_batch_size": batch,
-            "max_duration": "1ba",
-            "eval_loader": "",
-            "log_level": "debug",
-        }
-        settings |= {"save_interval": "never", "save_overwrite": "true"}
-        run = run_lockstep(Path("ours"), 1, settings, recipe)
+        settings = {"global_train_batch_size": batch, "max_duration": "1ba", "log_level": "debug"}
+        run = run_lockstep(Path("ours"), 1, ONLY_STEPS | settings, recipe)
         peaks.append(int(re.findall(r"at most (\d+) more", Path("ours.log").read_text())[-1]))
         tensors, resident = peaks[-1] / 1e6, run.peak_bytes / 1e6
         print(f"A batch of {batch}: {tensors:.0f} MB of tensors; {resident:.0f} MB resident in all")
