@@ -22,6 +22,7 @@ struct ModelConfig {
   std::string pretrained_model_name;
   std::string revision;
   bool use_pretrained{};
+  bool use_pretrained_labels{};
   std::optional<std::int64_t> num_labels;
   std::vector<std::string> labels;
   ProblemType problem_type{};

@@ -88,6 +88,15 @@ TEST_F(InitRecipe, RaisesTheRateAndSmoothsTheLabelsForManyClasses) {
   EXPECT_EQ(many.loss.label_smoothing, 0.1);
 }
 
+TEST_F(InitRecipe, TrainsTheBodyOfAnotherClassifierLessAndMoreGently) {
+  const Words base = model_like("bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}});
+  EXPECT_EQ(to_string(recipe(labelled(600, 2), base).max_duration), "9ep");
+  const Config tuned = recipe("rows.tsv", base + Words{"model.use_pretrained_labels=false"});
+  EXPECT_EQ(to_string(tuned.max_duration), "4ep");
+  EXPECT_EQ(tuned.optimizer.lr, 2e-5);
+  EXPECT_EQ(tuned.optimizer.head_lr_factor, 10);
+}
+
 TEST_F(InitRecipe, WritesNothingForRowsThatTrainWouldRefuse) {
   scratch.write("bad.tsv", read_file(scratch / labelled(1800, 77)) + "the river\t\n");
   const Outcome refused = Job(scratch.path(), Words{"init", "bad.tsv"} + bert).wait();
@@ -170,6 +179,22 @@ TEST_F(InitRecipe, ChoosesTheModelByTheLanguageAndTheDevice) {
   EXPECT_EQ(model("where is the card that I ordered", "gpu"), "FacebookAI/roberta-base");
   EXPECT_EQ(model("wo ist die Karte die ich bestellt habe", "gpu"), "FacebookAI/xlm-roberta-base");
   EXPECT_THAT(model("私のカードはどこですか", "cpu"), HasSubstr("multilingual"));
+}
+
+TEST_F(InitRecipe, StartsPairsFromAModelThatComparesTextsUnlessTheUserChoosesAny) {
+  scratch.write("pairs.csv",
+                "premise,hypothesis,label\nold,mills,0\nthe,mills,0\nthe,river,1\nold,stones,2\n");
+  const ModelConfig chosen = recipe("pairs.csv").model;
+  EXPECT_EQ(chosen.pretrained_model_name, "cross-encoder/nli-MiniLM2-L6-H768");
+  EXPECT_FALSE(chosen.use_pretrained_labels);
+  for (const Words& given :
+       {bert, Words{"load_path=bert", "load_weights_only=true"}, Words{"model.use_pretrained=false"},
+        Words{"model.name=mosaic_bert"}, Words{"tokenizer_name=bert"}}) {
+    const ModelConfig model = recipe("pairs.csv", given).model;
+    EXPECT_NE(model.pretrained_model_name, chosen.pretrained_model_name) << given.front();
+    EXPECT_TRUE(model.use_pretrained_labels) << given.front();
+  }
+  EXPECT_TRUE(recipe(labelled(50, 2)).model.use_pretrained_labels);
 }
 
 TEST_F(InitRecipe, ChoosesATemplateThatHasAPlaceForTools) {

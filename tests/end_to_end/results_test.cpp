@@ -119,6 +119,26 @@ TEST_F(Training, StartsTheOutputLayerFreshOnlyForOtherLabels) {
               HasSubstr("Starting fresh: classifier\n"));
 }
 
+TEST_F(Training, TakesTheClassesFromTheDataAndKeepsOnlyAHeadThatHasThem) {
+  scratch.write("ids.tsv", "first\tsecond\tkind\nold\tmills\t0\nthe\triver\t1\nold\tstones\t2\n");
+  const Words ids{"train_loader.path=ids.tsv", "eval_loader.path=ids.tsv",
+                  "model.use_pretrained_labels=false"};
+  EXPECT_THAT(train(ids + Words{"max_duration=2ba", "scheduler.t_warmup=0ba"}),
+              HasSubstr("Starting fresh: classifier\n"));
+  const auto saved = nlohmann::json::parse(read_file(scratch / "run/final/config.json"));
+  EXPECT_EQ(saved.at("id2label").dump(), R"({"0":"0","1":"1","2":"2"})");
+
+  train(ids + Words{"model.pretrained_model_name=run/final", "optimizer.lr=0", "save_folder=next"});
+  EXPECT_TRUE(weights("next") == weights());
+
+  // The data's names are the fixture's in another order, which must not change a score.
+  train({"max_duration=1ba", "eval_on_start=true", "save_folder=stored"});
+  train(
+      {"max_duration=1ba", "eval_on_start=true", "save_folder=sorted", "model.use_pretrained_labels=false"});
+  EXPECT_NEAR(metrics_rows(scratch / "sorted", "eval/loss").front().at("eval/loss"),
+              metrics_rows(scratch / "stored", "eval/loss").front().at("eval/loss"), 1e-6);
+}
+
 TEST_F(Training, GrowsTheEmbeddingsForALargerTokenizer) {
   EXPECT_THAT(train({"max_duration=1ba", "tokenizer_name=bytes"}), HasSubstr("the embedding table grows"));
   EXPECT_EQ(nlohmann::json::parse(read_file(scratch / "run/final/config.json")).at("vocab_size"), 260);

@@ -34,9 +34,10 @@ void settle_labels(Inputs& inputs, const Config& config, const Corpus& training,
   if (!inputs.model.has_fresh_weights) stored = task.stored_labels(inputs.model.description);
   if (stored)
     stored->source = resuming ? "of the run in " + config.save_folder : "of " + model_origin(config);
+  const auto offered = ignores_pretrained_labels(config) ? std::nullopt : stored;
   inputs.labels = resuming && stored
                       ? *stored
-                      : task.choose_labels(config, inputs.model, stored, label_evidence(config, training));
+                      : task.choose_labels(config, inputs.model, offered, label_evidence(config, training));
   if (resuming) warn_of_merged_codes(inputs.labels, training.notes().label_stats);
   if (stored) inputs.head_order = inputs.labels.order_in(*stored);
   inputs.keeps_head = !inputs.head_order.empty();
@@ -64,6 +65,10 @@ void adopt_columns(Config& config, const InputSchema& reading) {
 }
 
 }  // namespace
+
+bool ignores_pretrained_labels(const Config& config) {
+  return !config.model.use_pretrained_labels && config.model.use_pretrained && config.load_path.empty();
+}
 
 Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget,
                    const std::string& today) {

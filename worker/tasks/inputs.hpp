@@ -15,6 +15,9 @@ struct Inputs {
   DataSets data{};
 };
 
+/// Whether the run starts from a classifier whose classes need not be the data's.
+bool ignores_pretrained_labels(const Config& config);
+
 /// `files` are the model source's. Fills the token cache, and logs what was read. All ranks must have the
 /// same `today`.
 Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget,

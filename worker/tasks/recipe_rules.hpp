@@ -19,6 +19,8 @@ struct StartingModels {
   std::string for_gpu = "FacebookAI/roberta-base";
   std::string multilingual_for_cpu = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
   std::string multilingual_for_gpu = "FacebookAI/xlm-roberta-base";
+  /// A classifier that has learned a similar task. If set, English data starts from it on any device.
+  std::string english_classifier{};
 };
 
 /// Those that come with a head for masked tokens.

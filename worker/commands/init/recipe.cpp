@@ -12,6 +12,7 @@
 #include "common/text.hpp"
 #include "worker/commands/dry_run.hpp"
 #include "worker/engine/evaluation.hpp"
+#include "worker/models/changes.hpp"
 #include "worker/tasks/inputs.hpp"
 #include "worker/tasks/target_size.hpp"
 #include "worker/tasks/workload.hpp"
@@ -26,7 +27,21 @@ double size_for_rate(std::int64_t hidden_size, std::int64_t layers) {
   return static_cast<double>(hidden_size) * std::sqrt(static_cast<double>(layers));
 }
 
+/// Whether the user has chosen no weights, no architecture and no tokenizer.
+bool is_model_open(const ConfigDraft& draft) {
+  const Config config = draft.load().config;
+  return !draft.is_given("model.pretrained_model_name") && config.load_path.empty() &&
+         config.model.use_pretrained && !is_bert_variant(name_of(config.model.name)) &&
+         config.tokenizer_name.empty();
+}
+
 void suggest_model(ConfigDraft& draft, const StartingModels& models, DataSurvey::Language language) {
+  if (language == DataSurvey::Language::english && !models.english_classifier.empty() &&
+      is_model_open(draft)) {
+    draft.suggest(
+        {"model.pretrained_model_name", models.english_classifier, "English, and tuned for a similar task"});
+    return draft.suggest({"model.use_pretrained_labels", "false", "the classes are your data's"});
+  }
   const bool on_gpu = plans_for_gpu(draft.load().config);
   const std::string size = on_gpu ? "sized for a GPU" : "small enough for a CPU";
   if (language == DataSurvey::Language::english)
@@ -97,6 +112,9 @@ class RecipeFitter {
 
  private:
   Config config() const { return fresh_run(draft_); }
+
+  /// A body that has been a classifier's has less to learn, and more to forget.
+  bool is_tuned() const { return ignores_pretrained_labels(config()); }
 
   Inputs read() {
     try {
@@ -172,7 +190,8 @@ class RecipeFitter {
     const bool is_fresh = inputs.model.has_fresh_weights;
     const bool has_many_classes =
         inputs.labels.kind == LabelKind::one && inputs.labels.classes.size() >= many_classes;
-    const double scale = is_fresh ? 1 : rules_.rate_scale * (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1);
+    const double factor = (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1) * (is_tuned() ? 0.5 : 1);
+    const double scale = is_fresh ? 1 : rules_.rate_scale * factor;
     const double size = size_for_rate(model.hidden_size, model.layers);
     const bool is_like_adam = name_of(config().optimizer.name).find("adam") != std::string_view::npos;
     draft_.suggest({"optimizer.lr", one_digit(std::min(highest, scale / size)),
@@ -207,7 +226,8 @@ class RecipeFitter {
     const std::int64_t usual = std::min<std::int64_t>(rules_.epochs, steps_per_epoch < 2000     ? 3
                                                                      : steps_per_epoch < 10'000 ? 2
                                                                                                 : 1);
-    const std::int64_t wanted = rules_.least_steps > 0 ? rules_.least_steps + steps_per_class * classes : 0;
+    const std::int64_t least = rules_.least_steps / (is_tuned() ? 3 : 1);
+    const std::int64_t wanted = least > 0 ? least + steps_per_class * classes : 0;
     const std::int64_t epochs =
         std::clamp((wanted + steps_per_epoch / 2) / steps_per_epoch, usual, most_epochs);
     const std::int64_t steps = epochs * steps_per_epoch;

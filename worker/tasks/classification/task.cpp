@@ -270,7 +270,13 @@ class ClassificationTask final : public Task {
   }
 
   RecipeRules recipe_rules(const FileSummary& file, std::span<const Row> rows) const override {
-    if (!are_reranking_rows(file, rows)) return {.least_steps = 300};
+    if (!are_reranking_rows(file, rows)) {
+      RecipeRules rules{.least_steps = 300};
+      // A model that has only ever read one text at a time learns next to nothing from a few hundred pairs.
+      if (!rows.empty() && rows.front().texts.size() == 2)
+        rules.models.english_classifier = "cross-encoder/nli-MiniLM2-L6-H768";
+      return rules;
+    }
     const char* english = "cross-encoder/ms-marco-MiniLM-L6-v2";
     const char* multilingual = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
     return {.models = {english, english, multilingual, multilingual},
