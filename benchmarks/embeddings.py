@@ -9,7 +9,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import yaml
 from runs import BUILD, Run, cores, run_lockstep, run_trainer
 from sentence_transformers import SentenceTransformer
 from sklearn.metrics import average_precision_score
@@ -53,8 +52,10 @@ def init(study: Study, pairs: Path) -> Path:
 
 def run_peer(recipe: Path, workers: int, *flags: str) -> Run:
     """With the model and the rate that `init` chose."""
-    config = yaml.safe_load(recipe.read_text())
-    model, rate = config["model"]["pretrained_model_name"], config["optimizer"]["lr"]
+    text = recipe.read_text()
+    model, rate = (
+        re.findall(rf" {key}: (\S+)", text)[0] for key in ("pretrained_model_name", "lr")
+    )
     chosen = [f"--model={model}", f"--lr={rate}", "--train=pairs.jsonl", *flags]
     return run_trainer(Path("peer.json"), workers, chosen, "embedding_peer.py")
 
