@@ -197,6 +197,7 @@ void check_task(const Config& c, ConfigUse use, const Require& require) {
   if (takes_labels(c.task)) return;
   for (const auto& [key, is_set] : {std::pair{"model.num_labels", model.num_labels.has_value()},
                                     {"model.labels", !model.labels.empty()},
+                                    {"model.use_pretrained_labels", !model.use_pretrained_labels},
                                     {"model.problem_type", model.problem_type != ProblemType::automatic},
                                     {"loss.class_weights", !c.loss.class_weights.empty()},
                                     {"loss.label_smoothing", c.loss.label_smoothing > 0}}) {

@@ -89,9 +89,15 @@ TEST_F(InitRecipe, RaisesTheRateAndSmoothsTheLabelsForManyClasses) {
 }
 
 TEST_F(InitRecipe, TrainsTheBodyOfAnotherClassifierLessAndMoreGently) {
-  const Words base = model_like("bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}});
-  EXPECT_EQ(to_string(recipe(labelled(600, 2), base).max_duration), "9ep");
-  const Config tuned = recipe("rows.tsv", base + Words{"model.use_pretrained_labels=false"});
+  const auto recipe_from = [&](const char* architecture) {
+    const Words model = model_like(
+        "bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}, {"architectures", {architecture}}});
+    return recipe(labelled(600, 2), model + Words{"model.use_pretrained_labels=false"});
+  };
+  const Config plain = recipe_from("BertForMaskedLM");
+  EXPECT_EQ(to_string(plain.max_duration), "9ep");
+  EXPECT_EQ(plain.optimizer.lr, 4e-5);
+  const Config tuned = recipe_from("BertForSequenceClassification");
   EXPECT_EQ(to_string(tuned.max_duration), "4ep");
   EXPECT_EQ(tuned.optimizer.lr, 2e-5);
   EXPECT_EQ(tuned.optimizer.head_lr_factor, 10);

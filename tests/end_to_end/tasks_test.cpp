@@ -250,6 +250,7 @@ TEST_F(Tasks, SettingsThatDoNotFitTheTaskAreNamed) {
                  "beside all-linear");
   expect_refusal(causal("gpt2") + Words{"model={lora: {}, lisa: {}}"}, "exclude each other");
   expect_refusal(causal("gpt2") + Words{"model.num_labels=2"}, "is for task: classification");
+  expect_refusal(masked("bert") + Words{"model.use_pretrained_labels=false"}, "is for task: classification");
   expect_refusal(causal("gpt2") + Words{"task=reweight"}, "'val_loader.path' is required");
   expect_refusal(views() + Words{"train_loader.max_rows=1"}, "gives train_loader only one");
   expect_refusal(reweighted() + Words{"train_loader.path=noisy.jsonl"}, "a file for each source");

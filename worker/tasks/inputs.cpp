@@ -34,7 +34,9 @@ void settle_labels(Inputs& inputs, const Config& config, const Corpus& training,
   if (!inputs.model.has_fresh_weights) stored = task.stored_labels(inputs.model.description);
   if (stored)
     stored->source = resuming ? "of the run in " + config.save_folder : "of " + model_origin(config);
-  const auto offered = ignores_pretrained_labels(config) ? std::nullopt : stored;
+  inputs.ignores_stored_labels = stored && !config.model.use_pretrained_labels &&
+                                 config.model.use_pretrained && config.load_path.empty();
+  const auto offered = inputs.ignores_stored_labels ? std::nullopt : stored;
   inputs.labels = resuming && stored
                       ? *stored
                       : task.choose_labels(config, inputs.model, offered, label_evidence(config, training));
@@ -65,10 +67,6 @@ void adopt_columns(Config& config, const InputSchema& reading) {
 }
 
 }  // namespace
-
-bool ignores_pretrained_labels(const Config& config) {
-  return !config.model.use_pretrained_labels && config.model.use_pretrained && config.load_path.empty();
-}
 
 Inputs read_inputs(const Config& config, FileSet files, bool resuming, const ThreadBudget& thread_budget,
                    const std::string& today) {

@@ -12,11 +12,9 @@ struct Inputs {
   LabelScheme labels = LabelScheme::none();
   bool keeps_head = true;                  ///< false if a stored output layer is for other labels
   std::vector<std::int64_t> head_order{};  ///< if so, each output's place in that head
+  bool ignores_stored_labels = false;      ///< the model is a classifier, but the data gave the classes
   DataSets data{};
 };
-
-/// Whether the run starts from a classifier whose classes need not be the data's.
-bool ignores_pretrained_labels(const Config& config);
 
 /// `files` are the model source's. Fills the token cache, and logs what was read. All ranks must have the
 /// same `today`.

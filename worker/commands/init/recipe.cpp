@@ -27,6 +27,9 @@ double size_for_rate(std::int64_t hidden_size, std::int64_t layers) {
   return static_cast<double>(hidden_size) * std::sqrt(static_cast<double>(layers));
 }
 
+/// A body that has been another task's classifier has less to learn, and more to forget.
+bool is_tuned(const Inputs& inputs) { return inputs.ignores_stored_labels; }
+
 /// Whether the user has chosen no weights, no architecture and no tokenizer.
 bool is_model_open(const ConfigDraft& draft) {
   const Config config = draft.load().config;
@@ -106,15 +109,12 @@ class RecipeFitter {
     const RunPlan plan(asked, {}, process, make_task_workload, workers);
     fit_memory(plan, target_of(asked, plan, {workers, workers}));
     fit_rates(inputs);
-    fit_duration(plan.timeline.steps_per_epoch(), std::ssize(inputs.labels.classes));
+    fit_duration(plan.timeline.steps_per_epoch(), inputs);
     keep_best(Evaluator(plan.config, process, plan.workload, "eval").metric_names(), inputs);
   }
 
  private:
   Config config() const { return fresh_run(draft_); }
-
-  /// A body that has been a classifier's has less to learn, and more to forget.
-  bool is_tuned() const { return ignores_pretrained_labels(config()); }
 
   Inputs read() {
     try {
@@ -190,7 +190,7 @@ class RecipeFitter {
     const bool is_fresh = inputs.model.has_fresh_weights;
     const bool has_many_classes =
         inputs.labels.kind == LabelKind::one && inputs.labels.classes.size() >= many_classes;
-    const double factor = (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1) * (is_tuned() ? 0.5 : 1);
+    const double factor = (has_lora ? 10 : 1) * (has_many_classes ? 2 : 1) * (is_tuned(inputs) ? 0.5 : 1);
     const double scale = is_fresh ? 1 : rules_.rate_scale * factor;
     const double size = size_for_rate(model.hidden_size, model.layers);
     const bool is_like_adam = name_of(config().optimizer.name).find("adam") != std::string_view::npos;
@@ -220,14 +220,14 @@ class RecipeFitter {
     }
   }
 
-  void fit_duration(std::int64_t steps_per_epoch, std::int64_t classes) {
+  void fit_duration(std::int64_t steps_per_epoch, const Inputs& inputs) {
     constexpr std::int64_t steps_per_class = 10;
     constexpr std::int64_t most_epochs = 20;
     const std::int64_t usual = std::min<std::int64_t>(rules_.epochs, steps_per_epoch < 2000     ? 3
                                                                      : steps_per_epoch < 10'000 ? 2
                                                                                                 : 1);
-    const std::int64_t least = rules_.least_steps / (is_tuned() ? 3 : 1);
-    const std::int64_t wanted = least > 0 ? least + steps_per_class * classes : 0;
+    const std::int64_t least = rules_.least_steps / (is_tuned(inputs) ? 3 : 1);
+    const std::int64_t wanted = least > 0 ? least + steps_per_class * std::ssize(inputs.labels.classes) : 0;
     const std::int64_t epochs =
         std::clamp((wanted + steps_per_epoch / 2) / steps_per_epoch, usual, most_epochs);
     const std::int64_t steps = epochs * steps_per_epoch;
