@@ -82,6 +82,12 @@ TEST_F(Summary, ALaterTestGoesIntoTheCardUnlessTheUserHasEditedIt) {
 
 class Exports : public Language {};
 
+TEST_F(Exports, TheCardNamesTheRowsThatReweightingTrainsOnAsItsTarget) {
+  train(reweighted() + Words{"max_duration=1ba", "val_loader.max_rows=3"});
+  EXPECT_THAT(read_file(scratch / "run/final/README.md"),
+              ::testing::ContainsRegex("Training, and choosing the sources' weights . 3 . dev.jsonl"));
+}
+
 TEST_F(Exports, ASentencePieceModelGoesIntoFinalAlsoAfterAResume) {
   const std::string bytes("\x0A\x00\xFF", 3);
   fs::copy(source_path("tests/fixtures/tokenizers/phi3"), scratch / "pieces");

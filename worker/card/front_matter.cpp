@@ -71,6 +71,15 @@ void put_model_index(YAML::Emitter& yaml, const ModelCard& card) {
   yaml << YAML::EndSeq << YAML::EndMap << YAML::EndSeq;
 }
 
+std::vector<std::string> hub_ids_trained_on(const ModelCard& card) {
+  std::vector<std::string> ids = card.train.origin.hub_ids;
+  if (!card.validation) return ids;
+  for (const std::string& id : card.validation->origin.hub_ids) {
+    if (std::ranges::count(ids, id) == 0) ids.push_back(id);
+  }
+  return ids;
+}
+
 }  // namespace
 
 bool is_card_result(const std::string& metric) {
@@ -91,7 +100,7 @@ std::string front_matter(const ModelCard& card) {
     put_text(yaml, "base_model", *card.base_model);
     put_text(yaml, "base_model_relation", "finetune");
   }
-  put_list(yaml, "datasets", card.train.origin.hub_ids);
+  put_list(yaml, "datasets", hub_ids_trained_on(card));
   std::vector<std::string> tags{"lockstep"};
   if (card.has_adapter) tags.emplace_back("lora");
   put_list(yaml, "tags", tags);

@@ -135,6 +135,7 @@ std::string data_table(const ModelCard& card) {
     table.push_back({title_of(rows, role), std::to_string(rows.count), describe_origin(rows.origin)});
   };
   add(card.train, "Training");
+  if (card.validation) add(*card.validation, "Training, and choosing the sources' weights");
   for (const Rows& rows : card.eval) add(rows, "Evaluation");
   if (card.test) add(*card.test, "Test");
   return markdown::table(table);

@@ -63,6 +63,7 @@ struct ModelCard {
   std::vector<std::pair<std::string, std::string>> settings{};
 
   Rows train{};
+  std::optional<Rows> validation{};  ///< the second batch of each step, which is trained on too
   std::vector<Rows> eval{};
   std::optional<Rows> test{};
   std::vector<std::string> classes{};  ///< by id

@@ -70,6 +70,7 @@ std::string make_model_card(const RunPlan& plan, const RunState& state) {
   card.settings = card_settings(state, card.has_adapter);
 
   card.train.count = count_samples(*data.train.data);
+  if (card.validation) card.validation->count = count_samples(*data.validation.data);
   const bool is_cut = plan.config.eval_subset_num_batches > 0;
   const Metrics scores = read_scores(metrics, card.model_step);
   const Metrics start = read_scores(metrics, 0);

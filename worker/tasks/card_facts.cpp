@@ -58,6 +58,7 @@ ModelCard card_of(const TaskContext& context, bool is_on_hub) {
   card.classes = context.inputs.labels.classes;
   const DataSets& sets = context.inputs.data;
   card.train.origin = origin_of(config, config.train_loader, *sets.train);
+  if (sets.val) card.validation = ModelCard::Rows{.origin = origin_of(config, config.val_loader, *sets.val)};
   card.eval.resize(sets.eval.size());
   for (std::size_t set = 0; set < sets.eval.size(); ++set)
     card.eval[set].origin = origin_of(config, config.eval_loaders[set], sets.eval[set].store);

@@ -29,6 +29,13 @@ YAML::Node front_matter_of(const ModelCard& card) {
   return YAML::Load(text.substr(0, text.find("\n---\n")));
 }
 
+TEST(ModelCard, ListsEachDataSetThatWasTrainedOnOnce) {
+  ModelCard card = card_from_the_hub();
+  card.validation = ModelCard::Rows{.origin = {.hub_ids = {"owner/rows", "owner/target"}}};
+  EXPECT_EQ(front_matter_of(card)["datasets"].as<std::vector<std::string>>(),
+            (std::vector<std::string>{"owner/rows", "owner/target"}));
+}
+
 TEST(ModelCard, LinksWhatIsOnTheHubAndClaimsNoLicence) {
   const YAML::Node yaml = front_matter_of(card_from_the_hub());
   EXPECT_EQ(yaml["base_model"].Scalar(), "owner/base");
