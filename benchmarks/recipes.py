@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import re
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from study import Study, main
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 FACTORS = (0.25, 0.5, 1, 2, 4)
+DEFAULT_SEED = 17
 
 
 def sample[T](rows: list[T], count: int, seed: int = 17) -> list[T]:
@@ -38,14 +40,19 @@ def score(config: Path, test: str, metric: str, *settings: str) -> float:
     return float(json.loads(rows[-1])[f"test/{metric}"])
 
 
-def is_near_best(data: str, test: str, metric: str, model: str | None) -> bool:
-    """Within 2 points of the best of five rates, or 3% of its loss."""
+def is_near_best(data: str, test: str, metric: str, model: str | None, seeds: int = 1) -> bool:
+    """Within 2 points of the best of five rates, or 3% of its loss, in the mean over the seeds."""
     config = init(data, model)
     rate = float(re.findall(r" lr: (\S+)", config.read_text())[0])
     scores = {}
     for factor in sorted(FACTORS, key=lambda it: it != 1):
-        scores[factor] = score(config, test, metric, f"optimizer.lr={rate * factor}")
-        print(f"rate {rate * factor:.1e}: {metric} {scores[factor]:.4f}", flush=True)
+        runs = [
+            score(config, test, metric, f"optimizer.lr={rate * factor}", f"seed={seed}")
+            for seed in range(DEFAULT_SEED, DEFAULT_SEED + seeds)
+        ]
+        scores[factor] = statistics.mean(runs)
+        each = ", ".join(f"{it:.4f}" for it in runs)
+        print(f"rate {rate * factor:.1e}: {metric} {scores[factor]:.4f} ({each})", flush=True)
     if metric == "loss":
         return scores[1] <= 1.03 * min(scores.values())
     return scores[1] >= max(scores.values()) - 0.02
@@ -77,9 +84,9 @@ def sst2(study: Study) -> bool:
 
 
 def rte(study: Study) -> bool:
-    """600 pairs, scored on the dev file."""
+    """600 pairs, scored on the dev file. That has only 277 rows, so each rate gets three seeds."""
     rows = sample_lines("rte", study.scaled(600))
-    return is_near_best(rows, "data/rte/dev.tsv", "accuracy", study.model)
+    return is_near_best(rows, "data/rte/dev.tsv", "accuracy", study.model, seeds=3)
 
 
 def wnut17(study: Study) -> bool:
