@@ -13,7 +13,7 @@ constexpr double most_intervals = 5;
 constexpr double largest = 1e300;
 
 /// 1, 2 or 5 times a power of ten.
-double round_up(double value) {
+double round_interval(double value) {
   const double power = std::pow(10, std::floor(std::log10(value)));
   for (const double factor : {1, 2, 5}) {
     if (value <= factor * power * (1 + 1e-9)) return factor * power;
@@ -46,7 +46,7 @@ Axis Axis::linear(double low, double high, bool whole) {
     low -= low == 0 ? 0 : margin;
     high += margin;
   }
-  const double interval = std::max(round_up((high - low) / most_intervals), whole ? 1.0 : 0.0);
+  const double interval = std::max(round_interval((high - low) / most_intervals), whole ? 1.0 : 0.0);
   const double first = whole ? std::ceil(low / interval) : std::floor(low / interval + 1e-9);
   const double last = whole ? std::floor(high / interval) : std::ceil(high / interval - 1e-9);
   Axis axis{whole ? low : first * interval, whole ? high : last * interval};

@@ -7,6 +7,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "common/rounding.hpp"
 #include "worker/callbacks/callbacks.hpp"
 
 namespace lockstep {
@@ -102,7 +103,7 @@ class Histograms final : public Callback {
     const std::int64_t stride = size / most_values | 1;
     const std::int64_t first = round_up(piece.first, stride);
     const at::Tensor own = piece.values.slice(0, first - piece.first, std::nullopt, stride).cpu();
-    at::Tensor sample = at::zeros({round_up(size, stride) / stride});
+    at::Tensor sample = at::zeros({divide_up(size, stride)});
     sample.narrow(0, first / stride, own.numel()).copy_(own);
     shards_.all_reduce(sample);
     return sample;

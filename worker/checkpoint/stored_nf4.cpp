@@ -4,6 +4,7 @@
 
 #include "common/errors.hpp"
 #include "common/json_nesting.hpp"
+#include "common/rounding.hpp"
 #include "worker/ops/fused/nf4.hpp"
 
 namespace lockstep {
@@ -55,8 +56,7 @@ void StoredNf4::refuse(const std::string& fault) const {
 
 at::Tensor StoredNf4::read_scales(std::int64_t blocks) const {
   if (!scales_of_scales_) return read_vector(*scales_, blocks, at::kFloat);
-  const at::Tensor factors =
-      read_vector(*scales_of_scales_, (blocks + nested_block - 1) / nested_block, at::kFloat);
+  const at::Tensor factors = read_vector(*scales_of_scales_, divide_up(blocks, nested_block), at::kFloat);
   return read_vector(*scale_levels_, 256, at::kFloat)
       .index_select(0, read_vector(*scales_, blocks, at::kByte).to(at::kInt))
       .mul_(factors.repeat_interleave(nested_block).narrow(0, 0, blocks))

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <queue>
 
+#include "common/rounding.hpp"
+
 namespace lockstep {
 namespace {
-
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// Gives each of `places`, costliest first, to the cheapest of `count` parts that has room.
 std::vector<MicroBatchIndices> balance(MicroBatchIndices places, std::span<const std::int64_t> costs,
@@ -76,7 +76,7 @@ std::vector<MicroBatchIndices> BatchPartitioner::partition(std::span<const std::
 
   // A rank may get more than an even share of the samples, but never an extra pass for it.
   const std::int64_t size = micro_batch_size.value_or(samples);
-  const std::int64_t capacity = divide_up(divide_up(samples, world_size), size) * size;
+  const std::int64_t capacity = round_up(divide_up(samples, world_size), size);
   const std::int64_t nearby = keeps_places_close ? nearby_places : samples;
   const MicroBatchIndices own = balance_nearby(places, costs, world_size, capacity, nearby)[rank];
 

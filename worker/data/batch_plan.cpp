@@ -5,6 +5,7 @@
 #include "common/activity.hpp"
 #include "common/errors.hpp"
 #include "common/random.hpp"
+#include "common/rounding.hpp"
 #include "worker/data/permutation.hpp"
 
 namespace lockstep {
@@ -78,8 +79,7 @@ std::int64_t BatchPlan::draw(std::int64_t number) const {
 
 std::int64_t BatchPlan::steps_for_samples(std::int64_t samples) const {
   const std::int64_t rest = samples % samples_per_epoch();
-  return samples / samples_per_epoch() * steps_per_epoch_ +
-         (rest + options_.batch_size - 1) / options_.batch_size;
+  return samples / samples_per_epoch() * steps_per_epoch_ + divide_up(rest, options_.batch_size);
 }
 
 std::int64_t BatchPlan::steps_for_tokens(std::int64_t tokens, std::int64_t after,

@@ -3,6 +3,7 @@
 #include "common/activity.hpp"
 #include "common/log.hpp"
 #include "common/random.hpp"
+#include "common/rounding.hpp"
 #include "common/text.hpp"
 #include "worker/engine/precision.hpp"
 
@@ -49,7 +50,7 @@ BatchPartitioner make_partitioner(const Config& config, const Workload& workload
   BatchPartitioner partitioner{world_size, config.device_train_microbatch_size,
                                workload.cost.attention_parity, device.kernels().pads_attention(type),
                                keeps_places_close};
-  const std::int64_t share = (*config.global_train_batch_size + world_size - 1) / world_size;
+  const std::int64_t share = divide_up(*config.global_train_batch_size, world_size);
   if (partitioner.micro_batch_size > share) {
     log::warning(
         "device_train_microbatch_size is lowered from {} to {}, a worker's share of the global batch",

@@ -6,6 +6,7 @@
 #include "common/addresses.hpp"
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "common/rounding.hpp"
 #include "common/text.hpp"
 #include "worker/checkpoint/folder_setup.hpp"
 #include "worker/engine/best.hpp"
@@ -33,7 +34,7 @@ std::int64_t most_checkpoints(const Config& config, const Timeline& timeline) {
   const std::int64_t keep = config.save_num_checkpoints_to_keep;
   if (interval->unit == TimeUnit::seconds) return best + std::max<std::int64_t>(1, keep + 1);
   const std::int64_t period = std::max<std::int64_t>(1, timeline.steps_for(*interval));
-  const std::int64_t saves = std::min<std::int64_t>((timeline.total_steps() + period - 1) / period, 1 << 20);
+  const std::int64_t saves = std::min<std::int64_t>(divide_up(timeline.total_steps(), period), 1 << 20);
   return best + (keep < 0 ? saves : std::min(saves, keep + 1));
 }
 

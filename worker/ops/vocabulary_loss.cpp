@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "common/rounding.hpp"
 #include "worker/ops/linear.hpp"
 
 // A chunk has whole rows of logits, in the type of the products, and backward turns them into their gradient
@@ -85,7 +86,7 @@ class LossCall {
     at::Tensor logits = std::exchange(chunk.logits, {});
     if (!logits.defined()) {
       const std::int64_t columns = product_.outputs();
-      const std::int64_t stride = (columns + logit_alignment - 1) / logit_alignment * logit_alignment;
+      const std::int64_t stride = round_up(columns, logit_alignment);
       logits = input_.new_empty({chunk.end - chunk.begin, stride}).narrow(1, 0, columns);
       product_.forward(chunk.of(input_), logits);
     }

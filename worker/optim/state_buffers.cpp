@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/rounding.hpp"
 #include "worker/ops/fused/moment_codes.hpp"
 #include "worker/ops/quantization.hpp"
 

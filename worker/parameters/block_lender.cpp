@@ -6,6 +6,8 @@
 #include <c10/util/accumulate.h>
 #include <boost/scope/defer.hpp>
 
+#include "common/rounding.hpp"
+
 namespace lockstep {
 namespace {
 

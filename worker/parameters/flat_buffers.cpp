@@ -2,13 +2,15 @@
 
 #include <ATen/ops/zeros.h>
 
+#include "common/rounding.hpp"
+
 namespace lockstep {
 namespace {
 
 constexpr std::int64_t alignment = 256;
 
 std::int64_t room_for(const at::Tensor& tensor) {
-  return (tensor.numel() * tensor.element_size() + alignment - 1) / alignment * alignment;
+  return round_up(tensor.numel() * tensor.element_size(), alignment);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "common/errors.hpp"
+#include "common/rounding.hpp"
 #include "worker/ops/fused/moment_codes.hpp"
 
 namespace lockstep {

@@ -99,8 +99,4 @@ class FlatParameters {
   at::Tensor narrow_values_;
 };
 
-inline std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include "common/errors.hpp"
 #include "common/log.hpp"
+#include "common/rounding.hpp"
 #include "common/text.hpp"
 #include "worker/checkpoint/peft_config.hpp"
 #include "worker/models/changes.hpp"
@@ -38,7 +39,7 @@ std::int64_t fit_vocabulary(ModelDescription& description, const Tokenizer& toke
   const bool variant = is_bert_variant(description.model_type());
   const std::int64_t multiple =
       std::lcm(std::max<std::int64_t>(model.resize_embeddings, 1), variant ? variant_vocabulary_multiple : 1);
-  const std::int64_t rows = (std::max(stored, tokenizer.vocab_size()) + multiple - 1) / multiple * multiple;
+  const std::int64_t rows = round_up(std::max(stored, tokenizer.vocab_size()), multiple);
   if (rows != stored) description.set("vocab_size", rows);
   return variant ? 0 : stored;  // their authors round the weights, and not always the config
 }

@@ -6,6 +6,7 @@
 #include <ATen/Parallel.h>
 #include <boost/align/aligned_allocator.hpp>
 
+#include "common/rounding.hpp"
 #include "worker/ops/cpu/product.hpp"
 #include "worker/ops/cpu/vectorised.hpp"
 
@@ -22,11 +23,9 @@ constexpr std::int64_t line_floats = 16;
 constexpr std::int64_t block_stride = most_block_terms + line_floats;
 constexpr std::int64_t widest_patch = 64;
 
-constexpr std::int64_t parts_of(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
-
 /// The size of equal parts of `count`, which is a multiple of `unit`.
 constexpr std::int64_t part_size(std::int64_t count, std::int64_t parts, std::int64_t unit) {
-  return parts_of(parts_of(count, parts), unit) * unit;
+  return round_up(divide_up(count, parts), unit);
 }
 
 /// One thread's copies of a block of the left factor, and of a strip of the right one.
@@ -120,7 +119,7 @@ class StripFetcher {
         stride_(p.right.column_stride == 1 ? p.right.row_stride : p.right.column_stride),
         runs_(p.right.column_stride == 1 ? p.terms : p.columns),
         length_(p.right.column_stride == 1 ? p.columns : p.terms),
-        lines_(parts_of(runs_ * parts_of(length_, line_floats), calls)) {}
+        lines_(divide_up(runs_ * divide_up(length_, line_floats), calls)) {}
 
   void operator()() {
     for (std::int64_t line = 0; line < lines_ && runs_ > 0; ++line) {
@@ -193,7 +192,7 @@ inline void multiply_block(const ProductProblem& p, Packed& packed) {
     const ProductProblem strip = part_of(p, 0, p.rows, column, width);
     pack_strip<width>(strip, packed.strip.data());
     StripFetcher fetch_next(column + width < p.columns ? part_of(p, 0, p.rows, column + width, width) : strip,
-                            parts_of(p.rows, patch_rows));
+                            divide_up(p.rows, patch_rows));
     for (std::int64_t row = 0; row < p.rows; row += patch_rows) {
       fetch_next();
       multiply_patch<Lanes, vectors, ByRow>(part_of(strip, row, patch_rows, 0, width),
@@ -204,8 +203,8 @@ inline void multiply_block(const ProductProblem& p, Packed& packed) {
 
 template <int Lanes>
 inline void multiply_on_this_thread(const ProductProblem& p, Packed& packed) {
-  const std::int64_t rows = part_size(p.rows, parts_of(p.rows, most_block_rows), patch_rows);
-  const std::int64_t terms = part_size(p.terms, parts_of(p.terms, most_block_terms), line_floats);
+  const std::int64_t rows = part_size(p.rows, divide_up(p.rows, most_block_rows), patch_rows);
+  const std::int64_t terms = part_size(p.terms, divide_up(p.terms, most_block_terms), line_floats);
   for (std::int64_t row = 0; row < p.rows; row += rows) {
     for (std::int64_t term = 0; term < p.terms; term += terms) {
       ProductProblem block = part_of(p, row, rows, 0, p.columns);
@@ -227,8 +226,9 @@ std::int64_t count_bands(const ProductProblem& p, std::int64_t threads) {
   std::int64_t best = 1;
   std::int64_t least = std::numeric_limits<std::int64_t>::max();
   for (std::int64_t bands = 1; bands <= threads; ++bands) {
-    const std::int64_t rows = parts_of(p.rows, bands);
-    const std::int64_t copied = rows + parts_of(p.columns, threads / bands) * parts_of(rows, most_block_rows);
+    const std::int64_t rows = divide_up(p.rows, bands);
+    const std::int64_t copied =
+        rows + divide_up(p.columns, threads / bands) * divide_up(rows, most_block_rows);
     if (threads % bands != 0 || copied >= least) continue;
     best = bands;
     least = copied;

@@ -7,6 +7,7 @@
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 
+#include "common/rounding.hpp"
 #include "worker/ops/cpu/vectorised.hpp"
 
 // Threaded, vectorised loops over the rows of a matrix.
@@ -28,7 +29,7 @@ template <typename Work>
 void sum_over_rows(std::int64_t rows, std::int64_t columns, std::initializer_list<float*> totals,
                    const Work& work) {
   constexpr std::int64_t run_rows = 32;
-  const std::int64_t runs = (rows + run_rows - 1) / run_rows;
+  const std::int64_t runs = divide_up(rows, run_rows);
   const std::int64_t width = std::ssize(totals) * columns;
   const c10::DataPtr memory = c10::GetCPUAllocator()->allocate(runs * width * sizeof(float));
   auto* const sums = static_cast<float*>(memory.get());

@@ -7,6 +7,7 @@
 
 #include <boost/align/aligned_allocator.hpp>
 
+#include "common/rounding.hpp"
 #include "worker/ops/cpu/product.hpp"
 #include "worker/ops/cpu/vectorised.hpp"
 
@@ -67,9 +68,7 @@ class Tile {
   const float* row(std::int64_t i) const { return values_.data() + i * stride_; }
 
  private:
-  static std::int64_t padded(std::int64_t columns) {
-    return (columns + row_multiple - 1) / row_multiple * row_multiple;
-  }
+  static std::int64_t padded(std::int64_t columns) { return round_up(columns, row_multiple); }
 
   std::vector<float, boost::alignment::aligned_allocator<float, row_multiple * sizeof(float)>> values_;
   std::int64_t rows_ = 0;

@@ -1,3 +1,4 @@
+#include "common/rounding.hpp"
 #include "worker/ops/cpu/array_kernels.hpp"
 #include "worker/ops/cpu/rows.hpp"
 #include "worker/ops/fused/elements.hpp"
@@ -9,7 +10,7 @@ namespace lockstep::cpu {
 void run(const fused::AdamProblem& problem) {
   constexpr std::int64_t run_length = 1024;
   const std::int64_t count = problem.values.size;
-  for_each_row((count + run_length - 1) / run_length, run_length, [&](std::int64_t index) {
+  for_each_row(divide_up(count, run_length), run_length, [&](std::int64_t index) {
     const fused::AdamFactors factors = problem.factors;
     float* const values = problem.values;
     float* const gradients = problem.gradients;

@@ -10,6 +10,7 @@
 #include <ATen/ops/cat.h>
 
 #include "common/random.hpp"
+#include "common/rounding.hpp"
 #include "worker/ops/upload.hpp"
 
 // LibTorch's packed kernels, which bring their own derivatives.
@@ -109,7 +110,7 @@ AttentionLayout spread_out(const AttentionLayout& layout, std::size_t first, std
 /// versions index backward's workspace, which has 128 more rows for each sequence, with an `int`.
 bool fits_one_call(std::int64_t sequences, std::int64_t queries, const at::Tensor& query,
                    std::int64_t heads) {
-  const std::int64_t row = heads * ((query.size(1) / heads + 31) / 32 * 32);
+  const std::int64_t row = heads * round_up(query.size(1) / heads, 32);
   return sequences < 1 << 16 && (queries + 128 * sequences) * row < std::int64_t{1} << 31;
 }
 

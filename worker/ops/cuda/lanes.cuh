@@ -6,6 +6,7 @@
 #include "worker/ops/cuda/platform.cuh"
 #endif
 
+#include "common/rounding.hpp"
 #include "worker/ops/cuda/launches.hpp"
 #include "worker/ops/fused/elements.hpp"
 
@@ -15,12 +16,8 @@ namespace lockstep::cuda {
 inline constexpr int warp_size = 32;
 inline constexpr int pack_size = 8;
 
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
-
 /// One thread for each pack, rounded up to whole warps.
-constexpr int threads_for(std::int64_t packs) {
-  return static_cast<int>(divide_up(packs, warp_size) * warp_size);
-}
+constexpr int threads_for(std::int64_t packs) { return static_cast<int>(round_up(packs, warp_size)); }
 
 struct Pack {
   __device__ float& operator[](int i) { return at[i]; }

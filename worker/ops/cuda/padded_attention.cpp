@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/rounding.hpp"
 #include "worker/ops/autograd.hpp"
 #include "worker/ops/blockwise_attention.hpp"
 #include "worker/ops/cuda/attention.hpp"
@@ -16,7 +17,7 @@ namespace {
 /// Samples up to this length are padded together. Longer ones share a group with those over half as long.
 constexpr std::int64_t short_sample = 64;
 
-constexpr std::int64_t round_to_packs(std::int64_t count) { return (count + 7) / 8 * 8; }
+constexpr std::int64_t round_to_packs(std::int64_t count) { return round_up(count, 8); }
 
 /// Positions in each sample of a group.
 struct Positions {
