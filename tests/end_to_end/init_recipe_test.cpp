@@ -90,8 +90,10 @@ TEST_F(InitRecipe, RaisesTheRateAndSmoothsTheLabelsForManyClasses) {
 
 TEST_F(InitRecipe, TrainsTheBodyOfAnotherClassifierLessAndMoreGently) {
   const auto recipe_from = [&](const char* architecture) {
-    const Words model = model_like(
-        "bert", {{"hidden_size", 768}, {"num_hidden_layers", 12}, {"architectures", {architecture}}});
+    const Words model = model_like("bert", {{"hidden_size", 768},
+                                            {"num_hidden_layers", 12},
+                                            {"architectures", {architecture}},
+                                            {"id2label", {{"0", "yes"}, {"1", "no"}}}});
     return recipe(labelled(600, 2), model + Words{"model.use_pretrained_labels=false"});
   };
   const Config plain = recipe_from("BertForMaskedLM");
