@@ -62,7 +62,7 @@ test-cuda: cuda-tests
 test-gpu: cuda-tests
 	$(IN) peers-cuda scripts/test-gpu build-cuda
 
-# A folder that proves Lockstep on a GPU host with no network and no compiler; see docs/gpu.md.
+# An archive that proves Lockstep on a GPU host with no network and no compiler; see docs/gpu.md.
 .PHONY: gpu-kit
 gpu-kit:
 	@$(call configure,gpu-kit,build-kit,gpu-kit)
