@@ -62,9 +62,8 @@ void declare_model(Keys& keys, ModelConfig& m) {
            "A hub id or a folder. Without one, `model.model_config` describes a model with fresh weights.");
   keys.add("model.revision", &m.revision, "main", "A branch, tag or commit. Checkpoints record the commit.");
   keys.add("model.use_pretrained", &m.use_pretrained, "true", "`false`: that architecture, fresh weights.");
-  keys.add(
-      "model.use_pretrained_labels", &m.use_pretrained_labels, "true",
-      "`false`: a pretrained classifier has no say in [the classes](data.md#labels). Not for `load_path`.");
+  keys.add("model.use_pretrained_labels", &m.use_pretrained_labels, "true",
+           "`false`: the classifier that a run starts from has no say in [the labels](data.md#labels).");
   keys.add("model.num_labels", &m.num_labels, "auto",
            "With a number, integer labels are class ids below it, and 1 means regression.")
       .between(1, 1e6);

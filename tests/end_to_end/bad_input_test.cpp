@@ -31,6 +31,8 @@ TEST_F(BadInput, InTheConfigOrTheDataIsNamedOnceAndOverwritesNothing) {
       {{"train_loader.label_column=knid"}, "knid"},
       {{"train_loader.path=range.tsv", "model.num_labels=2"}, "range.tsv:3: the label '2' is out of range"},
       {{"eval_loader.path=unseen.tsv"}, "unseen.tsv:3: the label 'fish' is not among the 3 classes"},
+      {{"train_loader.path=unseen.tsv"},
+       "model.use_pretrained_labels=false takes them from the training data"},
       {{"max_seq_len=51"}, "max_seq_len is 51, but the model takes at most 50 tokens"},
       {{"max_seq_len=49", "model.pretrained_model_name=roberta"}, "takes at most 48 tokens"},
       {{"max_seq_len=3"}, "leaves no room"},

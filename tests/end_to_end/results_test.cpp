@@ -131,6 +131,17 @@ TEST_F(Training, TakesTheClassesFromTheDataAndKeepsOnlyAHeadThatHasThem) {
   train(ids + Words{"model.pretrained_model_name=run/final", "optimizer.lr=0", "save_folder=next"});
   EXPECT_TRUE(weights("next") == weights());
 
+  // As many classes under other names are other classes.
+  EXPECT_THAT(train({"model.pretrained_model_name=run/final", "model.use_pretrained_labels=false",
+                     "max_duration=1ba", "save_folder=named"}),
+              HasSubstr("Starting fresh: classifier\n"));
+
+  // A model from load_path has no say either, so the integers are not taken for ids of its names.
+  EXPECT_THAT(train(ids + Words{"load_path=named/final", "max_duration=1ba", "save_folder=loaded"}),
+              HasSubstr("Starting fresh: classifier\n"));
+  EXPECT_EQ(nlohmann::json::parse(read_file(scratch / "loaded/final/config.json")).at("id2label"),
+            saved.at("id2label"));
+
   // The data's names are the fixture's in another order, which must not change a score.
   train({"max_duration=1ba", "eval_on_start=true", "save_folder=stored"});
   train(

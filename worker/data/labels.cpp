@@ -198,11 +198,14 @@ bool has_names(const LabelScheme& scheme) {
 }
 
 std::vector<std::int64_t> LabelScheme::order_in(const LabelScheme& other) const {
+  return order_by_name_in(outputs() == other.outputs() && !has_names(other) ? *this : other);
+}
+
+std::vector<std::int64_t> LabelScheme::order_by_name_in(const LabelScheme& other) const {
   if (outputs() != other.outputs()) return {};
   std::vector<std::int64_t> order(outputs());
   std::iota(order.begin(), order.end(), 0);
-  if (!has_names(other) || std::ranges::equal(classes, other.classes, {}, identity_of, identity_of))
-    return order;
+  if (std::ranges::equal(classes, other.classes, {}, identity_of, identity_of)) return order;
   std::map<std::string, std::int64_t> places;
   for (const std::int64_t id : order) places.emplace(identity_of(other.classes[id]), id);
   for (std::int64_t& id : order) {

@@ -24,6 +24,7 @@ struct LabelScheme {
   std::string source;                ///< where the classes come from, for error messages
   bool is_sorted_here = false;       ///< nobody chose this order, so an integer label cannot stand for an id
   LabelKind kind = LabelKind::one;
+  bool is_pretrained = false;  ///< the classes are those of the model that a new run starts from
 
   static LabelScheme none() { return {.classes = {}, .source = {}, .kind = LabelKind::none}; }
 
@@ -35,7 +36,10 @@ struct LabelScheme {
   std::int64_t outputs() const { return is_regression() ? 1 : std::ssize(classes); }
 
   /// Each output's place among those of a head that was trained under `other`. Empty if it has other classes.
+  /// Classes without names count as these, if there are as many.
   std::vector<std::int64_t> order_in(const LabelScheme& other) const;
+  /// The same, but the names must agree even if they are only numbers.
+  std::vector<std::int64_t> order_by_name_in(const LabelScheme& other) const;
 };
 
 /// The labels of the training data.

@@ -117,9 +117,12 @@ std::string TargetReader::add_class(std::string_view label, std::vector<float>& 
   if (const auto whole = parse_integer(label); whole && found == ids_.end())
     found = ids_.find(std::to_string(*whole));
   if (found == ids_.end()) {
-    return fmt::format("the label '{}' is {} the {} classes {}: {}; model.labels sets the classes", label,
+    return fmt::format("the label '{}' is {} the {} classes {}: {}; model.labels sets the classes{}", label,
                        parse_number(label) ? "out of range for" : "not among", scheme_.classes.size(),
-                       scheme_.source, abridged_list(scheme_.classes));
+                       scheme_.source, abridged_list(scheme_.classes),
+                       scheme_.is_pretrained
+                           ? ", and model.use_pretrained_labels=false takes them from the training data"
+                           : "");
   }
   targets.push_back(found->second);
   return {};

@@ -32,16 +32,18 @@ void settle_labels(Inputs& inputs, const Config& config, const Corpus& training,
   const Task& task = task_of(config.task);
   std::optional<LabelScheme> stored;
   if (!inputs.model.has_fresh_weights) stored = task.stored_labels(inputs.model.description);
-  if (stored)
+  if (stored) {
     stored->source = resuming ? "of the run in " + config.save_folder : "of " + model_origin(config);
-  inputs.ignores_stored_labels = stored && !config.model.use_pretrained_labels &&
-                                 config.model.use_pretrained && config.load_path.empty();
+    stored->is_pretrained = !resuming;
+  }
+  inputs.ignores_stored_labels = stored && !resuming && !config.model.use_pretrained_labels;
   const auto offered = inputs.ignores_stored_labels ? std::nullopt : stored;
   inputs.labels = resuming && stored
                       ? *stored
                       : task.choose_labels(config, inputs.model, offered, label_evidence(config, training));
   if (resuming) warn_of_merged_codes(inputs.labels, training.notes().label_stats);
-  if (stored) inputs.head_order = inputs.labels.order_in(*stored);
+  if (stored)
+    inputs.head_order = offered ? inputs.labels.order_in(*stored) : inputs.labels.order_by_name_in(*stored);
   inputs.keeps_head = !inputs.head_order.empty();
 }
 
