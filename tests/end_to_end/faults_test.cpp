@@ -2,6 +2,8 @@
 #include <ctime>
 #include <thread>
 
+#include <spdlog/fmt/fmt.h>
+
 #include "common/text.hpp"
 #include "tests/end_to_end/training.hpp"
 #include "tests/worker/hub/loopback_server.hpp"

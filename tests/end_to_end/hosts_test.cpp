@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include <spdlog/fmt/fmt.h>
+
 #include "common/run_events.hpp"
 
 namespace lockstep::test {

@@ -1,5 +1,7 @@
 #include <csignal>
 
+#include <spdlog/fmt/fmt.h>
+
 #include "tests/end_to_end/training.hpp"
 
 // The drill shows that a rescued run is the same run. These are about where the step goes.

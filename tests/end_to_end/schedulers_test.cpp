@@ -1,3 +1,4 @@
+#include <spdlog/fmt/fmt.h>
 #include <yaml-cpp/yaml.h>
 #include <boost/algorithm/string/replace.hpp>
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include <spdlog/fmt/fmt.h>
 #include <nlohmann/json.hpp>
 
 #include "common/text.hpp"

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/linspace.h>
 #include <ATen/ops/logspace.h>
+#include <ATen/ops/zeros.h>
 
 #include "tests/worker/ops/gpu_fixture.hpp"
 #include "worker/ops/fused/moment_codes.hpp"

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "common/errors.hpp"
 #include "common/text.hpp"
 #include "tests/support/scratch.hpp"
 #include "worker/tasks/inputs.hpp"

@@ -10,6 +10,7 @@
 #include "common/text.hpp"
 #include "worker/commands/init/recipe.hpp"
 #include "worker/tasks/task.hpp"
+#include "worker/text/utf8.hpp"
 
 namespace lockstep {
 namespace {
